@@ -1,0 +1,103 @@
+//! What code inside a rank tells its node's agent.
+//!
+//! The rank wrapper gives each rank a private folder. Libraries in the rank append [`Event`]s to a
+//! file there, one JSON value a line: a file never blocks the rank, and outlives a crash.
+
+mod address;
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use address::Address;
+
+/// Names the rank's private folder. It is unset when a program runs outside Haloscope.
+pub const RANK_DIR_VARIABLE: &str = "HALOSCOPE_RANK_DIR";
+/// The file of events in the rank's folder.
+pub const EVENTS_FILE: &str = "events";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// A bug seen from inside the rank.
+    Observation(Observation),
+    /// The rank put work or memory on this device for the first time.
+    Device(Device),
+    /// `MPI_Init` returned, with this view of `MPI_COMM_WORLD`.
+    World { rank: u32, size: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    /// Something that a correct program may do.
+    Warning,
+}
+
+/// A finding whose places are still code addresses. The agent turns them into source lines.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    /// A later observation of the same rank with the same key replaces this one, to update a count.
+    pub key: String,
+    pub code: String,
+    pub severity: Severity,
+    /// What was seen. A lab always shows it.
+    pub symptom: String,
+    /// Why, and what to try. A lab keeps it folded.
+    pub diagnosis: String,
+    /// Where it happened first, then related places such as the allocation.
+    pub sites: Vec<Site>,
+    /// Further fields of the finding's JSON.
+    pub details: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// Such as "allocated here".
+    pub label: String,
+    /// Innermost first. The first frame in the user's code is the one reported.
+    pub stack: Vec<Address>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    /// Counted over the node, whatever is visible to the rank.
+    pub index: u32,
+    /// How many devices the node has.
+    pub count: u32,
+    pub name: String,
+    pub arch: String,
+    pub wavefront: u32,
+    pub compute_units: u32,
+    pub memory_bytes: u64,
+    #[serde(rename = "virtual")]
+    pub is_virtual: bool,
+}
+
+pub fn rank_dir() -> Option<PathBuf> {
+    std::env::var_os(RANK_DIR_VARIABLE).map(PathBuf::from)
+}
+
+/// Tells the agent. With no agent, an observation goes to standard error.
+pub fn emit(event: &Event) {
+    let told = rank_dir().is_some_and(|dir| append(dir.join(EVENTS_FILE), event).is_ok());
+    if let (false, Event::Observation(seen)) = (told, event) {
+        // A closed standard error must not take the user's program down.
+        let _ = writeln!(
+            std::io::stderr(),
+            "haloscope: {}: {} {}",
+            seen.code,
+            seen.symptom,
+            seen.diagnosis
+        );
+    }
+}
+
+fn append(path: PathBuf, event: &Event) -> std::io::Result<()> {
+    let mut line = serde_json::to_vec(event)?;
+    line.push(b'\n');
+    // One write, so that lines from several threads do not mix.
+    OpenOptions::new().create(true).append(true).open(path)?.write_all(&line)
+}

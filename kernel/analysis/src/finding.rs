@@ -1,0 +1,139 @@
+//! A bug in the user's program, as data.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use haloscope_record::Severity;
+
+use crate::RankSet;
+
+/// A line of the user's code.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// Absolute where the debug information allows. Reports shorten it.
+    pub file: String,
+    pub line: u32,
+}
+
+impl fmt::Display for Location {
+    /// The file's name and the line, as used inside a sentence.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.file.rsplit('/').next().unwrap_or_default();
+        write!(f, "{name}:{}", self.line)
+    }
+}
+
+/// Another place that has a part in a finding: the other side of a message, or an allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Related {
+    pub label: String,
+    #[serde(flatten)]
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Such as `mpi.deadlock`.
+    pub code: String,
+    pub severity: Severity,
+    /// What was seen, as whole sentences. A lab always shows it.
+    pub symptom: String,
+    /// Why, and what to try; may be empty. A lab keeps it folded, with the source lines.
+    pub diagnosis: String,
+    pub ranks: RankSet,
+    pub location: Option<Location>,
+    pub related: Vec<Related>,
+    /// Further fields of the finding's JSON.
+    pub details: Map<String, Value>,
+}
+
+impl Finding {
+    pub fn error(code: &str, symptom: impl Into<String>) -> Self {
+        Finding {
+            code: code.to_owned(),
+            severity: Severity::Error,
+            symptom: symptom.into(),
+            diagnosis: String::new(),
+            ranks: RankSet::default(),
+            location: None,
+            related: Vec::new(),
+            details: Map::new(),
+        }
+    }
+
+    pub fn warning(code: &str, symptom: impl Into<String>) -> Self {
+        Finding { severity: Severity::Warning, ..Self::error(code, symptom) }
+    }
+
+    pub fn because(self, diagnosis: impl Into<String>) -> Self {
+        Finding { diagnosis: diagnosis.into(), ..self }
+    }
+
+    pub fn on(self, ranks: impl Into<RankSet>) -> Self {
+        Finding { ranks: ranks.into(), ..self }
+    }
+
+    pub fn at(self, location: impl Into<Option<Location>>) -> Self {
+        Finding { location: location.into(), ..self }
+    }
+
+    /// Adds a related place, if it is known.
+    pub fn see(mut self, label: impl Into<String>, location: impl Into<Option<Location>>) -> Self {
+        let related = location.into().map(|location| Related { label: label.into(), location });
+        self.related.extend(related);
+        self
+    }
+
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.details.insert(field.to_owned(), value.into());
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Symptom and diagnosis together.
+    pub fn message(&self) -> String {
+        format!("{} {}", self.symptom, self.diagnosis).trim_end().to_owned()
+    }
+}
+
+/// Joins findings that differ only in their ranks. Errors come first; otherwise order is kept.
+pub fn merge_across_ranks(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    let mut places = HashMap::new();
+    for finding in findings {
+        let key = (
+            finding.code.clone(),
+            finding.message(),
+            finding.location.clone(),
+            finding.related.clone(),
+            finding.details.clone(),
+        );
+        let place = *places.entry(key).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(twin) => twin.ranks.extend(finding.ranks.iter()),
+            None => merged.push(finding),
+        }
+    }
+    merged.sort_by_key(|finding| finding.severity);
+    merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_findings_that_agree_in_all_but_rank_are_merged() {
+        let seen = |rank: u32, cells: u32| Finding::error("a", "b").on(rank).with("cells", cells);
+        let leak = Finding::warning("leak", "c").on(0);
+        let merged = merge_across_ranks([leak, seen(2, 8), seen(1, 4), seen(0, 8)]);
+        let summary: Vec<_> = merged.iter().map(|f| format!("{} {}", f.code, f.ranks)).collect();
+        assert_eq!(summary, ["a 0,2", "a 1", "leak 0"]);
+    }
+}

@@ -1,0 +1,148 @@
+//! Sets of ranks, written as people write them: `0,2-3`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub type Rank = u32;
+
+/// Keeps a mistyped range from filling memory.
+const HIGHEST_RANK: Rank = 999_999;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RankSet(BTreeSet<Rank>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RankSetError {
+    #[error("`{0}` is not a rank or a range of ranks; write them as in 0,2-3")]
+    Malformed(String),
+    #[error("rank {0} is above the highest that can be named, {HIGHEST_RANK}")]
+    TooHigh(Rank),
+}
+
+impl RankSet {
+    pub fn all(size: u32) -> Self {
+        (0..size).collect()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Rank> + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn first(&self) -> Option<Rank> {
+        self.0.first().copied()
+    }
+
+    pub fn contains(&self, rank: Rank) -> bool {
+        self.0.contains(&rank)
+    }
+
+    pub fn insert(&mut self, rank: Rank) -> bool {
+        self.0.insert(rank)
+    }
+
+    pub fn remove(&mut self, rank: Rank) -> bool {
+        self.0.remove(&rank)
+    }
+
+    /// "rank 2" or "ranks 0-3".
+    pub fn named(&self) -> String {
+        format!("{} {self}", if self.len() == 1 { "rank" } else { "ranks" })
+    }
+}
+
+impl From<Rank> for RankSet {
+    fn from(rank: Rank) -> Self {
+        RankSet(BTreeSet::from([rank]))
+    }
+}
+
+impl FromIterator<Rank> for RankSet {
+    fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
+        RankSet(ranks.into_iter().collect())
+    }
+}
+
+impl Extend<Rank> for RankSet {
+    fn extend<I: IntoIterator<Item = Rank>>(&mut self, ranks: I) {
+        self.0.extend(ranks);
+    }
+}
+
+impl fmt::Display for RankSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut ranks = self.iter().peekable();
+        let mut separator = "";
+        while let Some(first) = ranks.next() {
+            let mut last = first;
+            while let Some(next) = ranks.next_if(|&next| next == last + 1) {
+                last = next;
+            }
+            write!(f, "{separator}{first}")?;
+            if last > first {
+                write!(f, "-{last}")?;
+            }
+            separator = ",";
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for RankSet {
+    type Err = RankSetError;
+
+    fn from_str(text: &str) -> Result<Self, RankSetError> {
+        let mut ranks = RankSet::default();
+        for part in text.split(',') {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.trim().parse::<Rank>(), last.trim().parse::<Rank>()) {
+                (_, Ok(last)) if last > HIGHEST_RANK => return Err(RankSetError::TooHigh(last)),
+                (Ok(first), Ok(last)) if first <= last => ranks.extend(first..=last),
+                _ => return Err(RankSetError::Malformed(part.to_owned())),
+            }
+        }
+        Ok(ranks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn neighbours_become_ranges() {
+        assert_eq!(RankSet::from_iter([7, 0, 2, 3, 4]).named(), "ranks 0,2-4,7");
+        assert_eq!(RankSet::from(3).named(), "rank 3");
+    }
+
+    #[test]
+    fn bad_lists_are_refused() {
+        for text in ["", "1,", "3-1", "-1", "a"] {
+            assert!(matches!(text.parse::<RankSet>(), Err(RankSetError::Malformed(_))), "{text}");
+        }
+        assert_eq!("0-4000000000".parse::<RankSet>(), Err(RankSetError::TooHigh(4_000_000_000)));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn what_is_written_reads_back(ranks in prop::collection::vec(0u32..60, 1..40)) {
+            let ranks = RankSet::from_iter(ranks);
+            prop_assert_eq!(ranks.to_string().parse(), Ok(ranks));
+        }
+    }
+}
