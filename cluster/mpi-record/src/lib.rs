@@ -1,0 +1,4 @@
+//! The record of MPI calls that a rank shares with its node's agent.
+
+pub mod hold;
+pub mod settings;

@@ -1,0 +1,112 @@
+//! The exported symbols. Each is a jump to one routine that gathers the arguments as words.
+//!
+//! Nothing here knows a handle's type, so a program of any MPI passes through unharmed.
+
+use std::arch::naked_asm;
+
+use crate::call::{Call, MOST_ARGUMENTS, Word};
+
+/// Added to a function's number: it was called by its `PMPI_` name.
+pub const PROFILING: u32 = 1;
+/// Added to a function's number: it is the `_c` form, whose counts have 64 bits.
+pub const WIDE: u32 = 2;
+/// How many names one function can have.
+pub const FORMS: u32 = 4;
+
+#[cfg(target_arch = "x86_64")]
+const IN_REGISTERS: usize = 6;
+#[cfg(target_arch = "aarch64")]
+const IN_REGISTERS: usize = 8;
+
+macro_rules! export {
+    ($name:expr, $number:expr) => {
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(export_name = $name)]
+            extern "C" fn symbol() {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::naked_asm!(
+                    ".cfi_startproc", "mov r11d, {}", "jmp {}", ".cfi_endproc",
+                    const $number, sym $crate::entry::gather
+                );
+                #[cfg(target_arch = "aarch64")]
+                std::arch::naked_asm!(
+                    ".cfi_startproc", "mov w9, {}", "b {}", ".cfi_endproc",
+                    const $number, sym $crate::entry::gather
+                );
+            }
+        };
+    };
+}
+pub(crate) use export;
+
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+pub extern "C" fn gather() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 56",
+        ".cfi_adjust_cfa_offset 56",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8",
+        "mov [rsp + 40], r9",
+        "mov rdi, rsp",
+        "lea rsi, [rsp + 64]",
+        "mov edx, r11d",
+        "mov rcx, [rsp + 56]",
+        "call {}",
+        "add rsp, 56",
+        ".cfi_adjust_cfa_offset -56",
+        "ret",
+        ".cfi_endproc",
+        sym arrive
+    )
+}
+
+#[cfg(target_arch = "aarch64")]
+#[unsafe(naked)]
+pub extern "C" fn gather() {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -80]!",
+        ".cfi_def_cfa_offset 80",
+        ".cfi_offset x29, -80",
+        ".cfi_offset x30, -72",
+        "mov x29, sp",
+        "stp x0, x1, [sp, 16]",
+        "stp x2, x3, [sp, 32]",
+        "stp x4, x5, [sp, 48]",
+        "stp x6, x7, [sp, 64]",
+        "add x0, sp, 16",
+        "add x1, sp, 80",
+        "mov w2, w9",
+        "mov x3, x30",
+        "bl {}",
+        "ldp x29, x30, [sp], 80",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        sym arrive
+    )
+}
+
+/// A C++ error handler may throw through here.
+unsafe extern "C-unwind" fn arrive(
+    registers: &[Word; IN_REGISTERS],
+    stack: *const Word,
+    number: u32,
+    caller: usize,
+) -> i32 {
+    let mut call = Call::new(number, caller, stack as usize);
+    call.args[..IN_REGISTERS].copy_from_slice(registers);
+    for place in IN_REGISTERS..call.spec.arity().min(MOST_ARGUMENTS) {
+        // SAFETY: the caller put the arguments beyond the registers on its stack, a word each.
+        call.args[place] = unsafe { *stack.add(place - IN_REGISTERS) };
+    }
+    crate::dispatch(&mut call)
+}

@@ -1,0 +1,122 @@
+//! Fits the tracer to a site's MPI library.
+//!
+//! Only the tracer is preloaded, and it links no MPI. At a process's first MPI call it loads the C
+//! layer, if the layer was built for the library that the process uses.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use elf::ElfBytes;
+use elf::endian::AnyEndian;
+use haloscope_mpi_record::settings;
+
+const SOURCE: &str = include_str!("layer.c");
+const TRACER: &str = "libhaloscope_tracer.so";
+
+/// The library to put in `LD_PRELOAD`. By itself it reports the world's size and holds ranks.
+pub fn tracer(bin_dir: &Path) -> Result<PathBuf> {
+    let path = bin_dir.join(TRACER);
+    ensure!(
+        path.is_file(),
+        "{} is missing; `cargo build --release --workspace` builds it",
+        path.display()
+    );
+    Ok(path)
+}
+
+/// The variables that make the tracer follow the calls of programs built with `mpicc`.
+///
+/// `env` is the whole environment for the compiler. `cache_dir` must be visible from the nodes.
+pub fn layer(
+    cache_dir: &Path,
+    mpicc: &Path,
+    env: &BTreeMap<String, String>,
+) -> Result<Vec<(String, String)>> {
+    let path = cache_dir.join(format!("mpi-layer-{:016x}.so", key(mpicc, env)?));
+    if !path.exists() {
+        compile(cache_dir, mpicc, env, &path)?;
+    }
+    let needs =
+        needs(&path).with_context(|| format!("{} is damaged; delete it", path.display()))?;
+    Ok(vec![
+        (settings::LAYER.to_owned(), path.to_string_lossy().into_owned()),
+        (settings::LAYER_NEEDS.to_owned(), needs.join(":")),
+    ])
+}
+
+/// Changes with the wrapper, and with what modules set to choose among libraries behind one wrapper.
+fn key(mpicc: &Path, env: &BTreeMap<String, String>) -> Result<u64> {
+    let missing = || format!("cannot find the MPI compiler wrapper {}", mpicc.display());
+    let wrapper = mpicc.canonicalize().with_context(missing)?;
+    let mut hasher = DefaultHasher::new();
+    (SOURCE, fs::metadata(&wrapper)?.modified()?, &wrapper).hash(&mut hasher);
+    for name in ["LOADEDMODULES", "LD_LIBRARY_PATH", "MPICH_DIR", "OPAL_PREFIX", "PE_ENV"] {
+        env.get(name).hash(&mut hasher);
+    }
+    Ok(hasher.finish())
+}
+
+fn compile(dir: &Path, mpicc: &Path, env: &BTreeMap<String, String>, to: &Path) -> Result<()> {
+    let unwritable = || format!("cannot write to {}", dir.display());
+    fs::create_dir_all(dir).with_context(unwritable)?;
+    // Built aside and renamed, because several kernels may share the cache.
+    let work = tempfile::tempdir_in(dir).with_context(unwritable)?;
+    fs::write(work.path().join("layer.c"), SOURCE)?;
+    let output = Command::new(mpicc)
+        // MPICH's constants are plain numbers, so nothing else would record which library is meant.
+        .args(["-shared", "-fPIC", "-Wl,--no-as-needed", "layer.c", "-o", "layer.so"])
+        .current_dir(work.path())
+        .env_clear()
+        .envs(env)
+        .output()
+        .with_context(|| format!("cannot run {}", mpicc.display()))?;
+    ensure!(
+        output.status.success(),
+        "{} cannot build the MPI checker's C layer; install that MPI's development files, or pass \
+         --no-check\n{}",
+        mpicc.display(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(fs::rename(work.path().join("layer.so"), to)?)
+}
+
+fn needs(library: &Path) -> Result<Vec<String>> {
+    let bytes = fs::read(library)?;
+    let parts = ElfBytes::<AnyEndian>::minimal_parse(&bytes)?.find_common_data()?;
+    let (entries, names) = parts.dynamic.zip(parts.dynsyms_strs).context("not a shared library")?;
+    let needed = entries.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED);
+    needed.map(|entry| Ok(names.get(entry.d_val() as usize)?.to_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn build(cache: &Path, wrapper: &str) -> Result<Vec<(String, String)>> {
+        layer(cache, &Path::new("/usr/bin").join(wrapper), &std::env::vars().collect())
+    }
+
+    #[test]
+    fn each_mpi_gets_a_layer_of_its_own_once() {
+        let cache = tempfile::Builder::new().prefix("with space").tempdir().unwrap();
+        let open_mpi = build(cache.path(), "mpicc.openmpi").unwrap();
+        let mpich = build(cache.path(), "mpicc.mpich").unwrap();
+        assert!(open_mpi[1].1.contains("libmpi.so") && mpich[1].1.contains("libmpich.so"));
+
+        let built = || fs::metadata(&mpich[0].1).unwrap().modified().unwrap();
+        let first = built();
+        assert_eq!(build(cache.path(), "mpicc.mpich").unwrap(), mpich);
+        assert_eq!(built(), first);
+    }
+
+    #[test]
+    fn a_wrapper_that_fails_is_named_with_the_remedy() {
+        let cache = tempfile::tempdir().unwrap();
+        let message = build(cache.path(), "false").unwrap_err().to_string();
+        assert!(message.contains("/usr/bin/false") && message.contains("--no-check"), "{message}");
+    }
+}
