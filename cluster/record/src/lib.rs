@@ -22,6 +22,8 @@ pub const EVENTS_FILE: &str = "events";
 pub enum Event {
     /// A bug seen from inside the rank.
     Observation(Observation),
+    /// Takes back the observation with this key.
+    Withdraw { key: String },
     /// The rank put work or memory on this device for the first time.
     Device(Device),
     /// `MPI_Init` returned, with this view of `MPI_COMM_WORLD`.

@@ -1,0 +1,15 @@
+//! The node's part.
+
+use anyhow::Result;
+use haloscope_wire::mpi::{Answer, Query};
+
+use crate::node::Node;
+
+#[derive(Default)]
+pub struct State {}
+
+pub fn answer(_node: &mut Node, query: Query) -> Result<Answer> {
+    match query {}
+}
+
+pub fn tick(_node: &mut Node) {}

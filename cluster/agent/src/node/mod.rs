@@ -1,0 +1,165 @@
+//! A node's agent: one thread that owns the node's ranks, fed by a thread per connection.
+
+mod wrappers;
+
+use std::collections::BTreeMap;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use haloscope_analysis::{Rank, RankSet};
+use haloscope_wire::{Answer, Launch, Notice, Query, Request, frame};
+use nix::sys::signal::Signal;
+
+use crate::process::signal_group;
+use crate::rank::{LocalRank, Ranks};
+use crate::symbols::Symbols;
+use crate::wrapper::{Flush, Message, rank_folder};
+use crate::{arrays, debug, mpi};
+
+/// How often the ranks' records are looked at.
+const TICK: Duration = Duration::from_millis(20);
+/// Small, so that a rank which prints faster than the kernel reads is held back.
+const INBOX_SIZE: usize = 64;
+
+pub enum Input {
+    Request(Request),
+    LeadGone,
+    Started { rank: Rank, pid: u32, wrapper: UnixStream },
+    CannotStart(String),
+    Wrapper(Rank, Message),
+}
+
+pub struct Node {
+    pub ranks: Ranks,
+    pub symbols: Symbols,
+    pub debug: debug::State,
+    pub mpi: mpi::State,
+    pub arrays: arrays::State,
+    lead: UnixStream,
+    folder: PathBuf,
+    /// The wrappers of ranks that have not ended.
+    wrappers: BTreeMap<Rank, UnixStream>,
+    /// The flush under way, and the ranks that it still waits for.
+    flush: Option<(u64, RankSet)>,
+}
+
+pub fn run(mut lead: UnixStream, folder: &Path) -> Result<()> {
+    let launch: Launch = frame::receive(&mut lead)?.context("the lead has gone")?;
+    let (sender, inbox) = mpsc::sync_channel(INBOX_SIZE);
+    wrappers::listen(folder, launch.program, sender.clone())?;
+    frame::send(&mut lead, &())?;
+    let requests = frame::incoming(lead.try_clone()?).map(Input::Request);
+    std::thread::spawn(move || {
+        requests.chain([Input::LeadGone]).try_for_each(|input| sender.send(input).ok())
+    });
+    let mut node = Node {
+        ranks: Ranks::new(),
+        symbols: Symbols::default(),
+        debug: debug::State::default(),
+        mpi: mpi::State::default(),
+        arrays: arrays::State::default(),
+        lead,
+        folder: folder.to_owned(),
+        wrappers: BTreeMap::new(),
+        flush: None,
+    };
+    node.serve(&inbox)
+}
+
+impl Node {
+    /// A lead that has gone is noticed by the thread that reads from it.
+    pub fn tell(&mut self, notice: &Notice) {
+        let _ = frame::send(&mut self.lead, notice);
+    }
+
+    fn serve(&mut self, inbox: &Receiver<Input>) -> Result<()> {
+        let mut last_tick = Instant::now();
+        loop {
+            match inbox.recv_timeout(TICK) {
+                Ok(Input::LeadGone) => return Ok(()),
+                Ok(Input::Request(request)) => self.answer(request),
+                Ok(Input::CannotStart(cause)) => self.tell(&Notice::Broken { cause }),
+                Ok(Input::Started { rank, pid, wrapper }) => self.welcome(rank, pid, wrapper)?,
+                Ok(Input::Wrapper(rank, message)) => self.hear(rank, message),
+                Err(_) => {}
+            }
+            if let Some((id, _)) = self.flush.take_if(|(_, waiting)| waiting.is_empty()) {
+                self.pass_on_records();
+                self.tell(&Notice::Answer { id, answer: Ok(Answer::Done) });
+            }
+            if last_tick.elapsed() >= TICK {
+                self.pass_on_records();
+                mpi::tick(self);
+                last_tick = Instant::now();
+            }
+        }
+    }
+
+    fn welcome(&mut self, rank: Rank, pid: u32, wrapper: UnixStream) -> Result<()> {
+        self.ranks.insert(rank, LocalRank::new(rank, pid, rank_folder(&self.folder, rank)));
+        self.wrappers.insert(rank, wrapper);
+        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+        self.tell(&Notice::Started { rank, host, pid });
+        Ok(())
+    }
+
+    fn hear(&mut self, rank: Rank, message: Message) {
+        match message {
+            Message::Output(stream, bytes) => {
+                return self.tell(&Notice::Output { rank, stream, bytes });
+            }
+            Message::Ended(ending) if self.wrappers.remove(&rank).is_some() => {
+                self.pass_on_records();
+                if let Some(local) = self.ranks.get_mut(&rank) {
+                    local.ending = Some(ending);
+                    // Its children, in case the wrapper was killed before it could end them.
+                    signal_group(local.pid, Signal::SIGKILL);
+                }
+                self.tell(&Notice::Ended { rank, ending });
+            }
+            _ => {}
+        }
+        if let Some((_, waiting)) = &mut self.flush {
+            waiting.remove(rank);
+        }
+    }
+
+    fn answer(&mut self, Request { id, query }: Request) {
+        let answer = match query {
+            Query::Flush => {
+                let asked = self.wrappers.iter_mut().filter_map(|(&rank, wrapper)| {
+                    frame::send(wrapper, &Flush).ok().map(|()| rank)
+                });
+                self.flush = Some((id, asked.collect()));
+                return;
+            }
+            Query::Debug(query) => debug::answer(self, query).map(Answer::Debug),
+            Query::Mpi(query) => mpi::answer(self, query).map(Answer::Mpi),
+            Query::Arrays(query) => arrays::answer(self, query).map(Answer::Arrays),
+        };
+        let notice = Notice::Answer { id, answer: answer.map_err(|error| format!("{error:#}")) };
+        // An answer can be too large to send, and the kernel must not be left waiting.
+        if let Err(error) = frame::send(&mut self.lead, &notice) {
+            self.tell(&Notice::Answer { id, answer: Err(error.to_string()) });
+        }
+    }
+
+    fn pass_on_records(&mut self) {
+        let news: Vec<_> =
+            self.ranks.values_mut().flat_map(|rank| rank.news(&mut self.symbols)).collect();
+        news.iter().for_each(|notice| self.tell(notice));
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        for local in self.ranks.values().filter(|local| local.ending.is_none()) {
+            signal_group(local.pid, Signal::SIGKILL);
+        }
+        // The lead would do this, unless it was killed.
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}

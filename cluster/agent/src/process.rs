@@ -1,0 +1,38 @@
+//! Child processes that do not outlive their parent.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+pub fn standard_input_socket() -> io::Result<UnixStream> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Starts `command` in a process group of its own. It gets `signal` if the calling thread dies.
+pub fn spawn_tied(command: &mut Command, signal: Signal) -> io::Result<Child> {
+    // SAFETY: prctl is async-signal-safe, and nothing else runs between fork and exec.
+    unsafe { command.pre_exec(move || Ok(prctl::set_pdeathsig(signal)?)) };
+    command.process_group(0).spawn()
+}
+
+/// Signals the group that `leader` started, which may be empty by now.
+pub fn signal_group(leader: u32, signal: Signal) {
+    let _ = killpg(Pid::from_raw(leader as i32), signal);
+}
+
+/// Gives a group's leader `patience` to leave by itself, then kills the group.
+pub fn end_group(leader: &mut Child, patience: Duration) {
+    let deadline = Instant::now() + patience;
+    while matches!(leader.try_wait(), Ok(None)) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    signal_group(leader.id(), Signal::SIGKILL);
+    let _ = leader.wait();
+}

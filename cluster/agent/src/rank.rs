@@ -1,0 +1,72 @@
+//! A rank as its node's agent sees it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use haloscope_analysis::{Finding, Rank};
+use haloscope_record::{EVENTS_FILE, Event, Observation};
+use haloscope_wire::{Ending, Notice};
+
+use crate::symbols::Symbols;
+
+pub type Ranks = BTreeMap<Rank, LocalRank>;
+
+pub struct LocalRank {
+    pub rank: Rank,
+    /// The program's process, not its wrapper's.
+    pub pid: u32,
+    /// Where the libraries inside the rank leave their records.
+    pub folder: PathBuf,
+    pub ending: Option<Ending>,
+    /// How many bytes of the events file have been read.
+    events_read: u64,
+}
+
+impl LocalRank {
+    pub fn new(rank: Rank, pid: u32, folder: PathBuf) -> Self {
+        LocalRank { rank, pid, folder, ending: None, events_read: 0 }
+    }
+
+    /// What the rank has recorded since the last call.
+    pub fn news(&mut self, symbols: &mut Symbols) -> Vec<Notice> {
+        let rank = self.rank;
+        // The file does not exist until the first event.
+        let lines = self.unread_lines().unwrap_or_default();
+        let events = lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
+        let notices = events.map(|event| match event {
+            Event::Device(device) => Notice::Device { rank, device },
+            Event::World { size, .. } => Notice::World { rank, size },
+            Event::Observation(seen) => {
+                let key = seen.key.clone();
+                Notice::Finding {
+                    rank,
+                    key,
+                    finding: Some(Box::new(locate(seen, symbols).on(rank))),
+                }
+            }
+            Event::Withdraw { key } => Notice::Finding { rank, key, finding: None },
+        });
+        notices.collect()
+    }
+
+    fn unread_lines(&mut self) -> std::io::Result<Vec<u8>> {
+        let mut file = File::open(self.folder.join(EVENTS_FILE))?;
+        file.seek(SeekFrom::Start(self.events_read))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
+        self.events_read += bytes.len() as u64;
+        Ok(bytes)
+    }
+}
+
+fn locate(seen: Observation, symbols: &mut Symbols) -> Finding {
+    let mut sites = seen.sites.into_iter().map(|site| (site.label, symbols.user_line(&site.stack)));
+    let finding = Finding::error(&seen.code, seen.symptom)
+        .because(seen.diagnosis)
+        .at(sites.next().and_then(|(_, place)| place));
+    let finding = sites.fold(finding, |finding, (label, place)| finding.see(label, place));
+    Finding { severity: seen.severity, details: seen.details, ..finding }
+}

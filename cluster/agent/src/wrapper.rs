@@ -1,0 +1,217 @@
+//! The process that the launcher takes for a rank. It starts the real one, and passes its output and
+//! its ending to the node's agent.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use haloscope_analysis::Rank;
+use haloscope_record::RANK_DIR_VARIABLE;
+use haloscope_wire::{Ending, Program, Stream, frame};
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use serde::{Deserialize, Serialize};
+
+use crate::process::{signal_group, spawn_tied};
+
+/// The node agent's socket, in the job's folder.
+pub const SOCKET: &str = "node";
+/// Set when no launcher numbers the rank.
+pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
+const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
+const CHUNK: usize = 32 << 10;
+
+/// The node's greeting to a wrapper.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub program: Program,
+    pub agent_pid: u32,
+}
+
+/// Asks for a [`Message::Flushed`] after the output so far.
+#[derive(Serialize, Deserialize)]
+pub struct Flush;
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Started { rank: Rank, pid: u32 },
+    CannotStart(String),
+    Output(Stream, serde_bytes::ByteBuf),
+    Flushed,
+    Ended(Ending),
+}
+
+pub fn rank_folder(job_folder: &Path, rank: Rank) -> PathBuf {
+    job_folder.join(rank.to_string())
+}
+
+/// Returns the status to exit with.
+pub fn run(folder: &Path) -> Result<i32> {
+    let mut node =
+        UnixStream::connect(folder.join(SOCKET)).context("cannot reach the node's agent")?;
+    let orders: Orders = frame::receive(&mut node)?.context("the job has ended")?;
+    let watched =
+        SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    watched.thread_block()?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+
+    let (rank, child, outputs) = match start(&orders, folder) {
+        Ok(started) => started,
+        Err(error) => {
+            frame::send(&mut node, &Message::CannotStart(format!("{error:#}")))?;
+            return Ok(127);
+        }
+    };
+    let pid = child.id();
+    frame::send(&mut node, &Message::Started { rank, pid })?;
+    let mut wrapper = Wrapper { node, signals, child, outputs };
+    let ending = wrapper.attend();
+    signal_group(pid, Signal::SIGKILL);
+    let ending = ending?;
+    wrapper.forward_output()?;
+    frame::send(&mut wrapper.node, &Message::Ended(ending))?;
+    if ending != Ending::Exited(0) && ending != Ending::Terminated {
+        // Launchers kill every rank once one fails. When the job ends is the kernel's decision.
+        while wrapper.attend_to_node()? {}
+    }
+    Ok(ending.code())
+}
+
+fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Vec<(Stream, File)>)> {
+    let variable = |name: &str| std::env::var(name).ok();
+    let rank = variable(DIRECT_VARIABLE)
+        .map(|_| 0)
+        .or_else(|| haloscope_scheduler::rank_from_environment(variable))
+        .context("the launcher did not give this process a rank")?;
+    let folder = rank_folder(folder, rank);
+    std::fs::create_dir(&folder).with_context(|| format!("rank {rank} was started twice"))?;
+
+    let program = &orders.program;
+    let input = match (&program.input, rank) {
+        (Some(path), 0) => {
+            File::open(path).with_context(|| format!("cannot read {}", path.display()))?.into()
+        }
+        _ => Stdio::null(),
+    };
+    let (stdout, terminal) = terminal()?;
+    let (stderr, pipe) = std::io::pipe()?;
+    let mut command = Command::new(&program.path);
+    command.args(&program.arguments).current_dir(&program.directory).envs(&program.variables);
+    command.env(RANK_DIR_VARIABLE, &folder).env(AGENT_PID_VARIABLE, orders.agent_pid.to_string());
+    command.env("LD_PRELOAD", preload_list(&program.preload, &folder)?).env_remove(DIRECT_VARIABLE);
+    command.stdin(input).stdout(terminal).stderr(pipe);
+    let agent = libc::c_ulong::from(orders.agent_pid);
+    // SAFETY: both calls are async-signal-safe.
+    unsafe {
+        command.pre_exec(move || {
+            // Lets the agent and its gdb in under Yama. Without Yama it fails, and is not needed.
+            libc::prctl(libc::PR_SET_PTRACER, agent, 0, 0, 0);
+            Ok(SigSet::empty().thread_set_mask()?)
+        })
+    };
+    let child = spawn_tied(&mut command, Signal::SIGKILL)
+        .with_context(|| format!("cannot start {}", program.path.display()))?;
+    let outputs =
+        vec![(Stream::Stdout, unblocked(stdout)?), (Stream::Stderr, unblocked(stderr.into())?)];
+    Ok((rank, child, outputs))
+}
+
+/// The loader splits `LD_PRELOAD` at spaces and colons, so such paths go through a link.
+fn preload_list(libraries: &[PathBuf], folder: &Path) -> Result<String> {
+    let mut list = Vec::new();
+    for (index, library) in libraries.iter().enumerate() {
+        let mut path = library.display().to_string();
+        if path.contains([' ', ':']) {
+            let name = library.file_name().unwrap_or_default().display();
+            path = format!("{}/{index}-{name}", folder.display());
+            std::os::unix::fs::symlink(library, &path)?;
+        }
+        list.push(path);
+    }
+    list.extend(std::env::var("LD_PRELOAD"));
+    Ok(list.join(":"))
+}
+
+/// C libraries write to a terminal line by line, and to a pipe only when their buffer is full.
+fn terminal() -> Result<(OwnedFd, OwnedFd)> {
+    let pty = nix::pty::openpty(None, None).context("cannot open a terminal for the rank")?;
+    let mut settings = tcgetattr(&pty.slave)?;
+    cfmakeraw(&mut settings);
+    tcsetattr(&pty.slave, SetArg::TCSANOW, &settings)?;
+    for end in [&pty.master, &pty.slave] {
+        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    Ok((pty.master, pty.slave))
+}
+
+fn unblocked(descriptor: OwnedFd) -> Result<File> {
+    fcntl(&descriptor, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(descriptor.into())
+}
+
+struct Wrapper {
+    node: UnixStream,
+    signals: SignalFd,
+    child: Child,
+    outputs: Vec<(Stream, File)>,
+}
+
+impl Wrapper {
+    /// Passes output on until the rank ends, or is to be ended.
+    fn attend(&mut self) -> Result<Ending> {
+        loop {
+            let sources = [self.node.as_fd(), self.signals.as_fd()].into_iter();
+            let sources = sources.chain(self.outputs.iter().map(|(_, file)| file.as_fd()));
+            let mut polled: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            poll(&mut polled, PollTimeout::NONE)?;
+            let node_spoke = polled[0].any() == Some(true);
+            self.forward_output()?;
+            let signal = self.signals.read_signal()?.map(|info| info.ssi_signo as i32);
+            if let Some(status) = self.child.try_wait()? {
+                let signalled = || Ending::Signalled(status.signal().unwrap_or_default());
+                return Ok(status.code().map_or_else(signalled, Ending::Exited));
+            }
+            let told_to_end = signal.is_some_and(|signal| signal != libc::SIGCHLD);
+            if told_to_end || (node_spoke && !self.attend_to_node()?) {
+                return Ok(Ending::Terminated);
+            }
+        }
+    }
+
+    /// Answers the node's next request. False once the job is over.
+    fn attend_to_node(&mut self) -> Result<bool> {
+        let open = frame::receive::<Flush>(&mut self.node)?.is_some();
+        if open {
+            self.forward_output()?;
+            frame::send(&mut self.node, &Message::Flushed)?;
+        }
+        Ok(open)
+    }
+
+    /// Sends all that the descriptors can hold, but no more: a rank may print without end.
+    fn forward_output(&mut self) -> Result<()> {
+        let mut open = Vec::new();
+        for (stream, mut file) in self.outputs.drain(..) {
+            let mut bytes = Vec::new();
+            let outcome = (&mut file).take(4 * CHUNK as u64).read_to_end(&mut bytes);
+            for chunk in bytes.chunks(CHUNK) {
+                frame::send(&mut self.node, &Message::Output(stream, chunk.to_vec().into()))?;
+            }
+            // A pipe ends with an empty read, and a terminal with an error.
+            if outcome.map_or_else(|e| e.kind() == std::io::ErrorKind::WouldBlock, |read| read > 0)
+            {
+                open.push((stream, file));
+            }
+        }
+        self.outputs = open;
+        Ok(())
+    }
+}

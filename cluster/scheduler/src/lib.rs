@@ -1,0 +1,5 @@
+//! How ranks get onto processors.
+
+mod launcher;
+
+pub use launcher::{Invocation, Launcher, rank_from_environment};

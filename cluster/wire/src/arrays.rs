@@ -1,0 +1,9 @@
+//! Messages about arrays.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Query {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {}

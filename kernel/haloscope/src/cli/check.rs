@@ -1,0 +1,39 @@
+use anyhow::Result;
+use haloscope_analysis::Finding;
+
+use super::terminal;
+use crate::job::LaunchOptions;
+use crate::magics::Magic;
+use crate::magics::run::Run;
+use crate::output::{Publication, Stream};
+use crate::report::JSON_TYPE;
+
+/// Run a program as %run does; exits with 1 on an error finding or a failed run
+#[derive(clap::Args)]
+pub struct Check {
+    /// Print the report as JSON, and the program's output on standard error
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    launch: LaunchOptions,
+}
+
+impl Check {
+    pub fn run(self) -> Result<bool> {
+        let json = self.json;
+        let mut session = super::session(Box::new(move |publication| match publication {
+            Publication::Text(_, text) if json => {
+                terminal::show(Publication::Text(Stream::Stderr, text))
+            }
+            Publication::Result(bundle) if json => {
+                terminal::say(&format!("{:#}", bundle[JSON_TYPE]))
+            }
+            publication => terminal::show(publication),
+        }))?;
+        let report = Run { launch: self.launch }
+            .run(&mut session)
+            .inspect_err(|_| session.output.settle())?;
+        session.output.publish(Publication::Result(report.bundle("run", &session.view())));
+        Ok(session.job()?.succeeded() && !report.findings.iter().any(Finding::is_error))
+    }
+}

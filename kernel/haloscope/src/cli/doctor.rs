@@ -1,0 +1,83 @@
+use std::path::Path;
+
+use anyhow::Result;
+use haloscope_toolchain::Host;
+use haloscope_toolchain::mpi::{Flavour, Mpi};
+
+use crate::report::{Table, text};
+
+/// Say what this machine has, what is missing for which feature, and how to get it
+#[derive(clap::Args)]
+pub struct Doctor {}
+
+/// Feature, program and Debian package.
+const PROGRAMS: [(&str, &str, &str); 6] = [
+    ("C", "cc", "gcc"),
+    ("C++", "c++", "g++"),
+    ("Fortran", "gfortran", "gfortran"),
+    ("Make projects", "make", "make"),
+    ("CMake projects", "cmake", "cmake"),
+    ("Debugger, array views", "gdb", "gdb"),
+];
+
+impl Doctor {
+    /// What is missing only takes features away, so it is no failure.
+    pub fn run(self) -> Result<bool> {
+        let host = Host::current()?;
+        let version = |program: &Path| -> Result<String> {
+            let printed = host.command(program).arg("--version").output()?.stdout;
+            Ok(String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().to_owned())
+        };
+        let mut checks = vec![(
+            "Launching".to_owned(),
+            host.installed("haloscope-agent").map(|path| path.display().to_string()),
+        )];
+        for (feature, program, package) in PROGRAMS {
+            checks.push((
+                feature.to_owned(),
+                host.require(program, package).and_then(|path| version(&path)),
+            ));
+        }
+        checks.extend(Flavour::ALL.map(|flavour| (flavour.to_string(), mpi(&host, flavour))));
+        checks.push((
+            "HIP and CUDA on the virtual GPU".into(),
+            haloscope_toolchain::virtual_gpu_compiler(&host).and_then(|clang| version(&clang)),
+        ));
+        let jupyter = host.find("jupyter").ok_or_else(|| anyhow::anyhow!("`jupyter` is not on PATH. Install it (`pip install jupyterlab`), then run `haloscope install`."));
+        checks.push((
+            "Notebooks in a browser".into(),
+            jupyter.map(|path| path.display().to_string()),
+        ));
+        checks.push(("Attaching to ranks".into(), attaching()));
+
+        let mut table = Table::default();
+        for (feature, outcome) in checks {
+            match outcome {
+                Ok(found) => table.row(["ok".to_owned(), feature, found]),
+                Err(remedy) => table.row(["missing".to_owned(), feature, format!("{remedy:#}")]),
+            }
+        }
+        super::terminal::say(&text::render(&[table.into()], false));
+        Ok(true)
+    }
+}
+
+fn mpi(host: &Host, flavour: Flavour) -> Result<String> {
+    match Mpi::require(host, flavour)?.tool("mpicc") {
+        Some(wrapper) => Ok(wrapper.display().to_string()),
+        None => anyhow::bail!(
+            "It has no mpicc. Install it (`sudo apt install {}`).",
+            flavour.packages()
+        ),
+    }
+}
+
+fn attaching() -> Result<String> {
+    match std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").as_deref().map(str::trim) {
+        Err(_) => Ok("this Linux has no Yama to restrict it".into()),
+        Ok(scope @ ("0" | "1")) => Ok(format!("kernel.yama.ptrace_scope is {scope}")),
+        Ok(scope) => anyhow::bail!(
+            "kernel.yama.ptrace_scope is {scope}. The debugger needs 0 or 1: `sudo sysctl kernel.yama.ptrace_scope=1`."
+        ),
+    }
+}

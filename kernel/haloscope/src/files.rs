@@ -1,0 +1,34 @@
+//! Reading and writing the user's files.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// Text for showing or parsing, without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Replaces a file's content wholly or not at all, so that a full disk damages nothing.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let attempt = || -> std::io::Result<()> {
+        // Through a link, so that it stays one.
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)?;
+        if path.exists() {
+            // Renaming alone would replace a file that the user may not write.
+            let old = std::fs::OpenOptions::new().append(true).open(&path)?;
+            draft.as_file().set_permissions(old.metadata()?.permissions())?;
+        }
+        draft.write_all(content.as_ref())?;
+        draft.persist(&path).map(drop).map_err(|failure| failure.error)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,165 @@
+//! From what the user typed to a running job.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use haloscope_scheduler::Launcher;
+use haloscope_toolchain::Host;
+use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
+use haloscope_wire::{Launch, Program};
+
+use super::{Job, Link, Merger, RankState, debug, heap, models, mpi};
+use crate::session::Session;
+
+/// More than this on one machine is a typing mistake.
+const MOST_LOCAL_RANKS: u32 = 512;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct LaunchOptions {
+    /// How many ranks to start
+    #[arg(short = 'n', long = "np", value_name = "N", default_value_t = 1, value_parser = rank_count, allow_negative_numbers = true)]
+    pub ranks: u32,
+    /// End the job after this long, such as `30` (seconds) or `5m`
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// The MPI whose launcher starts the ranks, `openmpi` or `mpich`; by default the program's own
+    #[arg(long, value_name = "NAME")]
+    pub mpi: Option<Flavour>,
+    #[command(flatten)]
+    pub checking: mpi::Options,
+    #[command(flatten)]
+    pub heap: heap::Options,
+    #[command(flatten)]
+    pub models: models::Options,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::AnyPath)]
+    pub command: Vec<String>,
+}
+
+/// Everything about a launch that is settled before it starts.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub options: LaunchOptions,
+    pub program: Program,
+    /// The MPI whose launcher is used.
+    pub mpi: Option<Mpi>,
+    /// The MPI that the program is linked with, where that can be told.
+    pub linked: Option<Mpi>,
+}
+
+fn rank_count(text: &str) -> Result<u32> {
+    text.parse()
+        .ok()
+        .filter(|&count| count > 0)
+        .context("the number of ranks must be a whole number, at least 1")
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .context("give a time above zero, such as 30s, 5m or 1h30m")
+}
+
+/// Ends the session's job, if it has one, and starts another. `adjust` has the last word on the plan.
+pub fn start(
+    session: &mut Session,
+    options: &LaunchOptions,
+    adjust: impl FnOnce(&mut Plan) -> Result<()>,
+) -> Result<()> {
+    let host = haloscope_toolchain::for_running(&session.host)?;
+    let mut plan = Plan::new(options, &host)?;
+    let mpi = mpi::prepare(&mut plan, &host)?;
+    let debug = debug::prepare(&mut plan, &host)?;
+    let models = models::prepare(&mut plan, &host)?;
+    heap::prepare(&mut plan, &host)?;
+    adjust(&mut plan)?;
+    // Only now, so that a mistake in the cell does not cost the job that is being looked at.
+    session.job = None;
+    session.last_findings = None;
+
+    let launcher = plan.mpi.as_ref().map_or(Launcher::Direct, Mpi::launcher);
+    let launch = Launch {
+        launcher,
+        ranks: options.ranks,
+        environment: host.environment.clone(),
+        program: plan.program.clone(),
+    };
+    session.job = Some(Job {
+        link: Link::open(&launch, &host)?,
+        plan,
+        ranks: vec![RankState::default(); options.ranks as usize],
+        started: Instant::now(),
+        output: session.output.clone(),
+        debug,
+        mpi,
+        models,
+        merger: Merger::new(options.ranks),
+        observed: BTreeMap::new(),
+        launcher_end: None,
+        next_request: 0,
+    });
+    Ok(())
+}
+
+impl Plan {
+    fn new(options: &LaunchOptions, host: &Host) -> Result<Plan> {
+        ensure!(
+            options.ranks <= MOST_LOCAL_RANKS,
+            "{} ranks are too many for one machine; the limit is {MOST_LOCAL_RANKS}",
+            options.ranks
+        );
+        let mut arguments = options.command[1..].to_vec();
+        let mut input = None;
+        if let [.., mark, file] = arguments.as_slice()
+            && mark == "<"
+        {
+            ensure!(host.path(file).exists(), "there is no input file {file}");
+            input = Some(host.path(file));
+            arguments.truncate(arguments.len() - 2);
+        }
+        let path = find_program(&options.command[0], host)?;
+        let linkage = Linkage::of(&path, host)?;
+        let linked = linkage.mpi(host)?;
+        let mpi = match options.mpi {
+            None if linked.is_some() => linked.clone(),
+            None if linkage == Linkage::NoMpi && options.ranks == 1 => None,
+            wanted => Mpi::choose(host, wanted)?,
+        };
+        ensure!(
+            mpi.is_some() || options.ranks == 1,
+            "no MPI launcher (mpiexec or mpirun) is on PATH. Install one (`sudo apt install openmpi-bin`), or load its module."
+        );
+        let directory = host.directory.clone();
+        let program = Program {
+            path,
+            arguments,
+            directory,
+            input,
+            variables: BTreeMap::new(),
+            preload: Vec::new(),
+        };
+        Ok(Plan { options: options.clone(), program, mpi, linked })
+    }
+}
+
+/// In the current folder, or else on `PATH`.
+fn find_program(name: &str, host: &Host) -> Result<PathBuf> {
+    let here = host.path(name);
+    match here.metadata() {
+        Ok(file) if file.is_file() && file.permissions().mode() & 0o111 != 0 => Ok(here),
+        Ok(file) if file.is_file() => bail!(
+            "{name} is not a program. If it is a source file, `%build {name}` makes one; a script needs `!chmod +x {name}`."
+        ),
+        _ => host.find(name).with_context(|| {
+            format!(
+                "there is no program {name} in {}. Build it first with %build.",
+                host.directory.display()
+            )
+        }),
+    }
+}

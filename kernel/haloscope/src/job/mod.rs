@@ -1,0 +1,182 @@
+//! A launched program, as the kernel sees it.
+
+pub mod debug;
+mod heap;
+mod launch;
+mod link;
+mod merge;
+pub mod models;
+pub mod mpi;
+mod summary;
+mod wait;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use haloscope_analysis::{Finding, Rank, RankSet, merge_across_ranks};
+use haloscope_record::Device;
+use haloscope_wire::{Answer, Ending, Notice, Query, Request};
+
+pub use launch::{LaunchOptions, Plan, start};
+pub use summary::device_name;
+pub use wait::run_on;
+
+use crate::output::Output;
+use link::Link;
+use merge::Merger;
+
+/// How long a wait goes without looking up.
+pub const TICK: Duration = Duration::from_millis(20);
+/// More distinct findings than this, from inside ranks, would only fill memory.
+const MOST_FINDINGS: usize = 10_000;
+
+/// Dropping it ends every rank.
+pub struct Job {
+    pub plan: Plan,
+    /// By rank.
+    pub ranks: Vec<RankState>,
+    pub started: Instant,
+    pub output: Output,
+    pub debug: debug::State,
+    pub mpi: mpi::State,
+    pub models: models::State,
+    link: Link,
+    merger: Merger,
+    /// From inside the ranks, by rank and key, each with whether a report has shown it.
+    observed: BTreeMap<(Rank, String), (Finding, bool)>,
+    /// Whether it succeeded, and what it printed.
+    launcher_end: Option<(bool, String)>,
+    next_request: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RankState {
+    /// Known once the rank has started.
+    pub host: Option<String>,
+    pub pid: u32,
+    pub devices: Vec<Device>,
+    /// The size of `MPI_COMM_WORLD`, once `MPI_Init` has returned.
+    pub world: Option<u32>,
+    pub ending: Option<Ending>,
+}
+
+impl Job {
+    pub fn ranks_where(&self, holds: impl Fn(&RankState) -> bool) -> RankSet {
+        (0..).zip(&self.ranks).filter(|(_, state)| holds(state)).map(|(rank, _)| rank).collect()
+    }
+
+    pub fn living(&self) -> RankSet {
+        self.ranks_where(|rank| rank.ending.is_none())
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.ranks.iter().all(|rank| rank.ending == Some(Ending::Exited(0)))
+    }
+
+    /// The end of what the ranks have written to standard output, a merged line once.
+    pub fn printed(&self) -> &str {
+        &self.merger.printed
+    }
+
+    /// Asks every node that has a rank, and returns each one's answer.
+    pub fn ask(&mut self, query: Query) -> Result<Vec<Answer>> {
+        self.next_request += 1;
+        let request = Request { id: self.next_request, query };
+        self.link.send(&request)?;
+        let mut answers = Vec::new();
+        while answers.len() < self.link.nodes() {
+            match self.link.receive(TICK)? {
+                Some(Notice::Answer { id, answer }) if id == request.id => answers.push(answer),
+                Some(notice) => self.absorb(notice)?,
+                None => self.output.check_interrupt()?,
+            }
+        }
+        answers.into_iter().map(|answer| answer.map_err(|cause| anyhow!(cause))).collect()
+    }
+
+    /// Takes in what has arrived, waiting up to `patience` for the first of it.
+    pub fn listen(&mut self, patience: Duration) -> Result<()> {
+        let deadline = Instant::now() + TICK;
+        let mut next = self.link.receive(patience)?;
+        while let Some(notice) = next.take() {
+            self.absorb(notice)?;
+            // A flood of output must not keep the caller from its timeout or an interrupt.
+            if Instant::now() < deadline {
+                next = self.link.receive(Duration::ZERO)?;
+            }
+        }
+        self.merger.show_ripe(&self.output);
+        self.output.tick();
+        Ok(())
+    }
+
+    /// Takes in and shows all that the ranks have printed or recorded so far.
+    pub fn catch_up(&mut self) -> Result<()> {
+        if !self.living().is_empty() {
+            self.ask(Query::Flush)?;
+        }
+        self.merger.show_all(&self.output);
+        Ok(())
+    }
+
+    /// Ends every rank that is left. What is known of the job stays.
+    pub fn end(&mut self) {
+        self.link.close();
+        self.merger.show_all(&self.output);
+        for rank in &mut self.ranks {
+            rank.ending.get_or_insert(Ending::Terminated);
+        }
+    }
+
+    /// Findings from inside the ranks that no report has shown yet, or all of them once it is over.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        let over = self.living().is_empty();
+        let fresh = self.observed.values_mut().filter_map(|(finding, shown)| {
+            (!std::mem::replace(shown, true) || over).then(|| finding.clone())
+        });
+        merge_across_ranks(fresh)
+    }
+
+    fn absorb(&mut self, notice: Notice) -> Result<()> {
+        match notice {
+            Notice::Started { rank, host, pid } => {
+                let state = self.rank(rank)?;
+                (state.host, state.pid) = (Some(host), pid);
+            }
+            Notice::Output { rank, stream, bytes } => {
+                self.merger.push(rank, stream, &bytes, &self.output)
+            }
+            Notice::Ended { rank, ending } => self.rank(rank)?.ending = Some(ending),
+            Notice::Device { rank, device } => self.rank(rank)?.devices.push(device),
+            Notice::World { rank, size } => self.rank(rank)?.world = Some(size),
+            Notice::Finding { rank, key, finding: None } => {
+                drop(self.observed.remove(&(rank, key)))
+            }
+            Notice::Finding { rank, key, finding: Some(finding) } => {
+                let room = self.observed.len() < MOST_FINDINGS;
+                match self.observed.get_mut(&(rank, key.clone())) {
+                    Some((earlier, _)) => *earlier = *finding,
+                    None => self.observed.extend(room.then_some(((rank, key), (*finding, false)))),
+                }
+            }
+            Notice::Debug(notice) => debug::absorb(self, notice),
+            // To a question that an interrupt cut short.
+            Notice::Answer { .. } => {}
+            Notice::LauncherEnded { success, output } => {
+                self.launcher_end = Some((success, output))
+            }
+            Notice::Broken { cause } => {
+                self.end();
+                bail!(cause);
+            }
+        }
+        Ok(())
+    }
+
+    fn rank(&mut self, rank: Rank) -> Result<&mut RankState> {
+        self.ranks
+            .get_mut(rank as usize)
+            .ok_or_else(|| anyhow!("the launcher started a rank {rank}, which was not asked for"))
+    }
+}

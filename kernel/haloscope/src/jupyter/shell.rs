@@ -1,0 +1,194 @@
+//! The shell channel's requests, answered in order on the thread that runs cells.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use haloscope_toolchain::Host;
+use serde_json::{Value, json};
+
+use super::history::History;
+use super::kernel_info;
+use super::message::Request;
+use super::sockets::{Post, shutdown_reply};
+use crate::output::{Output, Publication};
+use crate::session::{CellError, Session};
+use crate::{assist, notebook};
+
+/// Run All sends its cells one by one, and those still on their way must be aborted too.
+const STRAGGLERS: Duration = Duration::from_millis(50);
+
+struct Shell<'a> {
+    session: Session,
+    post: Post,
+    requests: &'a Receiver<Request>,
+    /// Requests that were waiting when a cell failed.
+    behind_error: VecDeque<Request>,
+    history: History,
+    publisher: Rc<RefCell<Publisher>>,
+}
+
+/// Turns a cell's publications into messages.
+struct Publisher {
+    post: Post,
+    /// `None` while a cell runs silently.
+    parent: Option<Request>,
+    count: usize,
+    progress_id: Option<String>,
+    /// The text of the cell's result, for the history.
+    result: Option<String>,
+}
+
+pub fn serve(host: Host, post: Post, requests: &Receiver<Request>, interrupt: Arc<AtomicBool>) {
+    let publisher = Rc::new(RefCell::new(Publisher {
+        post: post.clone(),
+        parent: None,
+        count: 0,
+        progress_id: None,
+        result: None,
+    }));
+    let frontend = publisher.clone();
+    let output = Output::new(
+        Box::new(move |publication| frontend.borrow_mut().publish(publication)),
+        interrupt,
+    );
+    let session = Session::new(host, output);
+    let mut shell = Shell {
+        session,
+        post,
+        requests,
+        behind_error: VecDeque::new(),
+        history: History::default(),
+        publisher,
+    };
+    loop {
+        let aborted = shell.behind_error.pop_front();
+        let abort = aborted.is_some();
+        let Some(request) = aborted.or_else(|| requests.recv().ok()) else { return };
+        shell.post.status("busy", &request);
+        match shell.answer(&request, abort) {
+            Some(content) => shell.post.reply(&request, content),
+            None => eprintln!("haloscope: ignored a message of type {}", request.kind()),
+        }
+        shell.post.status("idle", &request);
+        if request.kind() == "shutdown_request" {
+            return;
+        }
+    }
+}
+
+impl Shell<'_> {
+    fn answer(&mut self, request: &Request, abort: bool) -> Option<Value> {
+        let code = request.content["code"].as_str().unwrap_or_default();
+        // The protocol counts characters, and Rust counts bytes.
+        let cursor = request.content["cursor_pos"]
+            .as_u64()
+            .and_then(|at| code.char_indices().nth(at as usize));
+        let cursor = cursor.map_or(code.len(), |(at, _)| at);
+        Some(match request.kind() {
+            "kernel_info_request" => kernel_info(),
+            "execute_request" if abort => {
+                json!({"status": "aborted", "execution_count": self.history.len()})
+            }
+            "execute_request" => self.execute(request),
+            "complete_request" => {
+                let (start, matches) = assist::complete(&mut self.session, code, cursor);
+                let [start, end] = [start, cursor].map(|at| code[..at].chars().count());
+                json!({"status": "ok", "matches": matches, "cursor_start": start, "cursor_end": end, "metadata": {}})
+            }
+            "inspect_request" => {
+                let data = assist::inspect(&mut self.session, code, cursor);
+                json!({"status": "ok", "found": data.is_some(), "data": data.unwrap_or_default(), "metadata": {}})
+            }
+            "is_complete_request" => match assist::is_complete(code) {
+                Some(true) => json!({"status": "complete"}),
+                Some(false) => json!({"status": "incomplete", "indent": ""}),
+                None => json!({"status": "invalid"}),
+            },
+            "history_request" => {
+                json!({"status": "ok", "history": self.history.select(&request.content)})
+            }
+            "comm_info_request" => json!({"status": "ok", "comms": {}}),
+            "shutdown_request" => shutdown_reply(request),
+            "comm_open" => {
+                self.post.broadcast(
+                    "comm_close",
+                    request,
+                    json!({"comm_id": request.content["comm_id"], "data": {}}),
+                );
+                return None;
+            }
+            _ => return None,
+        })
+    }
+
+    fn execute(&mut self, request: &Request) -> Value {
+        let content = &request.content;
+        let silent = content["silent"] == true;
+        let stored = !silent && content["store_history"] != false;
+        let count = self.history.len() + usize::from(stored);
+        let code = content["code"].as_str();
+        if !silent {
+            self.post.broadcast(
+                "execute_input",
+                request,
+                json!({"code": code.unwrap_or_default(), "execution_count": count}),
+            );
+        }
+        let parent = (!silent).then(|| request.clone());
+        *self.publisher.borrow_mut() =
+            Publisher { post: self.post.clone(), parent, count, progress_id: None, result: None };
+        let outcome = match code {
+            Some(code) => self.session.run_cell(code),
+            None => Err(CellError { name: "Error", message: "the request has no code".into() }),
+        };
+        if stored {
+            self.history.push(code.unwrap_or_default(), self.publisher.borrow_mut().result.take());
+        }
+        let Err(error) = outcome else {
+            return json!({"status": "ok", "execution_count": count, "payload": [], "user_expressions": {}});
+        };
+        let mut reply = notebook::error_fields(&error);
+        if !silent {
+            self.post.broadcast("error", request, reply.clone());
+            if content["stop_on_error"] != false {
+                self.behind_error
+                    .extend(std::iter::from_fn(|| self.requests.recv_timeout(STRAGGLERS).ok()));
+            }
+        }
+        (reply["status"], reply["execution_count"]) = ("error".into(), count.into());
+        reply
+    }
+}
+
+impl Publisher {
+    fn publish(&mut self, publication: Publication) {
+        let Some(parent) = &self.parent else { return };
+        let (kind, content) = match publication {
+            Publication::Progress(line) => {
+                let kind =
+                    if self.progress_id.is_some() { "update_display_data" } else { "display_data" };
+                let id =
+                    self.progress_id.take().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+                self.progress_id = line.is_some().then(|| id.clone());
+                (
+                    kind,
+                    json!({"data": {"text/plain": line.unwrap_or_default()}, "metadata": {}, "transient": {"display_id": id}}),
+                )
+            }
+            publication => {
+                if let Publication::Result(bundle) = &publication {
+                    self.result =
+                        bundle.get("text/plain").and_then(Value::as_str).map(str::to_owned);
+                }
+                let Some(output) = notebook::output_fields(publication, self.count) else { return };
+                output
+            }
+        };
+        self.post.broadcast(kind, parent, content);
+    }
+}

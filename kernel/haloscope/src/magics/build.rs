@@ -1,0 +1,190 @@
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use haloscope_toolchain::mpi::Flavour;
+use haloscope_toolchain::{Gpu, Host, Monitor, Options, Outcome, Project, Subject};
+
+use super::Magic;
+use crate::report::{Block, Report, Tone, counted};
+use crate::session::Session;
+
+const LOG_LINES_SHOWN: usize = 200;
+
+/// Build a program from sources, or a folder with Make, CMake or Cargo
+///
+/// `%build main.f90 kernels.hip -o app` picks the compilers and MPI wrappers, and orders Fortran modules.
+/// `%build DIR [TARGET…] [VAR=value…]` runs the folder's own build system, from scratch if the options,
+/// variables or Makefile have changed. The default build is debuggable and checked. Compiler flags such as
+/// `-D`, `-I`, `-l`, `-O`, `-f…`, `-W…` and `-std=` pass through, as does anything after `--`.
+#[derive(clap::Parser)]
+#[command(name = "build")]
+pub struct Build {
+    /// Source files, or a folder followed by targets and variables
+    #[arg(required = true, value_name = "SOURCE|DIR")]
+    inputs: Vec<PathBuf>,
+    /// The program's name; by default the first source's, without its ending
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// The GPU to build for: `virtual`, `amd` or `nvidia`
+    #[arg(long, value_name = "KIND")]
+    gpu: Option<Gpu>,
+    /// The GPU architecture, such as `gfx942`
+    #[arg(long)]
+    arch: Option<String>,
+    /// The MPI to build with: `openmpi` or `mpich`
+    #[arg(long, value_name = "NAME")]
+    mpi: Option<Flavour>,
+    /// Optimise, and leave out the virtual GPU's checks
+    #[arg(long)]
+    release: bool,
+    /// How many jobs the folder's build system may run at once
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    jobs: Option<u32>,
+    #[command(flatten)]
+    flags: CompilerFlags,
+}
+
+/// Each is the rest of a flag that starts with that letter.
+#[derive(clap::Args)]
+struct CompilerFlags {
+    #[arg(short = 'D', hide = true)]
+    define: Vec<String>,
+    #[arg(short = 'I', hide = true)]
+    include: Vec<String>,
+    #[arg(short = 'L', hide = true)]
+    library_folder: Vec<String>,
+    #[arg(short = 'l', hide = true)]
+    library: Vec<String>,
+    #[arg(short = 'O', hide = true)]
+    optimise: Vec<String>,
+    #[arg(short = 'f', hide = true)]
+    feature: Vec<String>,
+    #[arg(short = 'm', hide = true)]
+    machine: Vec<String>,
+    #[arg(short = 'W', hide = true)]
+    warning: Vec<String>,
+    #[arg(short = 's', hide = true)]
+    standard: Vec<String>,
+    #[arg(short = 'p', hide = true)]
+    pthread: Vec<String>,
+    /// Always on.
+    #[arg(short = 'g', hide = true)]
+    debug: bool,
+    /// Further flags for the compilers
+    #[arg(last = true, value_name = "FLAG")]
+    others: Vec<String>,
+}
+
+impl CompilerFlags {
+    fn words(self) -> Vec<String> {
+        let lists = [
+            ('D', self.define),
+            ('I', self.include),
+            ('L', self.library_folder),
+            ('l', self.library),
+            ('O', self.optimise),
+            ('f', self.feature),
+            ('m', self.machine),
+            ('W', self.warning),
+            ('s', self.standard),
+            ('p', self.pthread),
+        ];
+        let flags = lists.into_iter().flat_map(|(letter, rests)| {
+            rests.into_iter().map(move |rest| format!("-{letter}{rest}"))
+        });
+        flags.chain(self.others).collect()
+    }
+}
+
+impl Magic for Build {
+    fn run(self, session: &mut Session) -> Result<Report> {
+        let options = Options {
+            gpu: self.gpu.unwrap_or_default(),
+            arch: self.arch.clone(),
+            mpi: self.mpi,
+            release: self.release,
+        };
+        build(session, &self.subject(&session.host)?, &options)
+    }
+}
+
+impl Build {
+    fn subject(self, host: &Host) -> Result<Subject> {
+        let flags = self.flags.words();
+        if !host.path(&self.inputs[0]).is_dir() {
+            return Ok(Subject::Sources { files: self.inputs, output: self.output, flags });
+        }
+        ensure!(
+            flags.is_empty() && self.output.is_none(),
+            "a folder's own build system sets flags and names. Pass it a variable, as in `%build . CFLAGS=-DFAST`."
+        );
+        let words = self.inputs[1..].iter().map(|word| word.display().to_string());
+        let (variables, targets) = words.partition(|word| word.contains('='));
+        Ok(Subject::Project(Project {
+            folder: self.inputs[0].clone(),
+            targets,
+            variables,
+            jobs: self.jobs,
+        }))
+    }
+}
+
+/// A failed build shows its report, and is an error.
+pub fn build(session: &mut Session, subject: &Subject, options: &Options) -> Result<Report> {
+    let started = Instant::now();
+    let (host, output) = (&session.host, &session.output);
+    let monitor = Monitor::new(output.interrupt_flag().clone());
+    let outcome = std::thread::scope(|scope| {
+        let builder = scope.spawn(|| haloscope_toolchain::build(subject, options, host, &monitor));
+        while !builder.is_finished() {
+            output.progress(&format!("{} ({} s)", monitor.step(), started.elapsed().as_secs()));
+            std::thread::sleep(Duration::from_millis(3));
+        }
+        builder.join().expect("a build does not panic")
+    })?;
+    let report = report(&outcome, started.elapsed(), host);
+    if outcome.success {
+        return Ok(report);
+    }
+    let first = outcome.diagnostics.iter().find(|finding| finding.is_error()).map(|error| {
+        let place = error.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        place + &error.symptom
+    });
+    session.show(report);
+    bail!(
+        "the build failed: {}",
+        first.as_deref().or(outcome.log.lines().last()).unwrap_or_default()
+    )
+}
+
+fn report(outcome: &Outcome, took: Duration, host: &Host) -> Report {
+    let programs: Vec<_> =
+        outcome.programs.iter().map(|path| host.shorten(path).display().to_string()).collect();
+    let errors = outcome.diagnostics.iter().filter(|finding| finding.is_error()).count();
+    let seconds = took.as_secs_f64();
+    let report = match (outcome.success, programs.len()) {
+        (true, 1..=4) => Report::titled(
+            Tone::Good,
+            format!("Built `{}` in {seconds:.1} s.", programs.join("`, `")),
+        ),
+        (true, _) => Report::titled(Tone::Good, format!("Built in {seconds:.1} s.")),
+        (false, _) if errors > 0 => Report::titled(
+            Tone::Bad,
+            format!("The build failed with {}.", counted(errors, "error")),
+        ),
+        (false, _) => Report::titled(Tone::Bad, "The build failed."),
+    };
+    let lines: Vec<_> = outcome.log.lines().collect();
+    let log = Block::Code(lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
+    // With no diagnostic to show, the log is all that explains a failure.
+    let log = match outcome.success || errors > 0 {
+        true => Block::Fold { summary: "Commands and their output".into(), blocks: vec![log] },
+        false => log,
+    };
+    report
+        .findings(outcome.diagnostics.clone())
+        .block(log)
+        .field("success", outcome.success)
+        .field("programs", programs)
+}

@@ -1,0 +1,21 @@
+use anyhow::Result;
+
+use super::Magic;
+use crate::report::{Report, Tone};
+use crate::session::Session;
+
+/// Show the last findings with their diagnoses
+///
+/// Inside a lab a finding shows only its symptom, so that you can look for the cause yourself first.
+#[derive(clap::Parser)]
+#[command(name = "explain")]
+pub struct Explain {}
+
+impl Magic for Explain {
+    fn run(self, session: &mut Session) -> Result<Report> {
+        Ok(match session.last_findings.clone() {
+            Some(report) => Report { unfolded: true, ..report },
+            None => Report::titled(Tone::Plain, "Nothing has been found since the last launch."),
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! A group of magics.
+
+use super::Definition;
+
+pub fn definitions() -> Vec<Definition> {
+    Vec::new()
+}

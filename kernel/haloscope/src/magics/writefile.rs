@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::CellMagic;
+use crate::files;
+use crate::report::{Report, Tone, counted};
+use crate::session::Session;
+
+/// Save the rest of the cell as a file
+#[derive(clap::Parser)]
+#[command(name = "writefile")]
+pub struct Writefile {
+    /// Add to the end of the file
+    #[arg(long, short)]
+    append: bool,
+    /// The file; its folder is made if need be
+    file: PathBuf,
+}
+
+impl CellMagic for Writefile {
+    fn run(self, body: &str, session: &mut Session) -> Result<Report> {
+        let path = session.host.path(&self.file);
+        let shown = self.file.display();
+        let mut content = Vec::new();
+        if self.append && path.exists() {
+            content = std::fs::read(&path).with_context(|| format!("cannot read {shown}"))?;
+        }
+        content.extend(body.bytes());
+        content.extend((!body.is_empty() && !body.ends_with('\n')).then_some(b'\n'));
+        files::write(&path, content)?;
+        let verb = if self.append { "Added" } else { "Wrote" };
+        let headline = format!("{verb} {} to `{shown}`.", counted(body.lines().count(), "line"));
+        Ok(Report::titled(Tone::Plain, headline).field("file", shown.to_string()))
+    }
+}

@@ -1,0 +1,21 @@
+//! Haloscope: a Jupyter kernel for finding bugs in MPI and GPU programs.
+//!
+//! `docs/architecture.md` shows the way from a cell to a rank and back.
+
+mod assist;
+mod cli;
+mod files;
+mod job;
+mod jupyter;
+mod magics;
+mod notebook;
+mod output;
+mod patch;
+mod report;
+mod session;
+mod shell;
+mod syntax;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,160 @@
+//! Notebook files: reading them, running them without Jupyter, and writing them.
+
+mod page;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use crate::files;
+use crate::output::{Frontend, Publication, Stream};
+use crate::session::{CellError, Session};
+
+/// Kept as JSON, so that what other tools stored in it is written back whole.
+pub struct Notebook(pub Value);
+
+/// Gathers a cell's publications as a notebook stores them.
+#[derive(Clone, Default)]
+pub struct Recorder(Rc<RefCell<Vec<Publication>>>);
+
+impl Recorder {
+    /// Passes each publication on to `next` as well.
+    pub fn frontend(&self, mut next: impl FnMut(Publication) + 'static) -> Frontend {
+        let recorded = self.0.clone();
+        Box::new(move |publication| {
+            match (recorded.borrow_mut(), &publication) {
+                (_, Publication::Progress(_)) => {}
+                (mut recorded, _) => recorded.push(publication.clone()),
+            }
+            next(publication);
+        })
+    }
+
+    /// The outputs since the last call.
+    pub fn take(&self, count: usize, outcome: &Result<(), CellError>) -> Vec<Value> {
+        let mut merged: Vec<Publication> = Vec::new();
+        for publication in self.0.take() {
+            match (merged.last_mut(), publication) {
+                (Some(Publication::Text(last, text)), Publication::Text(stream, more))
+                    if *last == stream =>
+                {
+                    *text += &more
+                }
+                (_, publication) => merged.push(publication),
+            }
+        }
+        let outputs =
+            merged.into_iter().filter_map(|publication| output_fields(publication, count));
+        let error = outcome.as_ref().err().map(|error| ("error", error_fields(error)));
+        let typed = |(kind, mut fields): (&str, Value)| {
+            fields["output_type"] = kind.into();
+            fields
+        };
+        outputs.chain(error).map(typed).collect()
+    }
+}
+
+/// An output's type and fields, which notebooks and messages share. Progress is not an output.
+pub fn output_fields(publication: Publication, count: usize) -> Option<(&'static str, Value)> {
+    Some(match publication {
+        Publication::Text(stream, text) => (
+            "stream",
+            json!({"name": if stream == Stream::Stdout { "stdout" } else { "stderr" }, "text": text}),
+        ),
+        Publication::Display(data) => ("display_data", json!({"data": data, "metadata": {}})),
+        Publication::Result(data) => {
+            ("execute_result", json!({"data": data, "metadata": {}, "execution_count": count}))
+        }
+        Publication::Progress(_) => return None,
+    })
+}
+
+pub fn error_fields(error: &CellError) -> Value {
+    let traceback: Vec<_> =
+        format!("{}: {}", error.name, error.message).lines().map(str::to_owned).collect();
+    json!({"ename": error.name, "evalue": error.message, "traceback": traceback})
+}
+
+/// Notebooks store text as one string or as a list of lines.
+pub fn joined(text: &Value) -> String {
+    match text {
+        Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
+        text => text.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+impl Notebook {
+    pub fn read(path: &Path) -> Result<Notebook> {
+        let json: Value = serde_json::from_str(&files::read_text(path)?)
+            .with_context(|| format!("{} is not a notebook", path.display()))?;
+        let whole =
+            json["cells"].as_array().is_some_and(|cells| cells.iter().all(Value::is_object));
+        if json["nbformat"] != 4 || !whole {
+            bail!(
+                "{} is not a notebook of format 4. Open it in JupyterLab and save it.",
+                path.display()
+            );
+        }
+        Ok(Notebook(json))
+    }
+
+    /// Writes a notebook or a page, by the file's ending.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let title = path.file_stem().unwrap_or_default().to_string_lossy();
+        let text = if is_page(path)? {
+            page::render(self, &title)
+        } else {
+            serde_json::to_string_pretty(&self.0)? + "\n"
+        };
+        files::write(path, text)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &Value> {
+        self.0["cells"].as_array().into_iter().flatten()
+    }
+
+    /// Runs the code cells in order and stores their outputs, until one fails that is not tagged
+    /// `raises-exception`. `recorder` must be what `session` publishes to.
+    pub fn run(
+        &mut self,
+        session: &mut Session,
+        recorder: &Recorder,
+        keep_going: bool,
+    ) -> Result<()> {
+        let cells = self.0["cells"].as_array_mut().into_iter().flatten();
+        let mut failure = None;
+        for (count, cell) in (1..).zip(cells.filter(|cell| cell["cell_type"] == "code")) {
+            (cell["outputs"], cell["execution_count"]) = (json!([]), Value::Null);
+            if failure.is_some() {
+                continue;
+            }
+            let outcome = session.run_cell(&joined(&cell["source"]));
+            (cell["outputs"], cell["execution_count"]) =
+                (recorder.take(count, &outcome).into(), count.into());
+            let expected = cell["metadata"]["tags"]
+                .as_array()
+                .is_some_and(|tags| tags.contains(&"raises-exception".into()));
+            failure = match outcome {
+                _ if session.output.check_interrupt().is_err() => {
+                    Some(format!("interrupted in cell {count}"))
+                }
+                Err(error) if !expected && !keep_going => {
+                    Some(format!("cell {count} failed: {}", error.message))
+                }
+                _ => None,
+            };
+        }
+        failure.map_or(Ok(()), |failure| bail!(failure))
+    }
+}
+
+pub fn is_page(path: &Path) -> Result<bool> {
+    match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        "html" | "htm" => Ok(true),
+        "ipynb" => Ok(false),
+        _ => bail!("{} must end in .ipynb or .html", path.display()),
+    }
+}

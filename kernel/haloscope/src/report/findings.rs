@@ -1,0 +1,83 @@
+//! How a finding is shown, and its public JSON form.
+
+use std::path::Path;
+
+use haloscope_analysis::{Finding, Location};
+use haloscope_toolchain::Host;
+use serde_json::{Value, json};
+
+use super::{Block, Excerpt, Tone, counted};
+
+const MOST_SHOWN: usize = 12;
+const MOST_RELATED: usize = 4;
+
+pub fn blocks(findings: &[Finding], host: &Host) -> Vec<Block> {
+    let mut blocks: Vec<_> =
+        findings.iter().take(MOST_SHOWN).map(|finding| panel(finding, host)).collect();
+    if let Some(rest) = findings.get(MOST_SHOWN..).filter(|rest| !rest.is_empty()) {
+        let line = |finding: &Finding| {
+            let place =
+                finding.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+            format!("{place}{}: {}", title(finding), finding.symptom)
+        };
+        let list = rest.iter().map(line).collect::<Vec<_>>().join("\n");
+        blocks.push(Block::Fold {
+            summary: counted(rest.len(), "more finding"),
+            blocks: vec![Block::Code(list)],
+        });
+    }
+    blocks
+}
+
+fn title(finding: &Finding) -> String {
+    let severity = if finding.is_error() { "error" } else { "warning" };
+    let ranks = if finding.ranks.is_empty() {
+        String::new()
+    } else {
+        format!(" on {}", finding.ranks.named())
+    };
+    format!("{severity} {}{ranks}", finding.code)
+}
+
+fn panel(finding: &Finding, host: &Host) -> Block {
+    let tone = if finding.is_error() { Tone::Bad } else { Tone::Warning };
+    let diagnosis = (!finding.diagnosis.is_empty()).then(|| Block::Text(finding.diagnosis.clone()));
+    let source = finding.location.iter().map(|place| Excerpt::around(place, 2, host));
+    let related = finding.related.iter().take(MOST_RELATED);
+    let related =
+        related.map(|related| Excerpt::around(&related.location, 0, host).labelled(&related.label));
+    let details: Vec<_> =
+        diagnosis.into_iter().chain(source.chain(related).map(Block::Source)).collect();
+
+    let mut blocks =
+        vec![Block::Headline(tone, title(finding)), Block::Text(finding.symptom.clone())];
+    // A compiler's message is about the student's own edit, and gives no exercise away.
+    if finding.code == haloscope_toolchain::diagnostics::CODE || details.is_empty() {
+        blocks.extend(details);
+    } else {
+        blocks.push(Block::Diagnosis(details));
+    }
+    Block::Panel(tone, blocks)
+}
+
+pub fn json(finding: &Finding, host: &Host) -> Value {
+    let file = |place: &Location| host.shorten(Path::new(&place.file)).display().to_string();
+    let related = finding.related.iter().map(|related| {
+        json!({"label": related.label, "file": file(&related.location), "line": related.location.line})
+    });
+    let mut fields = finding.details.clone();
+    fields.extend(
+        [
+            ("code", json!(finding.code)),
+            ("severity", json!(finding.severity)),
+            ("message", json!(finding.message())),
+            ("symptom", json!(finding.symptom)),
+            ("ranks", json!(finding.ranks)),
+            ("file", json!(finding.location.as_ref().map(file))),
+            ("line", json!(finding.location.as_ref().map(|place| place.line))),
+            ("related", related.collect()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value)),
+    );
+    fields.into()
+}

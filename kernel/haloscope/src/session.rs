@@ -1,0 +1,124 @@
+//! What a notebook keeps from cell to cell, and how a cell is run.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Context, Result, anyhow};
+use haloscope_toolchain::Host;
+use haloscope_toolchain::process::Interrupted;
+
+use crate::job::Job;
+use crate::output::{Output, Publication};
+use crate::report::{Report, View};
+use crate::syntax::{Cell, Statement};
+use crate::{magics, shell};
+
+pub struct Session {
+    pub host: Host,
+    pub output: Output,
+    /// The last launch, open to inspection until the next.
+    pub job: Option<Job>,
+    /// The last report that had findings, for `%explain`.
+    pub last_findings: Option<Report>,
+    pub debug: magics::debug::Memory,
+    pub arrays: magics::arrays::Memory,
+    pub cluster: magics::cluster::Memory,
+    pub rust: magics::rust::Memory,
+    pub loops: magics::loops::Memory,
+    /// The JSON of the last report.
+    pub last_report: serde_json::Value,
+    /// The magic that is running, which names its reports.
+    magic: String,
+}
+
+/// Why a cell's status is `error`.
+#[derive(Clone, Debug)]
+pub struct CellError {
+    pub name: &'static str,
+    pub message: String,
+}
+
+impl Session {
+    pub fn new(host: Host, output: Output) -> Session {
+        Session {
+            host,
+            output,
+            job: None,
+            last_findings: None,
+            debug: Default::default(),
+            arrays: Default::default(),
+            cluster: Default::default(),
+            rust: Default::default(),
+            loops: Default::default(),
+            last_report: Default::default(),
+            magic: String::new(),
+        }
+    }
+
+    pub fn job(&mut self) -> Result<&mut Job> {
+        self.job.as_mut().context("there is no job. Start one with %run or %debug.")
+    }
+
+    pub fn run_cell(&mut self, code: &str) -> Result<(), CellError> {
+        self.output.begin_cell(&self.host.directory);
+        // The kernel outlives anything that a cell does, a fault of its own included.
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_code(code))).unwrap_or_else(|_| {
+            Err(anyhow!("Haloscope itself failed; the kernel's log has the details."))
+        });
+        self.output.settle();
+        outcome.map_err(|error| match error.is::<Interrupted>() {
+            true => CellError { name: "Interrupted", message: "the cell was interrupted".into() },
+            false => CellError { name: "Error", message: format!("{error:#}") },
+        })
+    }
+
+    fn run_code(&mut self, code: &str) -> Result<()> {
+        magics::cluster::before_cell(self);
+        let statements = match Cell::parse(code)? {
+            Cell::Statements(statements) => statements,
+            Cell::Rust => return magics::rust::run_cell(code, self),
+        };
+        for (index, statement) in statements.iter().enumerate() {
+            let report = self.run_statement(statement)?;
+            let is_last = index + 1 == statements.len();
+            self.publish(report, if is_last { Publication::Result } else { Publication::Display });
+            if !is_last {
+                self.output.check_interrupt()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run_statement(&mut self, statement: &Statement) -> Result<Report> {
+        match statement {
+            Statement::Shell(command) => shell::run(self, command).map(|()| Report::default()),
+            Statement::Help(name) => {
+                self.magic = "help".into();
+                magics::help::describe(name)
+            }
+            Statement::Magic(call) => {
+                self.magic.clone_from(&call.name);
+                magics::run(call, self)
+            }
+        }
+    }
+
+    /// Shows a report now, ahead of what the running magic returns or fails with.
+    pub fn show(&mut self, report: Report) {
+        self.publish(report, Publication::Display);
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View { host: &self.host, fold_diagnoses: false }
+    }
+
+    fn publish(&mut self, report: Report, wrap: fn(crate::report::Bundle) -> Publication) {
+        if !report.is_empty() {
+            let bundle = report.bundle(&self.magic, &self.view());
+            self.last_report = bundle[crate::report::JSON_TYPE].clone();
+            self.output.publish(wrap(bundle));
+        }
+        if !report.findings.is_empty() {
+            self.last_findings = Some(report);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Shell commands, with their output streamed to the cell.
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::{Result, bail};
+use haloscope_toolchain::process::{self, Pipe};
+
+use crate::output::Stream;
+use crate::session::Session;
+
+pub fn run(session: &mut Session, script: &str) -> Result<()> {
+    run_with(session, script, &[])
+}
+
+/// `arguments` become `$1` and so on.
+pub fn run_with(session: &mut Session, script: &str, arguments: &[String]) -> Result<()> {
+    // A file, because one argument holds at most 128 KiB.
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(script.as_bytes())?;
+    let mut bash = session.host.command("/bin/bash");
+    bash.args(["-c", r#"eval "$(<"$HALOSCOPE_SCRIPT")""#, "bash"])
+        .args(arguments)
+        .env("HALOSCOPE_SCRIPT", file.path());
+
+    let output = &session.output;
+    let write = |pipe: Pipe, bytes: &[u8]| {
+        let stream = if pipe == Pipe::Stdout { Stream::Stdout } else { Stream::Stderr };
+        output.write(stream, &String::from_utf8_lossy(bytes));
+    };
+    let mut unsent = [Vec::new(), Vec::new()];
+    let status = process::run(&mut bash, output.interrupt_flag(), |pipe, bytes| {
+        let unsent = &mut unsent[pipe as usize];
+        unsent.extend(bytes);
+        // A read may end inside a character.
+        let partial = unsent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        write(pipe, unsent.drain(..unsent.len() - partial).as_slice());
+        output.tick();
+    })?;
+    [Pipe::Stdout, Pipe::Stderr].into_iter().for_each(|pipe| write(pipe, &unsent[pipe as usize]));
+    match (status.code(), status.signal()) {
+        (Some(0), _) => Ok(()),
+        (Some(code), _) => bail!("the shell exited with status {code}"),
+        (_, signal) => bail!("the shell was killed by signal {}", signal.unwrap_or_default()),
+    }
+}

@@ -1,0 +1,53 @@
+//! Configures and builds a CMake project.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::project::{STATE_FOLDER, Stamp, programs};
+use crate::runner::Runner;
+use crate::{Host, Options, Project, shims};
+
+pub const LISTS: &str = "CMakeLists.txt";
+
+pub fn build(
+    project: &Project,
+    options: &Options,
+    mut host: Host,
+    runner: &Runner,
+) -> Result<Vec<PathBuf>> {
+    let cmake = host.require("cmake", "cmake")?;
+    shims::put_on_path(&mut host, options, "-g")?;
+    // A `build` that the user configured is left alone.
+    let usual = host.directory.join("build");
+    let theirs = usual.join("CMakeCache.txt").exists() && !usual.join(STATE_FOLDER).exists();
+    let folder = if theirs { host.directory.join("build-haloscope") } else { usual };
+
+    let stamp = Stamp::new(folder.join(STATE_FOLDER).join("cmake"), project, options, &host, &[]);
+    stamp.guard(|from_scratch| {
+        if from_scratch {
+            // Absent on the first build.
+            let _ = std::fs::remove_file(folder.join("CMakeCache.txt"));
+            let kind = if options.release { "RelWithDebInfo" } else { "Debug" };
+            let mut configure = host.command(&cmake);
+            configure
+                .args(["-S", ".", "-B"])
+                .arg(&folder)
+                .arg(format!("-DCMAKE_BUILD_TYPE={kind}"));
+            configure.args(options.gpu.cmake_arguments(options, &host)?);
+            configure.args(project.variables.iter().map(|variable| format!("-D{variable}")));
+            runner.run("Configuring with CMake", &mut configure)?;
+        }
+        let cores = std::thread::available_parallelism()?.get().min(8) as u32;
+        let mut build = host.command(&cmake);
+        build
+            .env_remove("MAKEFLAGS")
+            .arg("--build")
+            .arg(&folder)
+            .args(from_scratch.then_some("--clean-first"));
+        build.arg("--parallel").arg(project.jobs.unwrap_or(cores).to_string());
+        build.args(project.targets.iter().flat_map(|target| ["--target", target]));
+        runner.run("Building with CMake", &mut build)
+    })?;
+    Ok(programs(&folder, 2))
+}

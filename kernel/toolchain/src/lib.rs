@@ -1,0 +1,76 @@
+//! Building: picks compilers and MPI wrappers, runs them, and reads what they say.
+
+mod cargo;
+mod cmake;
+pub mod diagnostics;
+mod gpu;
+mod host;
+mod make;
+pub mod mpi;
+pub mod process;
+mod project;
+mod runner;
+mod shims;
+mod source;
+mod sources;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use haloscope_analysis::Finding;
+
+pub use gpu::{Gpu, devices, for_running, virtual_gpu_compiler};
+pub use host::{Environment, Host};
+pub use runner::Monitor;
+
+/// What to build.
+#[derive(Debug)]
+pub enum Subject {
+    Sources { files: Vec<PathBuf>, output: Option<PathBuf>, flags: Vec<String> },
+    Project(Project),
+}
+
+/// A folder that Make, CMake or Cargo builds.
+#[derive(Debug)]
+pub struct Project {
+    pub folder: PathBuf,
+    pub targets: Vec<String>,
+    /// Each as `NAME=value`.
+    pub variables: Vec<String>,
+    pub jobs: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub gpu: Gpu,
+    pub arch: Option<String>,
+    pub mpi: Option<mpi::Flavour>,
+    pub release: bool,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub success: bool,
+    /// The programs that now exist.
+    pub programs: Vec<PathBuf>,
+    pub diagnostics: Vec<Finding>,
+    /// Each command, followed by what it printed.
+    pub log: String,
+}
+
+/// A build that ran and failed is an [`Outcome`]; one that could not be tried is an error.
+pub fn build(
+    subject: &Subject,
+    options: &Options,
+    host: &Host,
+    monitor: &Monitor,
+) -> Result<Outcome> {
+    let runner = runner::Runner::new(options.gpu.host_for(host, options)?, monitor);
+    let programs = match subject {
+        Subject::Sources { files, output, flags } => {
+            sources::build(files, output.as_deref(), flags, options, &runner)
+        }
+        Subject::Project(project) => project::build(project, options, &runner),
+    };
+    runner.finish(programs)
+}

@@ -1,0 +1,189 @@
+//! Finds an MPI's compiler wrappers and launcher, and which MPI a program was linked with.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail};
+use haloscope_scheduler::Launcher;
+
+use crate::Host;
+
+/// Chooses the MPI where a magic does not.
+pub const VARIABLE: &str = "HALOSCOPE_MPI";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    OpenMpi,
+    Mpich,
+}
+
+impl Flavour {
+    pub const ALL: [Flavour; 2] = [Flavour::OpenMpi, Flavour::Mpich];
+
+    /// As in `--mpi`, and in the suffix under which Debian installs several side by side.
+    pub fn name(self) -> &'static str {
+        match self {
+            Flavour::OpenMpi => "openmpi",
+            Flavour::Mpich => "mpich",
+        }
+    }
+
+    pub fn packages(self) -> &'static str {
+        match self {
+            Flavour::OpenMpi => "openmpi-bin libopenmpi-dev",
+            Flavour::Mpich => "mpich libmpich-dev",
+        }
+    }
+
+    fn of_launcher(launcher: &Path) -> Option<Flavour> {
+        let real = launcher.canonicalize().ok()?;
+        let name = real.file_name()?.to_string_lossy();
+        if name.contains("hydra") {
+            Some(Flavour::Mpich)
+        } else if name == "orterun" || real.with_file_name("ompi_info").exists() {
+            Some(Flavour::OpenMpi)
+        } else {
+            // Intel MPI's is a script beside Hydra.
+            real.with_file_name("mpiexec.hydra").exists().then_some(Flavour::Mpich)
+        }
+    }
+
+    fn of_library(name: &str) -> Option<Flavour> {
+        match name {
+            _ if name.starts_with("libmpich") || name == "libmpi.so.12" => Some(Flavour::Mpich),
+            _ if name.starts_with("libmpi.so") => Some(Flavour::OpenMpi),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Flavour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Flavour::OpenMpi => "Open MPI",
+            Flavour::Mpich => "MPICH",
+        })
+    }
+}
+
+impl FromStr for Flavour {
+    type Err = anyhow::Error;
+
+    fn from_str(name: &str) -> Result<Flavour> {
+        let known =
+            Flavour::ALL.into_iter().find(|flavour| flavour.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| {
+            anyhow!("`{name}` is not an MPI that Haloscope knows: use openmpi or mpich")
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mpi {
+    pub flavour: Flavour,
+    launcher: PathBuf,
+}
+
+impl Mpi {
+    /// The MPI asked for, or else the one that `mpiexec` belongs to, if there is one.
+    pub fn choose(host: &Host, wanted: Option<Flavour>) -> Result<Option<Mpi>> {
+        let preferred = host.variable(VARIABLE).map(str::parse).transpose().context(VARIABLE)?;
+        match wanted.or(preferred) {
+            Some(flavour) => Mpi::require(host, flavour).map(Some),
+            None => Ok(Mpi::installed(host).next()),
+        }
+    }
+
+    pub fn require(host: &Host, flavour: Flavour) -> Result<Mpi> {
+        Mpi::installed(host).find(|mpi| mpi.flavour == flavour).with_context(|| {
+            format!(
+                "{flavour}'s launcher, mpiexec, is not on PATH. Install it (`sudo apt install {}`), or load its module.",
+                flavour.packages()
+            )
+        })
+    }
+
+    /// The default one first; an MPI can come up twice.
+    pub fn installed(host: &Host) -> impl Iterator<Item = Mpi> {
+        let names = ["mpiexec", "mpiexec.openmpi", "mpiexec.mpich"].into_iter();
+        names.filter_map(|name| Mpi::with_launcher(host.find(name)?))
+    }
+
+    fn with_launcher(launcher: PathBuf) -> Option<Mpi> {
+        Some(Mpi { flavour: Flavour::of_launcher(&launcher)?, launcher })
+    }
+
+    /// Such as `mpicc`.
+    pub fn tool(&self, name: &str) -> Option<PathBuf> {
+        // The suffixed name first: Debian lets the plain launcher and wrappers point at different MPIs.
+        let names = [format!("{name}.{}", self.flavour.name()), name.to_owned()];
+        names.into_iter().map(|name| self.launcher.with_file_name(name)).find(|path| path.exists())
+    }
+
+    pub fn launcher(&self) -> Launcher {
+        match self.flavour {
+            Flavour::OpenMpi => Launcher::OpenMpi(self.launcher.clone()),
+            Flavour::Mpich => Launcher::Hydra(self.launcher.clone()),
+        }
+    }
+
+    /// What a wrapper adds to its compiler's command line.
+    pub fn flags(&self, wrapper: &str, host: &Host) -> Result<Vec<String>> {
+        let Some(wrapper) = self.tool(wrapper) else { return Ok(Vec::new()) };
+        let shown = host.command(wrapper).arg("-show").output()?.stdout;
+        let words = shell_words::split(&String::from_utf8_lossy(&shown))?.into_iter();
+        Ok(words
+            .filter(|word| ["-I", "-L", "-l", "-Wl,"].iter().any(|flag| word.starts_with(flag)))
+            .collect())
+    }
+}
+
+/// What a program's libraries say about it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Linkage {
+    Mpi(Flavour, PathBuf),
+    NoMpi,
+    /// A script, or statically linked.
+    Unknown,
+}
+
+impl Linkage {
+    pub fn of(program: &Path, host: &Host) -> Result<Linkage> {
+        let listing = host.command("/usr/bin/ldd").env("LC_ALL", "C").arg(program).output();
+        let Some(listing) = listing.ok().filter(|listing| listing.status.success()) else {
+            return Ok(Linkage::Unknown);
+        };
+        let mut linkage = Linkage::NoMpi;
+        for (name, place) in String::from_utf8_lossy(&listing.stdout)
+            .lines()
+            .filter_map(|line| line.trim().split_once(" => "))
+        {
+            if place == "not found" {
+                bail!(
+                    "{} needs the library {name}, which the loader cannot find. Add its folder to LD_LIBRARY_PATH with %env, or build the program again.",
+                    host.shorten(program).display()
+                );
+            }
+            if let (Some(flavour), Some((path, _))) =
+                (Flavour::of_library(name), place.rsplit_once(" ("))
+            {
+                linkage = Linkage::Mpi(flavour, path.into());
+            }
+        }
+        Ok(linkage)
+    }
+
+    /// The MPI that the program was linked with.
+    pub fn mpi(&self, host: &Host) -> Result<Option<Mpi>> {
+        let Linkage::Mpi(flavour, library) = self else { return Ok(None) };
+        let beside = library
+            .ancestors()
+            .nth(2)
+            .and_then(|prefix| Mpi::with_launcher(prefix.join("bin/mpiexec")));
+        beside
+            .filter(|mpi| mpi.flavour == *flavour)
+            .map_or_else(|| Mpi::require(host, *flavour), Ok)
+            .map(Some)
+    }
+}

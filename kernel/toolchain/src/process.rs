@@ -1,0 +1,84 @@
+//! Runs a command so that its output can be watched, and it can be interrupted.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipe {
+    Stdout,
+    Stderr,
+}
+
+const POLL_MILLISECONDS: u8 = 20;
+/// Time for make to delete a half-written target, and for mpirun to end its ranks.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// `on_output` is also called with no bytes while the command is quiet.
+pub fn run(
+    command: &mut Command,
+    interrupt: &AtomicBool,
+    mut on_output: impl FnMut(Pipe, &[u8]),
+) -> Result<ExitStatus> {
+    // SAFETY: prctl is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let program = command.get_program().display().to_string();
+    let mut child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+    let ends = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    let mut pipes = Vec::new();
+    for (pipe, end) in [Pipe::Stdout, Pipe::Stderr].into_iter().zip(ends.into_iter().flatten()) {
+        fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        pipes.push((pipe, File::from(end)));
+    }
+
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        // Its exit ends the wait, not its pipes closing: something in the background may hold them.
+        let status = child.try_wait()?;
+        pipes.retain_mut(|(pipe, file)| {
+            let read = file.read(&mut buffer);
+            on_output(*pipe, &buffer[..*read.as_ref().unwrap_or(&0)]);
+            read.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |length| length > 0)
+        });
+        if let Some(status) = status {
+            return Ok(status);
+        }
+        if interrupt.load(Ordering::Relaxed) {
+            end(&mut child);
+            return Err(Interrupted.into());
+        }
+        let mut polled: Vec<_> =
+            pipes.iter().map(|(_, file)| PollFd::new(file.as_fd(), PollFlags::POLLIN)).collect();
+        let timeout = if polled.is_empty() { 1 } else { POLL_MILLISECONDS };
+        // A signal only cuts the wait short.
+        let _ = poll(&mut polled, timeout);
+    }
+}
+
+fn end(child: &mut Child) {
+    let group = Pid::from_raw(child.id() as i32);
+    let _ = killpg(group, Signal::SIGTERM);
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline
+        && (matches!(child.try_wait(), Ok(None)) || killpg(group, None).is_ok())
+    {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let _ = killpg(group, Signal::SIGKILL);
+    let _ = child.wait();
+}

@@ -1,0 +1,90 @@
+//! Runs a build's commands, and collects what they say.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use haloscope_analysis::Finding;
+
+use crate::{Host, Outcome, diagnostics, process};
+
+/// Templates can make a compiler say gigabytes.
+const OUTPUT_KEPT: usize = 1 << 20;
+
+/// Lets another thread follow a build and interrupt it.
+pub struct Monitor {
+    interrupt: Arc<AtomicBool>,
+    step: Mutex<String>,
+}
+
+impl Monitor {
+    pub fn new(interrupt: Arc<AtomicBool>) -> Self {
+        Monitor { interrupt, step: Mutex::default() }
+    }
+
+    /// What the build is doing.
+    pub fn step(&self) -> String {
+        self.step.lock().expect("holders do not panic").clone()
+    }
+
+    fn begin(&self, step: &str) {
+        *self.step.lock().expect("holders do not panic") = step.chars().take(120).collect();
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a command of the build failed")]
+struct CommandFailed;
+
+pub struct Runner<'a> {
+    pub host: Host,
+    monitor: &'a Monitor,
+    said: Mutex<(String, Vec<Finding>)>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(host: Host, monitor: &'a Monitor) -> Self {
+        Runner { host, monitor, said: Mutex::default() }
+    }
+
+    pub fn run(&self, step: &str, command: &mut Command) -> Result<()> {
+        self.monitor.begin(step);
+        // Diagnostics are parsed, so they must not be translated.
+        command.env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE");
+        let mut output = [Vec::new(), Vec::new()];
+        let status = process::run(command, &self.monitor.interrupt, |pipe, bytes| {
+            if pipe == process::Pipe::Stdout
+                && let Some(line) = String::from_utf8_lossy(bytes).lines().last()
+            {
+                self.monitor.begin(line);
+            }
+            let kept = &mut output[pipe as usize];
+            kept.extend(bytes.iter().take(OUTPUT_KEPT - kept.len()));
+        })?;
+        let output = String::from_utf8_lossy(&output.concat()).into_owned();
+        let folder = command.get_current_dir().unwrap_or(&self.host.directory);
+        let (log, found) = &mut *self.said.lock().expect("holders do not panic");
+        *log += &format!("$ {}\n{output}", as_typed(command));
+        found.extend(diagnostics::parse(&output, folder));
+        if status.success() { Ok(()) } else { Err(CommandFailed.into()) }
+    }
+
+    pub fn finish(self, programs: Result<Vec<PathBuf>>) -> Result<Outcome> {
+        let (success, programs) = match programs {
+            Err(error) if error.is::<CommandFailed>() => (false, Vec::new()),
+            programs => (true, programs?),
+        };
+        let (log, found) = self.said.into_inner().expect("holders do not panic");
+        let diagnostics = haloscope_analysis::merge_across_ranks(found);
+        Ok(Outcome { success, programs, diagnostics, log })
+    }
+}
+
+fn as_typed(command: &Command) -> String {
+    let program = std::path::Path::new(command.get_program()).file_name();
+    shell_words::join(
+        program.into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()),
+    )
+}

@@ -1,0 +1,216 @@
+//! Builds one program from source files.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::mpi::Mpi;
+use crate::runner::Runner;
+use crate::source::{Language, Source, in_module_order};
+use crate::{Host, Options};
+
+struct Plan<'a> {
+    host: &'a Host,
+    options: &'a Options,
+    mpi: Option<Mpi>,
+    sources: Vec<Source>,
+    /// For both compiling and linking; the user's come last, so that they win.
+    flags: Vec<String>,
+    libraries: Vec<String>,
+    objects: tempfile::TempDir,
+}
+
+pub fn build(
+    files: &[PathBuf],
+    output: Option<&Path>,
+    flags: &[String],
+    options: &Options,
+    runner: &Runner,
+) -> Result<Vec<PathBuf>> {
+    let host = &runner.host;
+    let plan = Plan::new(files, flags, options, host)?;
+    let stem = files[0].file_stem().unwrap_or_default();
+    let output = host.path(output.unwrap_or(Path::new(stem)));
+    let shown = host.shorten(&output).display();
+    ensure!(
+        !output.is_dir(),
+        "the program would be called {shown}, which is a folder; name another with -o"
+    );
+    let is_source =
+        Source::read(&output, &output).is_ok_and(|file| file.language != Language::Object);
+    ensure!(!is_source, "-o {shown} would overwrite a source file");
+
+    // Fortran files wait for each other's modules; any other can be compiled at once.
+    let compiled = plan.sources.iter().filter(|source| source.language != Language::Object);
+    let (fortran, others): (Vec<_>, Vec<_>) =
+        compiled.partition(|source| source.language == Language::Fortran);
+    let chains =
+        [in_module_order(fortran)].into_iter().chain(others.into_iter().map(|source| vec![source]));
+    in_parallel(chains, |chain| {
+        chain.iter().try_for_each(|source| {
+            let step = format!("Compiling {}", host.shorten(&source.path).display());
+            runner.run(&step, &mut plan.compile(source)?)
+        })
+    })?;
+    runner.run(&format!("Linking {shown}"), &mut plan.link(&output)?)?;
+    Ok(vec![output])
+}
+
+/// Tries every task, so that one build shows the errors of all files.
+fn in_parallel<T: Send>(
+    tasks: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    // A login node has many cores, and other users.
+    let workers = std::thread::available_parallelism()?.get().min(8);
+    let tasks = Mutex::new(tasks);
+    let next = || tasks.lock().expect("taking a task does not panic").next();
+    std::thread::scope(|scope| {
+        let worker = || std::iter::from_fn(next).map(&work).collect::<Vec<_>>();
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(worker)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("workers do not panic"))
+            .collect()
+    })
+}
+
+impl<'a> Plan<'a> {
+    fn new(
+        files: &[PathBuf],
+        given: &[String],
+        options: &'a Options,
+        host: &'a Host,
+    ) -> Result<Self> {
+        let mut sources: Vec<Source> = Vec::new();
+        for file in files {
+            let path = host.path(file);
+            if sources.iter().all(|source| source.path != path) {
+                sources.push(Source::read(&path, file)?);
+            }
+        }
+        let mut flags =
+            vec!["-g".to_owned(), if options.release { "-O2" } else { "-O0" }.to_owned()];
+        flags
+            .extend(sources.iter().any(|source| source.uses_openmp).then(|| "-fopenmp".to_owned()));
+        let (libraries, others) = given
+            .iter()
+            .cloned()
+            .partition(|flag| ["-l", "-L", "-Wl,"].iter().any(|start| flag.starts_with(start)));
+        flags.extend::<Vec<_>>(others);
+        let objects = tempfile::tempdir().context("cannot make a folder for object files")?;
+        Ok(Plan {
+            host,
+            options,
+            mpi: Mpi::choose(host, options.mpi)?,
+            sources,
+            flags,
+            libraries,
+            objects,
+        })
+    }
+
+    fn has(&self, language: Language) -> bool {
+        self.sources.iter().any(|source| source.language == language)
+    }
+
+    /// MPI's wrapper where there is one: a header that we have not seen may need it.
+    fn compiler(&self, language: Language) -> Result<Command> {
+        let (wrapper, plain, package) = match language {
+            Language::Fortran => ("mpif90", "gfortran", "gfortran"),
+            Language::C => ("mpicc", "cc", "gcc"),
+            _ => ("mpicxx", "c++", "g++"),
+        };
+        let plain = self.host.require(plain, package);
+        let wrapper = self.mpi.as_ref().and_then(|mpi| mpi.tool(wrapper));
+        Ok(self.host.command(wrapper.map_or(plain, Ok)?))
+    }
+
+    fn mpi_flags(&self, wrapper: &str) -> Result<Vec<String>> {
+        self.mpi.as_ref().map_or(Ok(Vec::new()), |mpi| mpi.flags(wrapper, self.host))
+    }
+
+    fn object(&self, source: &Source) -> PathBuf {
+        if source.language == Language::Object {
+            return source.path.clone();
+        }
+        let place =
+            self.sources.iter().position(|other| other.path == source.path).unwrap_or_default();
+        self.objects.path().join(format!("{place}.o"))
+    }
+
+    fn compile(&self, source: &Source) -> Result<Command> {
+        let mut flags = self.flags.clone();
+        let mut command = match source.language {
+            Language::Hip | Language::Cuda => {
+                let mut command = self.options.gpu.compiler(
+                    source.language,
+                    self.options,
+                    self.host,
+                    &mut flags,
+                )?;
+                command
+                    .args(self.mpi_flags("mpicxx")?.iter().filter(|flag| flag.starts_with("-I")));
+                command
+            }
+            language => self.compiler(language)?,
+        };
+        if source.language == Language::Fortran {
+            command.arg("-J").arg(self.objects.path()).arg("-ffree-line-length-none");
+        } else {
+            // Open MPI would otherwise pull in its obsolete C++ bindings.
+            command.arg("-DOMPI_SKIP_MPICXX");
+        }
+        flags.retain(|flag| standard_fits(flag, source.language));
+        command.args(flags).arg("-c").arg(argument(self.host.shorten(&source.path)));
+        command.arg("-o").arg(self.object(source));
+        Ok(command)
+    }
+
+    fn link(&self, output: &Path) -> Result<Command> {
+        let only_c = self.sources.iter().all(|source| source.language == Language::C);
+        let driver = match self.has(Language::Fortran) {
+            true => Language::Fortran,
+            false if only_c => Language::C,
+            false => Language::Cxx,
+        };
+        let mut command = self.compiler(driver)?;
+        // A program that makes no MPI call should not need a launcher.
+        command.arg("-Wl,--as-needed").args(self.sources.iter().map(|source| self.object(source)));
+        command
+            .args(self.flags.iter().filter(|flag| flag.starts_with("-f") || *flag == "-pthread"));
+        command.arg("-o").arg(argument(self.host.shorten(output))).args(&self.libraries);
+        let on_gpu = |source: &&Source| matches!(source.language, Language::Hip | Language::Cuda);
+        if self.sources.iter().any(|source| on_gpu(&source)) {
+            command.args(self.options.gpu.libraries(self.host)?);
+            if self.sources.iter().filter(on_gpu).any(|source| source.uses_openmp) {
+                command.args(self.options.gpu.openmp_library());
+            }
+        }
+        if driver == Language::Fortran {
+            command.arg("-lstdc++");
+        }
+        command.arg("-lm");
+        Ok(command)
+    }
+}
+
+/// In a build of several languages, `-std=` goes only to the one that it is about.
+fn standard_fits(flag: &str, language: Language) -> bool {
+    let Some(standard) = flag.strip_prefix("-std=") else { return true };
+    let fortran = standard.starts_with('f') || ["gnu", "legacy"].contains(&standard);
+    match language {
+        Language::Fortran => fortran,
+        Language::C => !fortran && !standard.contains("++"),
+        _ => standard.contains("++"),
+    }
+}
+
+/// Keeps a file's name from being taken for an option.
+fn argument(path: &Path) -> OsString {
+    let dashed = path.to_string_lossy().starts_with(['-', '@']);
+    if dashed { Path::new(".").join(path).into() } else { path.into() }
+}
