@@ -1,0 +1,218 @@
+//! Setting ranks going, and stopping them.
+//!
+//! gdb forgets a step when anything else stops the thread: a tracepoint, a hit that does not count,
+//! a pause while the step waits for another rank. So each rank has a [`Goal`], which can be taken
+//! up again from wherever the thread is.
+
+use std::time::Instant;
+
+use haloscope_analysis::{Location, Rank, RankSet};
+use haloscope_inspection::{Motion, Origin, Reason, Stop};
+
+use crate::focus::Seek;
+use crate::gdb::PATIENCE;
+use crate::inferior::{Phase, Thread, ThreadId};
+use crate::look::with_options;
+use crate::{Debugger, Error, Result};
+
+/// A depth counts frames from the outermost, so that it stays true while calls come and go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Run,
+    /// Any line of the user's but `from`; one in a deeper call only if `into`.
+    Line {
+        depth: usize,
+        from: Option<Location>,
+        into: bool,
+        arrival: Reason,
+    },
+    /// The user's code at this depth or above.
+    Out {
+        depth: usize,
+        arrival: Reason,
+    },
+    /// A later block of the running GPU kernel, and then a thread in it.
+    Block(Seek),
+    Lane(Seek),
+}
+
+/// What a thread's goal asks for, where the thread is now.
+pub(crate) enum Move {
+    Arrived(Reason),
+    /// An MI command and its options.
+    Go(String),
+}
+
+impl Debugger {
+    /// Sets a stopped rank going. One that has crashed stays where it is.
+    pub fn resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
+        let goal = self.goal_of(rank, motion)?;
+        self.pursue(rank, goal)
+    }
+
+    /// Tells whether `resume` would take this motion, so that either all ranks move or none.
+    pub fn can_resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
+        self.goal_of(rank, motion).map(drop)
+    }
+
+    /// Runs a rank that was held inside a library, such as in `MPI_Init`, on to the user's next line.
+    pub fn leave_library(&mut self, rank: Rank) -> Result<()> {
+        let stack = self.stack(rank)?;
+        let goal = match stack.iter().position(|frame| frame.origin == Origin::Bare) {
+            Some(level) => Goal::Out { depth: self.depth(rank)? - level, arrival: Reason::Start },
+            None => self.line_goal(rank, false, Reason::Start)?,
+        };
+        self.pursue(rank, goal)
+    }
+
+    /// Returns once all threads of these ranks have stopped. A rank that was stopped keeps its reason.
+    pub fn pause(&mut self, ranks: &RankSet) -> Result<()> {
+        self.pump()?;
+        for rank in ranks.iter() {
+            match self.inferiors.get(&rank).map(|inferior| inferior.phase.clone()) {
+                Some(Phase::Running) => self.halt(rank, Reason::Paused.into())?,
+                Some(Phase::Held(stop)) => self.halt(rank, stop)?,
+                _ => {}
+            }
+        }
+        self.await_halts()
+    }
+
+    pub(crate) fn halt(&mut self, rank: Rank, stop: Stop) -> Result<()> {
+        if self.inferior(rank)?.muted {
+            // A pause may catch any GPU thread, so a step of one cannot be taken up again.
+            self.inferior(rank)?.goal = Goal::Run;
+            self.mute(rank, false)?;
+        }
+        let inferior = self.inferior(rank)?;
+        inferior.phase = Phase::Halting(stop);
+        inferior.settle();
+        if matches!(inferior.phase, Phase::Halting(_)) {
+            let command = format!("-exec-interrupt --thread-group {}", inferior.group);
+            crate::error::unless_refused(self.gdb.run(&command))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn await_halts(&mut self) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.inferiors.values().any(|inferior| matches!(inferior.phase, Phase::Halting(_))) {
+            match self.gdb.next_event(deadline)? {
+                Some(record) => self.handle(record)?,
+                None => return Err(self.gdb.give_up()),
+            }
+        }
+        Ok(())
+    }
+
+    fn goal_of(&mut self, rank: Rank, motion: Motion) -> Result<Goal> {
+        let unfinished = self.stopped(rank)?.goal.clone();
+        match motion {
+            Motion::Continue => Ok(Goal::Run),
+            Motion::Onward => Ok(unfinished),
+            Motion::Next => self.line_goal(rank, false, Reason::Stepped),
+            Motion::Step => self.line_goal(rank, true, Reason::Stepped),
+            Motion::Finish => {
+                let (level, stack) = (self.selected_level(rank)?, self.stack(rank)?);
+                // From inside a library, the user's own frame is the one to come back to.
+                let inside =
+                    level > 0 && stack[..level].iter().all(|f| f.origin == Origin::Library);
+                let target = if inside { level } else { level + 1 };
+                if stack.iter().skip(target).all(|frame| frame.origin == Origin::Library) {
+                    let function = stack.get(level).map_or("this", |frame| &frame.function);
+                    return Err(Error::Refused(format!(
+                        "`{function}` has no caller in your code to return to; use %continue"
+                    )));
+                }
+                let arrival = Reason::Returned { value: None };
+                Ok(Goal::Out { depth: self.depth(rank)? - target, arrival })
+            }
+        }
+    }
+
+    pub(crate) fn line_goal(&mut self, rank: Rank, into: bool, arrival: Reason) -> Result<Goal> {
+        let stack = self.stack(rank)?;
+        match stack.iter().position(|frame| frame.origin != Origin::Library) {
+            Some(level) if stack[level].is_user() => {
+                let (depth, from) = (self.depth(rank)? - level, stack[level].location.clone());
+                Ok(Goal::Line { depth, from, into, arrival })
+            }
+            Some(_) => Err(Error::NoDebugInfo),
+            None => Ok(Goal::Run),
+        }
+    }
+
+    pub(crate) fn pursue(&mut self, rank: Rank, goal: Goal) -> Result<()> {
+        let inferior = self.stopped(rank)?;
+        if matches!(&inferior.phase, Phase::Stopped(stop) if stop.reason == Reason::Crashed) {
+            return Ok(());
+        }
+        let goal = self.leave_focus(rank, goal)?;
+        let inferior = self.inferior(rank)?;
+        inferior.goal = goal;
+        let (leader, threads) = (inferior.thread, inferior.threads.clone());
+        let command = match self.next_move(rank, false)? {
+            Move::Arrived(reason) => return self.arrive(rank, leader, reason.into()),
+            Move::Go(command) => command,
+        };
+        self.inferior(rank)?.phase = Phase::Running;
+        // The others run freely during a step: the stepped line may wait for them.
+        for (thread, state) in threads {
+            if thread != leader && state == Thread::Stopped {
+                self.go(rank, thread, "-exec-continue")?;
+            }
+        }
+        self.go(rank, leader, &command)
+    }
+
+    /// `stepped` says that gdb has just completed a step of its own.
+    pub(crate) fn next_move(&mut self, rank: Rank, stepped: bool) -> Result<Move> {
+        let go = |command: &str| Ok(Move::Go(command.to_owned()));
+        let goal = self.inferior(rank)?.goal.clone();
+        let (deepest, arrival) = match &goal {
+            Goal::Run | Goal::Block(_) => return go("-exec-continue"),
+            Goal::Lane(seek) => return self.seek(rank, seek.clone()),
+            Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
+            Goal::Line { depth, arrival, .. } | Goal::Out { depth, arrival } => (*depth, arrival),
+        };
+        let (stack, here) = (self.stack(rank)?, self.depth(rank)?);
+        let mut candidates = here.saturating_sub(deepest)..stack.len();
+        match (candidates.find(|&level| stack[level].origin != Origin::Library), &goal) {
+            // The thread has left the user's code for good.
+            (None, _) => go("-exec-continue"),
+            (Some(0), Goal::Line { depth, from, into, .. })
+                if !stepped && here == *depth && stack[0].location == *from =>
+            {
+                go(if *into { "-exec-step" } else { "-exec-next" })
+            }
+            (Some(0), _) => Ok(Move::Arrived(arrival.clone())),
+            (Some(level), _) => go(&format!("-exec-finish --frame {}", level - 1)),
+        }
+    }
+
+    pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
+        let inferior = self.inferior(rank)?;
+        inferior.threads.insert(thread, Thread::Running);
+        if inferior.thread == thread {
+            inferior.select(thread);
+        }
+        match self.gdb.run(&with_options(command, &format!("--thread {thread}"))) {
+            Err(Error::Refused(cause)) => {
+                self.inferior(rank)?.threads.insert(thread, Thread::Stopped);
+                self.arrive(rank, thread, Reason::Other(cause).into())
+            }
+            other => other.map(drop),
+        }
+    }
+
+    /// Ends a rank's motion with a stop that the user will see.
+    pub(crate) fn arrive(&mut self, rank: Rank, thread: ThreadId, stop: Stop) -> Result<()> {
+        let inferior = self.inferior(rank)?;
+        if inferior.thread != thread {
+            inferior.select(thread);
+        }
+        inferior.goal = Goal::Run;
+        self.quieten(rank)?;
+        self.halt(rank, stop)
+    }
+}

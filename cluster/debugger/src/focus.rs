@@ -1,0 +1,158 @@
+//! Choosing the thread to look at, and running on to a GPU thread that is not there yet.
+
+use haloscope_analysis::Rank;
+use haloscope_gpu_abi::debug::{self as abi, REACHED_SYMBOL};
+use haloscope_inspection::{Extent, Focusing, Frame, HostThread, Index, Reason, Threads};
+
+use crate::control::{Goal, Move};
+use crate::inferior::ThreadId;
+use crate::{Debugger, Error, Result};
+
+/// A goal of one GPU thread, in the block that is running.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Seek {
+    thread: u32,
+    block: u64,
+    address: u64,
+    /// What the thread then does, for which it must be the one running. With none, it is enough
+    /// that it is about to run the address.
+    then: Option<Box<Goal>>,
+}
+
+fn inside(extent: Extent, index: &Index, part: &str, whole: &str) -> Result<u64> {
+    extent.linear(index).ok_or_else(|| {
+        Error::Refused(format!("there is no {part} {index}: {whole} has {extent}, counted from 0"))
+    })
+}
+
+impl Debugger {
+    pub fn threads(&mut self, rank: Rank) -> Result<Threads> {
+        let inferior = self.stopped(rank)?;
+        let (chosen, level) = (inferior.thread, inferior.level);
+        let mut host = Vec::new();
+        for thread in inferior.threads.keys().copied().collect::<Vec<ThreadId>>() {
+            self.inferior(rank)?.select(thread);
+            let frame =
+                self.stack(rank).ok().and_then(|stack| stack.into_iter().find(Frame::is_user));
+            host.push(HostThread { frame, in_focus: thread == chosen });
+        }
+        let inferior = self.inferior(rank)?;
+        inferior.select(chosen);
+        inferior.level = level;
+        Ok(Threads { host, gpu: self.gpu_place(rank)?, lanes: self.lanes(rank)? })
+    }
+
+    /// Turns to a GPU thread if the rank is in a kernel, and otherwise to a host thread.
+    /// What is not given stays as it is. After [`Focusing::RunningOn`], ask again once it stops.
+    pub fn focus(
+        &mut self,
+        rank: Rank,
+        block: Option<&Index>,
+        thread: Option<&Index>,
+    ) -> Result<Focusing> {
+        let (Some(place), Some((runtime, launch))) = (self.gpu_place(rank)?, self.launch(rank)?)
+        else {
+            return self.focus_on_host(rank, thread.filter(|_| block.is_none()));
+        };
+        let block =
+            block.map_or(Ok(place.block), |it| inside(place.grid, it, "block", "the grid"))?;
+        let thread = thread.map_or(Ok(place.thread.into()), |it| {
+            inside(place.block_size, it, "thread", "a block")
+        })? as u32;
+        if launch.stepped == 0 {
+            return Err(Error::Refused(
+                "this kernel was caught at full speed, where its threads have no stacks of their \
+                 own; set a breakpoint in it, and %continue"
+                    .into(),
+            ));
+        }
+        if block <= place.block {
+            let found = block == place.block && self.lend(rank, thread)?;
+            return Ok(if found { Focusing::Done } else { Focusing::Finished });
+        }
+        let level = self.stack(rank)?.iter().position(Frame::is_user).unwrap_or(0);
+        let address = self.registers(rank, level)?[0];
+        self.plant_internal(crate::breakpoints::BLOCK_REACHED, REACHED_SYMBOL)?;
+        runtime.run_on_to(block)?;
+        self.pursue(rank, Goal::Block(Seek { thread, block, address, then: None }))?;
+        Ok(Focusing::RunningOn)
+    }
+
+    fn focus_on_host(&mut self, rank: Rank, thread: Option<&Index>) -> Result<Focusing> {
+        let inferior = self.stopped(rank)?;
+        let count = inferior.threads.len();
+        let Some(thread) = thread else {
+            return Err(Error::Refused(format!(
+                "rank {rank} is not in a GPU kernel; set a breakpoint in one, and %continue"
+            )));
+        };
+        let place = inside(
+            Extent([count as u32, 1, 1]),
+            thread,
+            "host thread",
+            "the rank, which is not in a GPU kernel,",
+        )?;
+        let thread = inferior.threads.keys().nth(place as usize).copied();
+        inferior.select(thread.unwrap_or(inferior.thread));
+        inferior.goal = Goal::Run;
+        Ok(Focusing::Done)
+    }
+
+    /// Gets a rank ready to move. A step belongs to the GPU thread in focus, so the block first runs
+    /// until it is that thread's turn, and the other threads pass breakpoints unnoticed.
+    pub(crate) fn leave_focus(&mut self, rank: Rank, goal: Goal) -> Result<Goal> {
+        let lent = self.reclaim(rank)?;
+        if goal == Goal::Run {
+            return Ok(goal);
+        }
+        let stepped = self.launch(rank)?.filter(|(_, launch)| launch.stepped == 1);
+        let Some((runtime, launch)) = stepped else { return Ok(goal) };
+        self.mute(rank, true)?;
+        Ok(match (lent, goal) {
+            (Some(thread), goal @ (Goal::Line { .. } | Goal::Out { .. })) => {
+                let (block, address) = (launch.current_block, runtime.thread(thread)?.resume);
+                Goal::Lane(Seek { thread, block, address, then: Some(goal.into()) })
+            }
+            (_, goal) => goal,
+        })
+    }
+
+    /// The wanted block has begun. It runs on to the line where the user was, so that the thread's
+    /// variables mean what they meant in the last one.
+    pub(crate) fn reach_block(&mut self, rank: Rank) -> Result<()> {
+        if let (Goal::Block(seek), Some((runtime, launch))) =
+            (self.inferior(rank)?.goal.clone(), self.launch(rank)?)
+        {
+            // `advance` also ends when its frame does. From another thread's frame, it ends while
+            // ours is still there to be looked at, even if no thread comes to the line.
+            let thread = u32::from(seek.thread == 0 && Extent(launch.block).count() > 1);
+            let address = runtime.thread(thread)?.resume;
+            let (block, then) = (seek.block, Some(Goal::Lane(seek).into()));
+            self.inferior(rank)?.goal = Goal::Lane(Seek { thread, block, address, then });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn seek(&mut self, rank: Rank, seek: Seek) -> Result<Move> {
+        let running = self.launch(rank)?.filter(|(_, launch)| launch.current_block == seek.block);
+        let Some((runtime, _)) = running else { return Ok(Move::Arrived(Reason::Focused)) };
+        let fiber = runtime.thread(seek.thread)?;
+        let is_running = fiber.status == abi::Thread::RUNNING;
+        let address = if is_running { self.registers(rank, 0)?[0] } else { fiber.resume };
+        match seek.then {
+            Some(then) if is_running && address == seek.address => {
+                self.inferior(rank)?.goal = *then;
+                return self.next_move(rank, false);
+            }
+            None if address == seek.address || fiber.status == abi::Thread::LEAVING => {}
+            _ if fiber.status == abi::Thread::FINISHED => {}
+            _ => {
+                return Ok(Move::Go(format!(
+                    "-interpreter-exec console \"advance *{:#x} &\"",
+                    seek.address
+                )));
+            }
+        }
+        Ok(Move::Arrived(Reason::Focused))
+    }
+}

@@ -1,0 +1,117 @@
+//! What gdb leaves to its user in Fortran.
+
+use std::ops::RangeInclusive;
+
+use haloscope_analysis::{Location, Rank};
+use haloscope_inspection::Variable;
+
+use crate::mi::{Field, quote};
+use crate::{Debugger, Error, Result};
+
+/// gdb ignores the case of variables, but not of components, modules or intrinsics.
+pub(crate) fn lower_case(expression: &str) -> String {
+    let mut quote = None;
+    let lower = |letter: char| {
+        match quote {
+            None if "'\"".contains(letter) => quote = Some(letter),
+            Some(open) if open == letter => quote = None,
+            _ => {}
+        }
+        if quote.is_some() { letter } else { letter.to_ascii_lowercase() }
+    };
+    expression.chars().map(lower).collect()
+}
+
+/// The bounds in a type such as `real(kind=8), allocatable (-1:10,4)`. Empty for a scalar.
+pub(crate) fn bounds(type_name: &str) -> Vec<RangeInclusive<i64>> {
+    let dimension = |text: &str| {
+        let (low, high) = text.split_once(':').unwrap_or(("1", text));
+        Some(low.parse().ok()?..=high.parse().ok()?)
+    };
+    let shape = type_name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
+    shape.and_then(|(_, shape)| shape.split(',').map(dimension).collect()).unwrap_or_default()
+}
+
+/// The subscripts of the element that comes `offset` places after the first, as in `-1,3`.
+pub(crate) fn subscripts(bounds: &[RangeInclusive<i64>], mut offset: i64) -> Option<String> {
+    let mut indices = Vec::new();
+    for range in bounds {
+        let extent = range.end() - range.start() + 1;
+        indices
+            .push((range.start() + offset.checked_rem(extent).filter(|_| extent > 0)?).to_string());
+        offset /= extent;
+    }
+    (offset == 0).then(|| indices.join(","))
+}
+
+pub(crate) fn c_type(type_name: &str) -> Option<&'static str> {
+    match type_name {
+        "real(kind=4)" => Some("float"),
+        "real(kind=8)" => Some("double"),
+        "integer(kind=4)" | "logical(kind=4)" => Some("int"),
+        "integer(kind=8)" => Some("long"),
+        _ => None,
+    }
+}
+
+/// Whether a line opens a procedure, rather than being its first statement.
+pub(crate) fn is_heading(place: &Location) -> bool {
+    let source = std::fs::read(&place.file).unwrap_or_default();
+    let line = source.split(|&byte| byte == b'\n').nth(place.line.saturating_sub(1) as usize);
+    let line = String::from_utf8_lossy(line.unwrap_or_default()).to_ascii_lowercase();
+    let code = line.split(['!', '\'', '"']).next().unwrap_or_default();
+    code.split_whitespace().any(|word| ["subroutine", "function", "program"].contains(&word))
+}
+
+impl Debugger {
+    /// The variables of a module, whether or not the selected frame uses it.
+    pub fn module_variables(&mut self, rank: Rank, module: &str) -> Result<Vec<Variable>> {
+        let names = self.module_symbols(rank, &format!("^{}::", module.to_ascii_lowercase()))?;
+        if names.is_empty() {
+            return Err(Error::Refused(format!(
+                "no Fortran module named `{module}` has variables"
+            )));
+        }
+        names.iter().map(|name| self.listed_variable(rank, name)).collect()
+    }
+
+    /// Finds `module::name` for a variable that is not in scope, if only one module has it.
+    pub(crate) fn qualify(&mut self, rank: Rank, name: &str) -> Result<Option<String>> {
+        let mut names = self.module_symbols(rank, &format!("::{name}$"))?;
+        Ok(names.pop().filter(|_| names.is_empty()))
+    }
+
+    fn module_symbols(&mut self, rank: Rank, pattern: &str) -> Result<Vec<String>> {
+        let found =
+            self.mi_in_frame(rank, &format!("-symbol-info-variables --name {}", quote(pattern)))?;
+        let symbols =
+            found["symbols"]["debug"].items().iter().flat_map(|file| file["symbols"].items());
+        // The compiler's own tables have no line.
+        let declared = symbols.filter(|symbol| !symbol["line"].is_null());
+        let mut names: Vec<_> = declared.map(|symbol| symbol["name"].text().to_owned()).collect();
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_keep_their_case() {
+        assert_eq!(lower_case("Cell%Name == 'It\"s A' .AND. X"), "cell%name == 'It\"s A' .and. x");
+    }
+
+    #[test]
+    fn elements_go_in_column_order_from_the_true_bounds() {
+        let shape = bounds("real(kind=8), allocatable (-1:0,2)");
+        let elements: Vec<_> = (0..).map_while(|offset| subscripts(&shape, offset)).collect();
+        assert_eq!(elements, ["-1,1", "0,1", "-1,2", "0,2"]);
+        assert_eq!(subscripts(&bounds("integer(kind=4) (1:0)"), 0), None);
+        assert!(
+            bounds("real(kind=8)").is_empty() && bounds("real(kind=8), allocatable (:)").is_empty()
+        );
+    }
+}

@@ -1,0 +1,171 @@
+//! The gdb process: commands go in, and answers and events come out.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::mi::{self, Field, Record};
+use crate::{Error, Result};
+
+/// A gdb that is silent for this long has hung. Reading the symbols of a large program is slow.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_CONSOLE: usize = 64 * 1024;
+
+const SETTINGS: &[&str] = &[
+    "mi-async on",
+    // In all-stop mode the first rank to reach a breakpoint would halt the others.
+    "non-stop on",
+    // Most of gdb's time and memory would go on libraries that nobody looks into.
+    "auto-solib-add off",
+    "debug-file-directory",
+    "print thread-events off",
+    "print inferior-events off",
+    "print frame-arguments none",
+    "print symbol-loading off",
+    "confirm off",
+    "pagination off",
+    "width 0",
+    "unwindonsignal on",
+    "host-charset UTF-8",
+];
+
+/// Called from another thread when gdb has something to say.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+pub(crate) struct Gdb {
+    child: Child,
+    input: ChildStdin,
+    output: Receiver<Record>,
+    /// Events that came while a command was awaited.
+    backlog: VecDeque<Record>,
+    /// What the last command printed.
+    pub console: String,
+    last_token: u64,
+}
+
+impl Gdb {
+    pub fn start(program: &str, wake: Wake) -> Result<Gdb> {
+        let mut command = Command::new(program);
+        command.args(["--nx", "--quiet", "--interpreter=mi3"]).env_remove("DEBUGINFOD_URLS");
+        // Its own group keeps a terminal's Ctrl-C away from it.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+        let no_gdb = |cause: String| Error::NoGdb { program: program.to_owned(), cause };
+        let mut child = command.spawn().map_err(|error| no_gdb(error.to_string()))?;
+        let input = child.stdin.take().expect("it is piped");
+        let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
+        let (sender, output) = mpsc::channel();
+        std::thread::spawn(move || {
+            for mut line in lines.map_while(std::io::Result::ok) {
+                line.push(b'\n');
+                let record = mi::parse(&line);
+                let is_urgent = matches!(&record, Record::Event { class, .. }
+                    if class == "stopped" || class.starts_with("thread-"));
+                if sender.send(record).is_ok() && is_urgent {
+                    wake();
+                }
+            }
+            drop(sender);
+            wake();
+        });
+        let mut gdb = Gdb {
+            child,
+            input,
+            output,
+            backlog: VecDeque::new(),
+            console: String::new(),
+            last_token: 0,
+        };
+        gdb.configure().map_err(|error| no_gdb(error.to_string()))?;
+        Ok(gdb)
+    }
+
+    fn configure(&mut self) -> Result<()> {
+        for setting in SETTINGS {
+            self.run(&format!("-gdb-set {setting}"))?;
+        }
+        // Signals are the program's business: a fatal one ends up in the freezer's handler. The
+        // debugger sends SIGSTOP itself, to anchor a stopped rank.
+        for rule in ["all nostop noprint pass", "SIGSTOP nopass"] {
+            self.run(&format!("-interpreter-exec console \"handle {rule}\""))?;
+        }
+        Ok(())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn run(&mut self, command: &str) -> Result<Value> {
+        let token = self.send(command)?;
+        self.answer(token)
+    }
+
+    pub fn send(&mut self, command: &str) -> Result<u64> {
+        if command.contains(['\n', '\r']) {
+            return Err(Error::Refused("a command for gdb must be one line".into()));
+        }
+        self.console.clear();
+        self.last_token += 1;
+        let line = format!("{}{command}\n", self.last_token);
+        self.input.write_all(line.as_bytes()).map_err(|_| Error::GdbDied)?;
+        Ok(self.last_token)
+    }
+
+    /// Answers must be taken in the order of their commands.
+    pub fn answer(&mut self, token: u64) -> Result<Value> {
+        self.answer_within(token, PATIENCE).unwrap_or_else(|| Err(self.give_up()))
+    }
+
+    pub fn answer_within(&mut self, wanted: u64, limit: Duration) -> Option<Result<Value>> {
+        let deadline = Instant::now() + limit;
+        loop {
+            match self.receive(deadline).transpose()? {
+                Err(error) => return Some(Err(error)),
+                Ok(Record::Result { token, class, fields }) if token == Some(wanted) => {
+                    let refusal = || Error::Refused(fields["msg"].text().to_owned());
+                    return Some(if class == "error" { Err(refusal()) } else { Ok(fields) });
+                }
+                Ok(Record::Console(text)) if self.console.len() < LONGEST_CONSOLE => {
+                    self.console.push_str(&text);
+                }
+                Ok(record @ (Record::Event { .. } | Record::Log(_))) => {
+                    self.backlog.push_back(record);
+                }
+                Ok(_) => {}
+            }
+        }
+    }
+
+    /// The next record that answers no command, if one comes before the deadline.
+    pub fn next_event(&mut self, deadline: Instant) -> Result<Option<Record>> {
+        self.backlog.pop_front().map_or_else(|| self.receive(deadline), |record| Ok(Some(record)))
+    }
+
+    /// Ends a gdb that has hung, so that a new one can take its place.
+    pub fn give_up(&mut self) -> Error {
+        // It may be dead already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        Error::GdbDied
+    }
+
+    fn receive(&self, deadline: Instant) -> Result<Option<Record>> {
+        match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(record) => Ok(Some(record)),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::GdbDied),
+        }
+    }
+}
+
+impl Drop for Gdb {
+    fn drop(&mut self) {
+        self.give_up();
+    }
+}

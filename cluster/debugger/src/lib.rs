@@ -1,0 +1,73 @@
+//! One gdb for all the ranks of a node, driven over GDB/MI in non-stop mode.
+//!
+//! A [`Debugger`] lives on one thread. Its methods block only for as long as gdb takes to answer:
+//! [`Debugger::resume`] returns while ranks run, and the owner calls [`Debugger::pump`] when woken.
+
+mod attach;
+mod breakpoints;
+mod control;
+mod error;
+mod events;
+mod focus;
+mod fortran;
+mod gdb;
+mod gpu;
+mod inferior;
+mod look;
+pub mod mi;
+mod plant;
+mod stack;
+mod values;
+mod watch;
+
+use std::collections::BTreeMap;
+
+use haloscope_analysis::Rank;
+
+pub use error::{Error, Result};
+pub use gdb::Wake;
+pub use inferior::Status;
+
+pub struct Debugger {
+    program: String,
+    wake: Wake,
+    gdb: gdb::Gdb,
+    inferiors: BTreeMap<Rank, inferior::Inferior>,
+    breakpoints: breakpoints::Table,
+}
+
+impl Debugger {
+    /// Starts `program`, which is gdb or a relative, attached to nothing.
+    pub fn start(program: &str, wake: Wake) -> Result<Debugger> {
+        Ok(Debugger {
+            program: program.to_owned(),
+            gdb: gdb::Gdb::start(program, wake.clone())?,
+            wake,
+            inferiors: BTreeMap::new(),
+            breakpoints: breakpoints::Table::default(),
+        })
+    }
+
+    pub fn gdb_pid(&self) -> u32 {
+        self.gdb.pid()
+    }
+
+    /// `None` for a rank that was never attached.
+    pub fn status(&self, rank: Rank) -> Option<Status> {
+        self.inferiors.get(&rank).map(inferior::Inferior::status)
+    }
+
+    fn inferior(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {
+        let alive = |inferior: &&mut inferior::Inferior| inferior.phase != inferior::Phase::Exited;
+        self.inferiors.get_mut(&rank).filter(alive).ok_or(Error::Exited(rank))
+    }
+
+    fn stopped(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {
+        let inferior = self.inferior(rank)?;
+        if inferior.threads.get(&inferior.thread) == Some(&inferior::Thread::Stopped) {
+            Ok(inferior)
+        } else {
+            Err(Error::Running(rank))
+        }
+    }
+}

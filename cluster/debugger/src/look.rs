@@ -1,0 +1,169 @@
+//! Commands and expressions in a stopped rank.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use haloscope_analysis::Rank;
+use haloscope_inspection::{Language, Reading, shorten_floats};
+use serde_json::Value;
+
+use crate::inferior::ThreadId;
+use crate::mi::{Field, quote};
+use crate::{Debugger, Error, Result};
+
+/// A function called by an expression may wait for a rank that is stopped.
+const LONGEST_CALL: Duration = Duration::from_secs(5);
+
+/// An expression as gdb needs it written.
+pub(crate) fn spelled(expression: &str, language: Language) -> Cow<'_, str> {
+    match language {
+        Language::Fortran => crate::fortran::lower_case(expression).into(),
+        _ => expression.into(),
+    }
+}
+
+pub(crate) fn with_options(command: &str, options: &str) -> String {
+    let (operation, arguments) = command.split_once(' ').unwrap_or((command, ""));
+    format!("{operation} {options} {arguments}")
+}
+
+fn language_option(language: Language) -> &'static str {
+    match language {
+        Language::C => "--language c",
+        Language::Cpp => "--language c++",
+        Language::Fortran => "--language fortran",
+        Language::Rust => "--language rust",
+    }
+}
+
+impl Debugger {
+    /// Runs an MI command on the rank's selected thread, and gives the fields of its answer.
+    /// The command may carry `--frame` and `--language`. It must not set the rank going.
+    pub fn mi(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        let command = self.on_thread(rank, command)?;
+        self.gdb.run(&command)
+    }
+
+    /// Sends all the commands before it waits for the first answer.
+    pub fn mi_batch(&mut self, commands: &[(Rank, String)]) -> Vec<Result<Value>> {
+        let send = |(rank, command): &(Rank, String)| {
+            let command = self.on_thread(*rank, command)?;
+            self.gdb.send(&command)
+        };
+        let tokens: Vec<Result<u64>> = commands.iter().map(send).collect();
+        tokens.into_iter().map(|token| self.gdb.answer(token?)).collect()
+    }
+
+    /// As [`Debugger::mi`], in the selected frame and its language.
+    pub fn mi_in_frame(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        let command = self.in_frame(rank, command)?;
+        self.gdb.run(&command)
+    }
+
+    /// An expression's value in the selected frame, as gdb writes it.
+    pub fn evaluate(&mut self, rank: Rank, expression: &str) -> Result<String> {
+        let language = self.selected_frame(rank)?.language();
+        let command =
+            format!("-data-evaluate-expression {}", quote(&spelled(expression, language)));
+        Ok(self.mi_calling(rank, &command)?["value"].text().to_owned())
+    }
+
+    /// Runs a command of gdb's own language in the selected frame, and gives what it printed.
+    pub fn console(&mut self, rank: Rank, command: &str) -> Result<String> {
+        let command =
+            self.in_frame(rank, &format!("-interpreter-exec console {}", quote(command)))?;
+        self.run_patiently(rank, &command)?;
+        // It may have changed a register or a return address.
+        self.inferior(rank)?.stack = None;
+        Ok(std::mem::take(&mut self.gdb.console))
+    }
+
+    /// Runs a command whose expression may call the program's functions.
+    pub(crate) fn mi_calling(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        let answer = self.mi_without_calls(rank, command);
+        if !matches!(&answer, Err(Error::Refused(cause)) if cause.contains("may-call-functions")) {
+            return answer;
+        }
+        let command = self.in_frame(rank, command)?;
+        // A breakpoint inside the call would strand the rank there.
+        let numbers: Vec<String> = self.breakpoints.entries.keys().map(u32::to_string).collect();
+        let switch = |verb: &str| format!("-break-{verb} {}", numbers.join(" "));
+        if numbers.is_empty() {
+            return self.run_patiently(rank, &command);
+        }
+        self.gdb.run(&switch("disable"))?;
+        let answer = self.run_patiently(rank, &command);
+        self.gdb.run(&switch("enable"))?;
+        answer
+    }
+
+    pub(crate) fn mi_without_calls(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        let command = self.in_frame(rank, command)?;
+        self.gdb.send("-gdb-set may-call-functions off")?;
+        let token = self.gdb.send(&command)?;
+        self.gdb.send("-gdb-set may-call-functions on")?;
+        self.gdb.answer(token)
+    }
+
+    /// Evaluates at the place where a thread has just stopped, with no need for its stack.
+    pub(crate) fn read_in(
+        &mut self,
+        thread: ThreadId,
+        language: Language,
+        text: &str,
+    ) -> Result<Reading> {
+        let (option, text) = (language_option(language), quote(&spelled(text, language)));
+        match self
+            .gdb
+            .run(&format!("-data-evaluate-expression --thread {thread} --frame 0 {option} {text}"))
+        {
+            Err(Error::Refused(cause)) => Ok(Reading::Unreadable(cause)),
+            other => Ok(Reading::Value(shorten_floats(other?["value"].text()))),
+        }
+    }
+
+    /// Interrupts a call that does not come back; gdb then unwinds it.
+    fn run_patiently(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        let token = self.gdb.send(command)?;
+        if let Some(answer) = self.gdb.answer_within(token, LONGEST_CALL) {
+            return answer;
+        }
+        let pid = self.inferior(rank)?.pid;
+        if !has_running_thread(pid) {
+            return self.gdb.answer(token);
+        }
+        self.inferior(rank)?.signal(libc::SIGINT);
+        self.gdb.answer(token).map_err(|error| match error {
+            Error::Refused(_) => Error::Refused(format!(
+                "a function that it calls had not returned after {} s, and was abandoned",
+                LONGEST_CALL.as_secs()
+            )),
+            other => other,
+        })
+    }
+
+    fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
+        Ok(with_options(command, &format!("--thread {}", self.stopped(rank)?.thread)))
+    }
+
+    fn in_frame(&mut self, rank: Rank, command: &str) -> Result<String> {
+        let (level, language) = (self.selected_level(rank)?, self.selected_frame(rank)?.language());
+        if language == Language::Cpp {
+            // It brings the printers that show a vector as its elements.
+            self.read_symbols(rank, |library| library.contains("/libstdc++"))?;
+        }
+        let language =
+            if command.contains(" --language ") { "" } else { language_option(language) };
+        self.on_thread(rank, &with_options(command, &format!("--frame {level} {language}")))
+    }
+}
+
+/// Tells a call that is under way from a gdb that is merely slow.
+fn has_running_thread(pid: u32) -> bool {
+    let mut threads =
+        std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.any(|thread| {
+        let status = std::fs::read_to_string(thread.path().join("status"));
+        status.is_ok_and(|status| !status.contains("(tracing stop)"))
+    })
+}

@@ -1,0 +1,237 @@
+//! Putting breakpoints into gdb.
+//!
+//! One gdb breakpoint has a location in each rank. gdb 13 reads a condition only in the symbols of
+//! its current inferior, so a conditional breakpoint is planted once for each rank.
+
+use std::collections::BTreeSet;
+
+use haloscope_analysis::{Rank, RankSet};
+use haloscope_inspection::{Action, Breakpoint, BreakpointId, Language, Placement, Site};
+use serde_json::Value;
+
+use crate::breakpoints::{Entry, Number, START};
+use crate::control::Goal;
+use crate::error::unless_refused;
+use crate::look::spelled;
+use crate::mi::{Field, quote};
+use crate::stack::{LAUNCH_STUB, location_of};
+use crate::{Debugger, Error, Result};
+
+/// One location of one of gdb's breakpoints.
+struct Spot {
+    number: String,
+    rank: Option<Rank>,
+    address: u64,
+    /// `None` where the condition makes no sense, which gdb does not let us change.
+    enabled: Option<bool>,
+    placement: Placement,
+    /// A kernel's launch stub shares its first line, and C's `main` its name with Rust's.
+    is_twin: bool,
+}
+
+impl Debugger {
+    /// Plants a breakpoint in stopped ranks, and tells where it went.
+    pub fn plant(&mut self, breakpoint: &Breakpoint) -> Result<Vec<Placement>> {
+        let ranks = self.live_ranks().iter().filter(|&rank| breakpoint.covers(rank)).collect();
+        let placed = match &breakpoint.site {
+            Site::Change(expression) => {
+                self.watch(breakpoint, &ranks, expression).map(|()| Vec::new())
+            }
+            Site::Line { file, line } => {
+                self.insert(breakpoint, ranks, &format!("--source {} --line {line}", quote(file)))
+            }
+            Site::Function(name) => {
+                self.insert(breakpoint, ranks, &format!("--function {}", quote(name)))
+            }
+        };
+        match placed {
+            Ok(_) => drop(self.breakpoints.planted.insert(breakpoint.id, breakpoint.clone())),
+            Err(_) => self.remove(breakpoint.id)?,
+        }
+        placed
+    }
+
+    pub fn remove(&mut self, id: BreakpointId) -> Result<()> {
+        self.breakpoints.planted.remove(&id);
+        let gone: Vec<_> = self.breakpoints.entries.extract_if(|_, entry| entry.id == id).collect();
+        for (number, _) in gone {
+            unless_refused(self.gdb.run(&format!("-break-delete {number}")))?;
+        }
+        self.live_ranks().iter().try_for_each(|rank| self.announce(rank))
+    }
+
+    /// Runs a rank that has not yet begun on to the start of its main program.
+    pub fn run_to_main(&mut self, rank: Rank) -> Result<()> {
+        // In Fortran, `main` is the compiler's.
+        let found = self.gdb.run("-symbol-info-functions --include-nondebug --name ^MAIN__$")?;
+        let is_fortran = found["symbols"].as_object().is_some_and(|found| !found.is_empty());
+        self.plant_internal(START, if is_fortran { "MAIN__" } else { "main" })?;
+        self.pursue(rank, Goal::Run)
+    }
+
+    pub(crate) fn plant_internal(&mut self, id: BreakpointId, function: &str) -> Result<()> {
+        if !self.breakpoints.planted.contains_key(&id) {
+            self.plant(&Breakpoint::new(id, Site::Function(function.into()), Action::Stop))?;
+        }
+        Ok(())
+    }
+
+    /// Lets a rank pass the breakpoints in its GPU kernels at full speed, or no longer.
+    pub(crate) fn mute(&mut self, rank: Rank, muted: bool) -> Result<()> {
+        if std::mem::replace(&mut self.inferior(rank)?.muted, muted) == muted {
+            return Ok(());
+        }
+        let in_kernels =
+            self.breakpoints.entries.iter().filter(|(_, it)| it.on_device.contains_key(&rank));
+        for number in in_kernels.map(|(&number, _)| number).collect::<Vec<_>>() {
+            self.switch_spots(number)?;
+        }
+        self.announce(rank)
+    }
+
+    fn set_condition(&mut self, rank: Rank, number: Number, condition: &str) -> Result<()> {
+        let group = &self.inferior(rank)?.group;
+        let command =
+            format!("-break-condition --thread-group {group} {number} {}", quote(condition));
+        match self.gdb.run(&command) {
+            Err(Error::Refused(cause)) => {
+                Err(Error::Refused(format!("the condition does not fit there: {cause}")))
+            }
+            other => other.map(drop),
+        }
+    }
+
+    fn insert(
+        &mut self,
+        breakpoint: &Breakpoint,
+        ranks: RankSet,
+        place: &str,
+    ) -> Result<Vec<Placement>> {
+        let shared = self.insert_for(breakpoint.id, ranks.clone(), place)?;
+        let mut spots = self.spots(shared)?;
+        spots.retain(|spot| !spot.is_twin && spot.rank.is_some_and(|rank| ranks.contains(rank)));
+        let mut entry = Entry::new(breakpoint.id, ranks);
+        for spot in &spots {
+            if let Some(rank) = spot.rank
+                && self.is_device_code(rank, spot.address)?
+            {
+                entry.on_device.entry(rank).or_default().push(spot.address);
+            }
+        }
+        let placements: BTreeSet<Placement> =
+            spots.into_iter().map(|spot| spot.placement).collect();
+        let source = placements.iter().find_map(|placement| placement.location.as_ref());
+        let language = source.map_or(Language::C, |place| Language::of_file(&place.file));
+        let condition = breakpoint.condition.as_deref().map(|text| spelled(text, language));
+        let by_wavefront = breakpoint.action == Action::Stop && !entry.on_device.is_empty();
+
+        if condition.is_none() && !by_wavefront {
+            self.breakpoints.entries.insert(shared, entry.clone());
+            self.switch_spots(shared)?;
+        } else {
+            self.remove(breakpoint.id)?;
+            for rank in entry.ranks.iter() {
+                let number = self.insert_for(breakpoint.id, rank.into(), place)?;
+                let on_device = entry.on_device.get(&rank).map(|it| (rank, it.clone()));
+                self.breakpoints
+                    .entries
+                    .entry(number)
+                    .and_modify(|it| it.on_device.extend(on_device));
+                let runtime = self.runtime(rank)?.filter(|_| by_wavefront);
+                let whole = match (runtime.map(|it| it.first_lane_condition()), &condition) {
+                    (Some(first), Some(own)) => format!("{first} && ({own})"),
+                    (first, own) => first.or(own.as_deref().map(String::from)).unwrap_or_default(),
+                };
+                self.set_condition(rank, number, &whole)?;
+                self.switch_spots(number)?;
+            }
+        }
+        entry.on_device.keys().try_for_each(|&rank| self.announce(rank))?;
+        Ok(placements.into_iter().collect())
+    }
+
+    /// Looks in the libraries too, if the place is not in the user's code.
+    fn insert_for(&mut self, id: BreakpointId, ranks: RankSet, place: &str) -> Result<Number> {
+        let command = format!("-break-insert {place}");
+        let mut made = self.gdb.run(&command);
+        if matches!(&made, Err(Error::Refused(cause)) if cause.starts_with("Function")) {
+            for rank in self.live_ranks().iter() {
+                self.read_symbols(rank, |_| true)?;
+            }
+            made = self.gdb.run(&command);
+        }
+        let made = made.map_err(|error| match error {
+            Error::Refused(cause) => with_remedy(&cause),
+            other => other,
+        })?;
+        let number = made["bkpt"]["number"].number().unwrap_or_default();
+        self.breakpoints.entries.insert(number, Entry::new(id, ranks));
+        Ok(number)
+    }
+
+    /// Enables a breakpoint in its own ranks alone. gdb renumbers locations as it reads libraries.
+    fn switch_spots(&mut self, number: Number) -> Result<()> {
+        let entry = self.breakpoints.entries[&number].clone();
+        let is_armed = |rank: Rank| {
+            let is_muted = self.inferiors[&rank].muted && entry.on_device.contains_key(&rank);
+            entry.ranks.contains(rank) && !is_muted
+        };
+        let armed: RankSet = self.live_ranks().iter().filter(|&rank| is_armed(rank)).collect();
+        for spot in self.spots(number)? {
+            let wanted = !spot.is_twin && spot.rank.is_some_and(|rank| armed.contains(rank));
+            if spot.enabled == Some(!wanted) {
+                let verb = if wanted { "enable" } else { "disable" };
+                self.gdb.run(&format!("-break-{verb} {}", spot.number))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn spots(&mut self, number: Number) -> Result<Vec<Spot>> {
+        let info = self.gdb.run(&format!("-break-info {number}"))?;
+        let whole = &info["BreakpointTable"]["body"][0];
+        let spots = match whole["locations"].items() {
+            [] => std::slice::from_ref(whole),
+            several => several,
+        };
+        let has_source = spots.iter().any(|spot| location_of(spot).is_some());
+        let spot = |fields: &Value| {
+            let function = fields["func"].as_str().unwrap_or(fields["at"].text()).to_owned();
+            let (location, group) = (location_of(fields), fields["thread-groups"][0].text());
+            Spot {
+                number: fields["number"].text().to_owned(),
+                rank: self
+                    .inferiors
+                    .iter()
+                    .find(|(_, it)| it.group == group)
+                    .map(|(&rank, _)| rank),
+                address: fields["addr"].address().unwrap_or_default(),
+                enabled: ["n", "y"]
+                    .iter()
+                    .position(|&flag| fields["enabled"] == flag)
+                    .map(|at| at == 1),
+                is_twin: function.contains(LAUNCH_STUB) || (has_source && location.is_none()),
+                placement: Placement { function, location },
+            }
+        };
+        Ok(spots.iter().map(spot).collect())
+    }
+
+    fn announce(&mut self, rank: Rank) -> Result<()> {
+        let muted = self.inferior(rank)?.muted;
+        let entries = self.breakpoints.entries.values().filter(|_| !muted);
+        let addresses: Vec<u64> =
+            entries.filter_map(|it| it.on_device.get(&rank)).flatten().copied().collect();
+        self.runtime(rank)?.map_or(Ok(()), |runtime| runtime.announce(&addresses))
+    }
+}
+
+fn with_remedy(cause: &str) -> Error {
+    let remedy = match cause.split(' ').take(2).collect::<Vec<_>>()[..] {
+        ["No", "symbol"] => return Error::NoDebugInfo,
+        ["No", "source"] => "Check the name, and that the file was built with -g, as %build does.",
+        ["No", "line"] => "Choose a line that has code; %list shows the file.",
+        _ => "Check the name, or give FILE:LINE.",
+    };
+    Error::Refused(format!("{cause} {remedy}"))
+}

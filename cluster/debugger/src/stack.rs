@@ -1,0 +1,182 @@
+//! Call stacks, and which of their frames are the user's.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use haloscope_analysis::{Location, Rank};
+use haloscope_inspection::{Frame, Origin};
+use serde_json::Value;
+
+use crate::mi::{Field, quote};
+use crate::{Debugger, Error, Result};
+
+/// Runaway recursion leaves hundreds of thousands.
+const MOST_FRAMES: usize = 128;
+/// In the name of the host function that clang makes for each kernel.
+pub(crate) const LAUNCH_STUB: &str = "__device_stub__";
+
+const SYSTEM_FOLDERS: &[&str] =
+    &["/usr/lib", "/lib", "/usr/include", "/usr/local/cuda", "/opt/rocm", "/opt/cray", "/rustc/"];
+const SYSTEM_SOURCES: &[&str] =
+    &["/include/c++/", "/include/hip/", "/lib/clang/", "/.cargo/registry/"];
+const RUNTIMES: &[&str] = &[
+    "libhaloscope",
+    "libamdhip64",
+    "libmpi",
+    "libopen-",
+    "libpmi",
+    "mca_",
+    "libuc",
+    "libfabric",
+    "libgfortran",
+    "libgomp",
+    "libomp",
+    "libstdc++",
+    "libgcc",
+    "libc.so",
+    "libm.so",
+];
+
+pub(crate) fn is_runtime_library(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+}
+
+fn is_system_source(file: &str) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
+        || SYSTEM_SOURCES.iter().any(|part| file.contains(part))
+}
+
+/// The source line of one of gdb's frames or breakpoints.
+pub(crate) fn location_of(fields: &Value) -> Option<Location> {
+    let file = fields["fullname"].as_str().or(fields["file"].as_str())?;
+    Some(Location { file: file.to_owned(), line: fields["line"].number()? })
+}
+
+/// Where a process has code, and from which files.
+struct CodeMap {
+    executable: PathBuf,
+    regions: Vec<(Range<u64>, String)>,
+}
+
+impl CodeMap {
+    fn of(pid: u32) -> CodeMap {
+        // A process that has just died has no code.
+        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        let region = |line: &str| {
+            let mut columns = line.splitn(6, ' ');
+            let (from, to) = columns.next()?.split_once('-')?;
+            let range = u64::from_str_radix(from, 16).ok()?..u64::from_str_radix(to, 16).ok()?;
+            columns.next().filter(|access| access.contains('x'))?;
+            Some((range, columns.nth(3)?.trim_start().to_owned()))
+        };
+        CodeMap {
+            executable: std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default(),
+            regions: String::from_utf8_lossy(&maps).lines().filter_map(region).collect(),
+        }
+    }
+
+    fn frame(&self, fields: &Value) -> Frame {
+        let address = fields["addr"].address().unwrap_or_default();
+        let module = self.regions.iter().find(|(range, _)| range.contains(&address));
+        let module = module.map_or("", |(_, file)| file);
+        let in_executable = Path::new(module) == self.executable;
+        let (function, location) = (fields["func"].text().to_owned(), location_of(fields));
+        let origin = match &location {
+            Some(place) if is_system_source(&place.file) => Origin::Library,
+            _ if function.contains(LAUNCH_STUB) || function == "_start" => Origin::Library,
+            Some(_) if in_executable || !is_runtime_library(module) => Origin::User,
+            None if in_executable && !function.ends_with("@plt") => Origin::Bare,
+            _ => Origin::Library,
+        };
+        Frame { function, location, origin }
+    }
+}
+
+impl Debugger {
+    /// The stack of the rank's selected thread, innermost first. An index is gdb's frame level.
+    pub fn stack(&mut self, rank: Rank) -> Result<Vec<Frame>> {
+        if let Some(stack) = &self.stopped(rank)?.stack {
+            return Ok(stack.clone());
+        }
+        let frames = self.unwind(rank)?;
+        let code = CodeMap::of(self.inferior(rank)?.pid);
+        let mut stack: Vec<Frame> = frames.items().iter().map(|frame| code.frame(frame)).collect();
+        // In a program that has debug information, code without it was linked in from elsewhere.
+        if stack.iter().any(Frame::is_user) {
+            let bare = stack.iter_mut().filter(|frame| frame.origin == Origin::Bare);
+            bare.for_each(|frame| frame.origin = Origin::Library);
+        }
+        Ok(self.inferior(rank)?.stack.insert(stack).clone())
+    }
+
+    /// The frame that expressions see: the user's innermost, until another is selected.
+    pub fn selected_level(&mut self, rank: Rank) -> Result<usize> {
+        let own = self.stack(rank)?.iter().position(|frame| frame.origin != Origin::Library);
+        Ok(self.inferior(rank)?.level.or(own).unwrap_or(0))
+    }
+
+    pub fn selected_frame(&mut self, rank: Rank) -> Result<Frame> {
+        let level = self.selected_level(rank)?;
+        let no_stack = || Error::Refused(format!("the stack of rank {rank} cannot be read"));
+        self.stack(rank)?.into_iter().nth(level).ok_or_else(no_stack)
+    }
+
+    /// The choice lasts until the rank moves.
+    pub fn select_level(&mut self, rank: Rank, level: usize) -> Result<()> {
+        if level >= self.stack(rank)?.len() {
+            return Err(Error::Refused(format!("rank {rank} has no frame {level}")));
+        }
+        self.inferior(rank)?.level = Some(level);
+        Ok(())
+    }
+
+    pub(crate) fn depth(&mut self, rank: Rank) -> Result<usize> {
+        match self.stack(rank)?.len() {
+            MOST_FRAMES => {
+                Ok(self.mi(rank, "-stack-info-depth")?["depth"].number().unwrap_or(MOST_FRAMES))
+            }
+            depth => Ok(depth),
+        }
+    }
+
+    /// gdb can unwind only through libraries whose symbols it has read. They are read as a stack
+    /// meets them, which is a handful of the sixty that Open MPI loads.
+    fn unwind(&mut self, rank: Rank) -> Result<Value> {
+        loop {
+            let command = format!("-stack-list-frames 0 {}", MOST_FRAMES - 1);
+            let frames = self.mi(rank, &command)?["stack"].take();
+            let libraries = &self.inferior(rank)?.libraries;
+            let mut met = frames.items().iter().map(|frame| frame["from"].text());
+            let Some(unread) = met.find(|&library| libraries.get(library) == Some(&false)) else {
+                return Ok(frames);
+            };
+            // What other ranks have met, this one is likely to meet next.
+            let known = self.inferiors.values().flat_map(|inferior| &inferior.libraries);
+            let wanted: Vec<_> =
+                known.filter(|(_, read)| **read).map(|(it, _)| it.clone()).collect();
+            self.read_symbols(rank, |library| {
+                library == unread || wanted.iter().any(|it| it == library)
+            })?;
+        }
+    }
+
+    pub(crate) fn read_symbols(&mut self, rank: Rank, wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let inferior = self.inferior(rank)?;
+        let mut patterns = Vec::new();
+        for (library, read) in &mut inferior.libraries {
+            if !*read && wanted(library) {
+                *read = true;
+                patterns.push(library.replace(['[', ']', '*', '^', '$', '\\'], "."));
+            }
+        }
+        if !patterns.is_empty() {
+            let command = quote(&format!("sharedlibrary {}", patterns.join("\\|")));
+            let group = &inferior.group;
+            let command = format!("-interpreter-exec --thread-group {group} console {command}");
+            crate::error::unless_refused(self.gdb.run(&command))?;
+        }
+        Ok(())
+    }
+}
