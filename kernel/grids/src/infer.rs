@@ -70,9 +70,10 @@ pub fn infer(
         return Err(bad("A grid has at most three dimensions; name a section of the array."));
     }
     let lowest = from_fn(|axis| ranks.iter().filter_map(|rank| rank.lower(axis)).min());
-    let sized =
-        |rank: &Stated| rank.block(dims, stagger, lowest).map_err(|why| bad(&why).on(rank.rank));
-    let blocks = ranks.iter().map(sized).collect::<Result<Vec<Block>, Finding>>()?;
+    let sized = |rank: &Stated| {
+        rank.block(dims, stagger, lowest).map_err(|why| Box::new(bad(&why).on(rank.rank)))
+    };
+    let blocks = ranks.iter().map(sized).collect::<Result<Vec<Block>, _>>()?;
     let place = |origins: Vec<Index>, periods: [bool; 3], placement| {
         let moved = blocks.iter().zip(origins).map(|(block, origin)| Block { origin, ..*block });
         let grid = Decomposition::new(dims, periodic.unwrap_or(periods), moved.collect())?;

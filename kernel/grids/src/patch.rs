@@ -43,6 +43,7 @@ impl Element {
     }
 
     /// Replaces `values` by those that lie side by side in `bytes`.
+    #[allow(clippy::unnecessary_cast, reason = "only for one of the types")]
     pub fn decode(self, bytes: &[u8], values: &mut Vec<f64>) {
         values.clear();
         with_element!(self, T => {
