@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,15 @@ REPORT = "application/vnd.haloscope+json"
 MPIS = ["openmpi", "mpich"]
 
 Json = dict[str, Any]
+
+
+def haloscope(
+    *words: str | Path, status: int | None = 0, **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """Runs the command line, which must exit with `status` unless that is None."""
+    result = subprocess.run([HALOSCOPE, *words], capture_output=True, text=True, **options)
+    assert status in (None, result.returncode), result.stdout + result.stderr
+    return result
 
 
 @dataclass

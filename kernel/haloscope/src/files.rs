@@ -7,9 +7,33 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 /// Text for showing or parsing, without a byte-order mark.
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Ok(text(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?))
+}
+
+pub fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Refuses a path that leads out of `folder`, by `..`, by being absolute, or through a link.
+pub fn require_inside(folder: &Path, path: &Path) -> Result<()> {
+    let whole = folder.join(path);
+    let real = whole.ancestors().find_map(|existing| {
+        let rest = whole.strip_prefix(existing).ok()?;
+        Some((existing.canonicalize().ok()?, rest.iter().any(|name| name == "..")))
+    });
+    let inside = real
+        .zip(folder.canonicalize().ok())
+        .is_some_and(|((real, climbs), folder)| !climbs && real.starts_with(folder));
+    anyhow::ensure!(inside, "{} leads out of {}", path.display(), folder.display());
+    Ok(())
 }
 
 /// Replaces a file's content wholly or not at all, so that a full disk damages nothing.

@@ -4,9 +4,11 @@
 
 mod assist;
 mod cli;
+mod export;
 mod files;
 mod job;
 mod jupyter;
+mod lab;
 mod magics;
 mod notebook;
 mod output;

@@ -13,6 +13,7 @@ use haloscope_toolchain::process::Interrupted;
 pub use haloscope_wire::Stream;
 
 use crate::report::Bundle;
+use crate::session::CellError;
 
 /// A browser slows to a crawl well before a program runs out of things to print.
 const LINES_SHOWN: usize = 5000;
@@ -46,6 +47,10 @@ pub struct Output {
 
 struct State {
     frontend: Frontend,
+    /// What the running cell has published.
+    record: Vec<Publication>,
+    /// Whether publications go to the record alone.
+    muted: bool,
     pending: Option<(Stream, String)>,
     last_flush: Instant,
     progress: Option<String>,
@@ -73,6 +78,8 @@ impl Output {
         let allowance = Allowance::default();
         let state = State {
             frontend,
+            record: Vec::new(),
+            muted: false,
             pending: None,
             last_flush: now,
             progress: None,
@@ -85,6 +92,8 @@ impl Output {
     pub fn begin_cell(&self, directory: &Path) {
         self.interrupt.store(false, Ordering::Relaxed);
         let state = &mut *self.state.borrow_mut();
+        state.record.clear();
+        state.muted = false;
         state.next_progress = Instant::now() + PROGRESS_AFTER;
         state.allowance = Allowance {
             lines: LINES_SHOWN,
@@ -148,11 +157,50 @@ impl Output {
 
     pub fn publish(&self, publication: Publication) {
         self.settle();
-        (self.state.borrow_mut().frontend)(publication);
+        self.state.borrow_mut().emit(publication);
+    }
+
+    /// The running or last cell's outputs, as a notebook stores them.
+    pub fn recorded(
+        &self,
+        count: usize,
+        outcome: &Result<(), CellError>,
+    ) -> Vec<serde_json::Value> {
+        self.settle();
+        crate::notebook::outputs(self.state.borrow().record.clone(), count, outcome)
+    }
+
+    /// Runs `action` with all but its progress kept from the user, and returns what it published.
+    pub fn capture<T>(&self, action: impl FnOnce() -> T) -> (T, Vec<Publication>) {
+        let swap = |record, muted| {
+            let state = &mut *self.state.borrow_mut();
+            state.flush();
+            (
+                std::mem::replace(&mut state.record, record),
+                std::mem::replace(&mut state.muted, muted),
+            )
+        };
+        let (record, muted) = swap(Vec::new(), true);
+        let result = action();
+        (result, swap(record, muted).0)
     }
 }
 
 impl State {
+    fn emit(&mut self, publication: Publication) {
+        match (self.record.last_mut(), &publication) {
+            (Some(Publication::Text(last, text)), Publication::Text(stream, more))
+                if last == stream =>
+            {
+                *text += more
+            }
+            _ => self.record.push(publication.clone()),
+        }
+        if !self.muted {
+            (self.frontend)(publication);
+        }
+    }
+
     fn queue(&mut self, stream: Stream, text: &str) {
         match &mut self.pending {
             _ if text.is_empty() => {}
@@ -166,7 +214,7 @@ impl State {
 
     fn flush(&mut self) {
         if let Some((stream, text)) = self.pending.take() {
-            (self.frontend)(Publication::Text(stream, text));
+            self.emit(Publication::Text(stream, text));
             self.last_flush = Instant::now();
         }
     }

@@ -30,16 +30,21 @@ pub struct Change {
     pub new: Option<Vec<u8>>,
 }
 
-/// Works out what `diff` changes in `folder`, without writing. What is already applied is left out.
-pub fn plan(diff: &str, only_file: Option<&Path>, folder: &Path) -> Result<Vec<Change>> {
-    let mut changes = Vec::new();
+/// Works out what `diff` changes in the files that `read` gives. What is already applied is left out.
+pub fn plan(
+    diff: &str,
+    only_file: Option<&Path>,
+    read: impl Fn(&Path) -> Result<Option<Vec<u8>>>,
+) -> Result<Vec<Change>> {
+    let mut changes: Vec<Change> = Vec::new();
     for patch in parse(diff, only_file)? {
-        let path = folder.join(&patch.path);
         let shown = patch.path.display();
-        let old = match std::fs::read(&path) {
-            Err(_) if (patch.creates || patch.deletes) && !path.exists() => None,
-            read => Some(read.with_context(|| format!("cannot read {shown}"))?),
-        };
+        ensure!(
+            changes.iter().all(|change| change.path != patch.path),
+            "the patch names {shown} twice; put its hunks under one header"
+        );
+        let old = read(&patch.path)?;
+        ensure!(old.is_some() || patch.creates || patch.deletes, "there is no file {shown}");
         let before = if patch.creates { &[] } else { old.as_deref().unwrap_or_default() };
         let new = match (&old, patch.deletes) {
             (None, true) => None,
@@ -71,8 +76,7 @@ impl Change {
 
     pub fn diff(&self) -> String {
         let text = |content: &Option<Vec<u8>>| {
-            let text = String::from_utf8_lossy(content.as_deref().unwrap_or_default()).into_owned();
-            text.trim_start_matches('\u{feff}')
+            files::text(content.as_deref().unwrap_or_default())
                 .lines()
                 .flat_map(|line| [line, "\n"])
                 .collect::<String>()

@@ -1,12 +1,15 @@
 //! What a notebook keeps from cell to cell, and how a cell is run.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use haloscope_toolchain::Host;
 use haloscope_toolchain::process::Interrupted;
+use haloscope_toolchain::{Host, Options, Subject};
 
+use crate::export::Journal;
 use crate::job::Job;
+use crate::lab::Progress;
 use crate::output::{Output, Publication};
 use crate::report::{Report, View};
 use crate::syntax::{Cell, Statement};
@@ -24,10 +27,23 @@ pub struct Session {
     pub cluster: magics::cluster::Memory,
     pub rust: magics::rust::Memory,
     pub loops: magics::loops::Memory,
+    /// The builds that succeeded, the latest last.
+    pub builds: Vec<Built>,
+    pub journal: Journal,
+    /// A replay may not write files outside its folder.
+    pub confined_to: Option<PathBuf>,
     /// The JSON of the last report.
     pub last_report: serde_json::Value,
     /// The magic that is running, which names its reports.
     magic: String,
+}
+
+/// How some programs were built.
+pub struct Built {
+    pub folder: PathBuf,
+    pub subject: Subject,
+    pub options: Options,
+    pub programs: Vec<PathBuf>,
 }
 
 /// Why a cell's status is `error`.
@@ -49,6 +65,9 @@ impl Session {
             cluster: Default::default(),
             rust: Default::default(),
             loops: Default::default(),
+            builds: Vec::new(),
+            journal: Journal::default(),
+            confined_to: None,
             last_report: Default::default(),
             magic: String::new(),
         }
@@ -58,27 +77,47 @@ impl Session {
         self.job.as_mut().context("there is no job. Start one with %run or %debug.")
     }
 
-    pub fn run_cell(&mut self, code: &str) -> Result<(), CellError> {
-        self.output.begin_cell(&self.host.directory);
-        // The kernel outlives anything that a cell does, a fault of its own included.
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_code(code))).unwrap_or_else(|_| {
-            Err(anyhow!("Haloscope itself failed; the kernel's log has the details."))
-        });
-        self.output.settle();
-        outcome.map_err(|error| match error.is::<Interrupted>() {
-            true => CellError { name: "Interrupted", message: "the cell was interrupted".into() },
-            false => CellError { name: "Error", message: format!("{error:#}") },
-        })
+    /// Where to write the file that the user calls `path`.
+    pub fn writable(&self, path: &Path) -> Result<PathBuf> {
+        let path = self.host.path(path);
+        self.confined_to
+            .iter()
+            .try_for_each(|folder| crate::files::require_inside(folder, &path))?;
+        Ok(path)
     }
 
-    fn run_code(&mut self, code: &str) -> Result<()> {
-        magics::cluster::before_cell(self);
+    pub fn run_cell(&mut self, code: &str) -> Result<(), CellError> {
+        self.output.begin_cell(&self.host.directory);
+        self.journal.begin_cell(code, &self.host);
+        let run = || {
+            magics::cluster::before_cell(self);
+            self.run_code(code, |_| {})
+        };
+        // The kernel outlives anything that a cell does, a fault of its own included.
+        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+            Err(anyhow!("Haloscope itself failed; the kernel's log has the details."))
+        });
+        let outcome = outcome.map_err(|error| match error.is::<Interrupted>() {
+            true => CellError { name: "Interrupted", message: "the cell was interrupted".into() },
+            false => CellError { name: "Error", message: format!("{error:#}") },
+        });
+        self.journal
+            .end_cell(self.output.recorded(0, &outcome), self.output.check_interrupt().is_err());
+        outcome
+    }
+
+    /// Runs a cell's text within the running cell. `observe` sees each magic's report.
+    pub fn run_code(&mut self, code: &str, mut observe: impl FnMut(&Report)) -> Result<()> {
         let statements = match Cell::parse(code)? {
             Cell::Statements(statements) => statements,
-            Cell::Rust => return magics::rust::run_cell(code, self),
+            Cell::Rust => {
+                self.journal.before(code, &self.host);
+                return magics::rust::run_cell(code, self);
+            }
         };
         for (index, statement) in statements.iter().enumerate() {
-            let report = self.run_statement(statement)?;
+            let report = self.run_recorded(statement)?;
+            observe(&report);
             let is_last = index + 1 == statements.len();
             self.publish(report, if is_last { Publication::Result } else { Publication::Display });
             if !is_last {
@@ -86,6 +125,15 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    fn run_recorded(&mut self, statement: &Statement) -> Result<Report> {
+        let (uses, makes) = crate::export::files_named(statement).unzip();
+        uses.iter().for_each(|text| self.journal.before(text, &self.host));
+        let report = self.run_statement(statement);
+        makes.iter().for_each(|text| self.journal.after(text, &self.host));
+        self.journal.note_secrets(&self.host);
+        report
     }
 
     pub fn run_statement(&mut self, statement: &Statement) -> Result<Report> {
@@ -108,7 +156,10 @@ impl Session {
     }
 
     pub fn view(&self) -> View<'_> {
-        View { host: &self.host, fold_diagnoses: false }
+        View {
+            host: &self.host,
+            fold_diagnoses: Progress::folder_around(&self.host.directory).is_some(),
+        }
     }
 
     fn publish(&mut self, report: Report, wrap: fn(crate::report::Bundle) -> Publication) {

@@ -50,25 +50,47 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(&self, step: &str, command: &mut Command) -> Result<()> {
+        let (success, output) = self.capture(step, command, process::Pipe::Stdout)?;
+        let output = output.concat();
+        let folder = command.get_current_dir().unwrap_or(&self.host.directory);
+        self.record(command, success, &output, diagnostics::parse(&output, folder))
+    }
+
+    /// Whether it succeeded, and its standard output and error. Lines on `progress` become the step.
+    pub fn capture(
+        &self,
+        step: &str,
+        command: &mut Command,
+        progress: process::Pipe,
+    ) -> Result<(bool, [String; 2])> {
         self.monitor.begin(step);
         // Diagnostics are parsed, so they must not be translated.
         command.env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE");
         let mut output = [Vec::new(), Vec::new()];
         let status = process::run(command, &self.monitor.interrupt, |pipe, bytes| {
-            if pipe == process::Pipe::Stdout
+            if pipe == progress
                 && let Some(line) = String::from_utf8_lossy(bytes).lines().last()
             {
-                self.monitor.begin(line);
+                self.monitor.begin(line.trim());
             }
             let kept = &mut output[pipe as usize];
             kept.extend(bytes.iter().take(OUTPUT_KEPT - kept.len()));
         })?;
-        let output = String::from_utf8_lossy(&output.concat()).into_owned();
-        let folder = command.get_current_dir().unwrap_or(&self.host.directory);
+        Ok((status.success(), output.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())))
+    }
+
+    /// Makes a captured command part of the build's outcome.
+    pub fn record(
+        &self,
+        command: &Command,
+        success: bool,
+        output: &str,
+        findings: Vec<Finding>,
+    ) -> Result<()> {
         let (log, found) = &mut *self.said.lock().expect("holders do not panic");
         *log += &format!("$ {}\n{output}", as_typed(command));
-        found.extend(diagnostics::parse(&output, folder));
-        if status.success() { Ok(()) } else { Err(CommandFailed.into()) }
+        found.extend(findings);
+        if success { Ok(()) } else { Err(CommandFailed.into()) }
     }
 
     pub fn finish(self, programs: Result<Vec<PathBuf>>) -> Result<Outcome> {

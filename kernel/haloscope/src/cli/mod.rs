@@ -3,8 +3,10 @@
 mod check;
 mod doctor;
 mod install;
+mod lab;
 mod run;
 mod terminal;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +28,9 @@ enum Command {
     Doctor(doctor::Doctor),
     Run(run::Run),
     Check(check::Check),
+    Verify(verify::Verify),
+    #[command(subcommand)]
+    Lab(lab::Lab),
     /// Serve a Jupyter client; Jupyter itself runs this
     Kernel {
         connection_file: PathBuf,
@@ -41,6 +46,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(doctor) => doctor.run(),
         Command::Run(run) => run.run().map(|()| true),
         Command::Check(check) => check.run(),
+        Command::Verify(verify) => verify.run(),
+        Command::Lab(lab) => lab.run(),
         Command::Kernel { connection_file } => interrupt_flag()
             .and_then(|flag| crate::jupyter::serve(&connection_file, flag))
             .map(|()| true),

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::terminal;
-use crate::notebook::{self, Notebook, Recorder};
+use crate::notebook::{self, Notebook};
 
 /// Run a notebook without Jupyter, in the notebook's folder
 #[derive(clap::Args)]
@@ -22,12 +22,12 @@ impl Run {
         let mut notebook = Notebook::read(&self.notebook)?;
         // Refused now, not after a long run.
         self.output.as_deref().map(notebook::is_page).transpose()?;
-        let recorder = Recorder::default();
-        let mut session = super::session(recorder.frontend(terminal::show))?;
+
+        let mut session = super::session(Box::new(terminal::show))?;
         if let Some(folder) = session.host.path(&self.notebook).parent() {
             crate::magics::cd::enter(&mut session, folder)?;
         }
-        let outcome = notebook.run(&mut session, &recorder, self.allow_errors);
+        let outcome = notebook.run(&mut session, self.allow_errors);
         self.output.map(|path| notebook.write(&path)).transpose()?;
         outcome
     }

@@ -43,6 +43,7 @@ pub fn enter(session: &mut Session, folder: &std::path::Path) -> Result<()> {
     ensure!(real.is_dir(), "{} is not a folder", folder.display());
     host.environment.insert("OLDPWD".into(), host.directory.display().to_string());
     host.environment.insert("PWD".into(), real.display().to_string());
-    host.directory = real;
+    host.directory.clone_from(&real);
+    session.journal.moved_to(real);
     Ok(())
 }

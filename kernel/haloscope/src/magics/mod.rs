@@ -11,8 +11,10 @@ mod definition;
 mod devices;
 pub mod env;
 mod explain;
+mod export;
 pub mod help;
 mod kill;
+pub mod lab;
 mod list;
 pub mod loops;
 pub mod module;
@@ -61,6 +63,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
         ("Arrays", arrays::definitions()),
         ("Rust", rust::definitions()),
         ("Loops", loops::definitions()),
+        ("Labs", lab::definitions().into_iter().chain([D::line::<export::Export>()]).collect()),
         ("Help", vec![D::line::<explain::Explain>(), D::line::<help::Help>()]),
     ]
 });

@@ -22,7 +22,9 @@ pub struct Patch {
 impl CellMagic for Patch {
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
         let folder = &session.host.directory;
-        let changes = patch::plan(body, self.file.as_deref(), folder)?;
+        let changes = patch::plan(body, self.file.as_deref(), |path| {
+            crate::files::read_if_there(&session.writable(path)?)
+        })?;
         changes.iter().try_for_each(|change| change.write(folder))?;
         let files: Vec<_> =
             changes.iter().map(|change| change.path.display().to_string()).collect();

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::CellMagic;
 use crate::files;
@@ -20,12 +20,10 @@ pub struct Writefile {
 
 impl CellMagic for Writefile {
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
-        let path = session.host.path(&self.file);
+        let path = session.writable(&self.file)?;
         let shown = self.file.display();
-        let mut content = Vec::new();
-        if self.append && path.exists() {
-            content = std::fs::read(&path).with_context(|| format!("cannot read {shown}"))?;
-        }
+        let mut content =
+            if self.append { files::read_if_there(&path)?.unwrap_or_default() } else { Vec::new() };
         content.extend(body.bytes());
         content.extend((!body.is_empty() && !body.ends_with('\n')).then_some(b'\n'));
         files::write(&path, content)?;

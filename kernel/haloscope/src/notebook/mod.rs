@@ -2,59 +2,36 @@
 
 mod page;
 
-use std::cell::RefCell;
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use crate::files;
-use crate::output::{Frontend, Publication, Stream};
+use crate::output::{Publication, Stream};
 use crate::session::{CellError, Session};
 
 /// Kept as JSON, so that what other tools stored in it is written back whole.
 pub struct Notebook(pub Value);
 
-/// Gathers a cell's publications as a notebook stores them.
-#[derive(Clone, Default)]
-pub struct Recorder(Rc<RefCell<Vec<Publication>>>);
+/// A cell's publications as a notebook stores them.
+pub fn outputs(
+    publications: Vec<Publication>,
+    count: usize,
+    outcome: &Result<(), CellError>,
+) -> Vec<Value> {
+    let outputs =
+        publications.into_iter().filter_map(|publication| output_fields(publication, count));
+    let error = outcome.as_ref().err().map(|error| ("error", error_fields(error)));
+    let typed = |(kind, mut fields): (&str, Value)| {
+        fields["output_type"] = kind.into();
+        fields
+    };
+    outputs.chain(error).map(typed).collect()
+}
 
-impl Recorder {
-    /// Passes each publication on to `next` as well.
-    pub fn frontend(&self, mut next: impl FnMut(Publication) + 'static) -> Frontend {
-        let recorded = self.0.clone();
-        Box::new(move |publication| {
-            match (recorded.borrow_mut(), &publication) {
-                (_, Publication::Progress(_)) => {}
-                (mut recorded, _) => recorded.push(publication.clone()),
-            }
-            next(publication);
-        })
-    }
-
-    /// The outputs since the last call.
-    pub fn take(&self, count: usize, outcome: &Result<(), CellError>) -> Vec<Value> {
-        let mut merged: Vec<Publication> = Vec::new();
-        for publication in self.0.take() {
-            match (merged.last_mut(), publication) {
-                (Some(Publication::Text(last, text)), Publication::Text(stream, more))
-                    if *last == stream =>
-                {
-                    *text += &more
-                }
-                (_, publication) => merged.push(publication),
-            }
-        }
-        let outputs =
-            merged.into_iter().filter_map(|publication| output_fields(publication, count));
-        let error = outcome.as_ref().err().map(|error| ("error", error_fields(error)));
-        let typed = |(kind, mut fields): (&str, Value)| {
-            fields["output_type"] = kind.into();
-            fields
-        };
-        outputs.chain(error).map(typed).collect()
-    }
+pub fn has_tag(cell: &Value, tag: &str) -> bool {
+    cell["metadata"]["tags"].as_array().is_some_and(|tags| tags.iter().any(|found| found == tag))
 }
 
 /// An output's type and fields, which notebooks and messages share. Progress is not an output.
@@ -117,26 +94,21 @@ impl Notebook {
     }
 
     /// Runs the code cells in order and stores their outputs, until one fails that is not tagged
-    /// `raises-exception`. `recorder` must be what `session` publishes to.
-    pub fn run(
-        &mut self,
-        session: &mut Session,
-        recorder: &Recorder,
-        keep_going: bool,
-    ) -> Result<()> {
+    /// `raises-exception`.
+    pub fn run(&mut self, session: &mut Session, keep_going: bool) -> Result<()> {
         let cells = self.0["cells"].as_array_mut().into_iter().flatten();
         let mut failure = None;
-        for (count, cell) in (1..).zip(cells.filter(|cell| cell["cell_type"] == "code")) {
+        for (count, cell) in (1..).zip(
+            cells.filter(|cell| cell["cell_type"] == "code" && !has_tag(cell, "skip-execution")),
+        ) {
             (cell["outputs"], cell["execution_count"]) = (json!([]), Value::Null);
             if failure.is_some() {
                 continue;
             }
             let outcome = session.run_cell(&joined(&cell["source"]));
             (cell["outputs"], cell["execution_count"]) =
-                (recorder.take(count, &outcome).into(), count.into());
-            let expected = cell["metadata"]["tags"]
-                .as_array()
-                .is_some_and(|tags| tags.contains(&"raises-exception".into()));
+                (session.output.recorded(count, &outcome).into(), count.into());
+            let expected = has_tag(cell, "raises-exception");
             failure = match outcome {
                 _ if session.output.check_interrupt().is_err() => {
                     Some(format!("interrupted in cell {count}"))

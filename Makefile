@@ -1,0 +1,43 @@
+# Every target sets up what it needs, and is safe to run again.
+
+VENV := .venv/bin
+HALOSCOPE := target/release/haloscope
+# What `make bench` measures, such as `make bench ONLY=kernel`; by default everything.
+ONLY :=
+# Passed to JupyterLab, such as `make lab JUPYTER_FLAGS=--no-browser`.
+JUPYTER_FLAGS :=
+
+.PHONY: lab test lint bench docs build test-setup
+
+lab:
+	setup/install lab
+	cargo build --release --workspace
+	$(HALOSCOPE) install --prefix .venv
+	$(HALOSCOPE) lab start saxpy work/saxpy
+	$(VENV)/jupyter lab --ServerApp.root_dir=work $(if $(filter 0,$(shell id -u)),--allow-root) \
+		$(JUPYTER_FLAGS) work/saxpy/saxpy.ipynb
+
+test: build
+	cargo test --release --workspace
+	$(VENV)/pytest
+
+lint: test-setup
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+	setup/lint-others
+
+bench: build
+	PYTHONPATH=tests $(VENV)/python -m bench $(ONLY)
+
+docs:
+	cargo run --quiet --release --package haloscope -- reference > docs/magics.md
+
+build: test-setup
+	cargo build --release --workspace
+	for step in $(wildcard setup/steps/*.sh); do bash "$$step" || exit; done
+
+test-setup:
+	setup/install all

@@ -1,0 +1,32 @@
+use anyhow::Result;
+
+use super::about;
+use crate::lab::Work;
+use crate::magics::Magic;
+use crate::report::{Block, Report};
+use crate::session::Session;
+
+/// Show one more hint for the current stage
+#[derive(clap::Parser)]
+#[command(name = "hint")]
+pub struct Hint {}
+
+impl Magic for Hint {
+    fn run(self, session: &mut Session) -> Result<Report> {
+        let mut work = Work::here(&session.host)?;
+        let count = work.stage().hints.len();
+        let shown = (work.effort().hints + 1).min(count);
+        work.effort().hints = shown;
+        work.save()?;
+        let hints = &work.stage().hints[..shown];
+        let numbered = (1..).zip(hints).map(|(number, hint)| {
+            Block::Markdown(format!("**Hint {number} of {count}.** {}", hint.trim()))
+        });
+        let mut report = Report { blocks: numbered.collect(), ..Report::default() };
+        if shown == count {
+            report = report
+                .block(Block::Note("There are no more hints. `%solution` shows the fix.".into()));
+        }
+        Ok(about(&work, report).field("hint", shown).field("hints", hints))
+    }
+}

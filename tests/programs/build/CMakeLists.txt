@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.18)
+project(level C)
+set(LEVEL 1 CACHE STRING "What the program prints")
+find_package(MPI REQUIRED)
+add_executable(level level.c)
+target_compile_definitions(level PRIVATE LEVEL=${LEVEL})
+target_link_libraries(level MPI::MPI_C)
