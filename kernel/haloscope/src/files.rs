@@ -38,7 +38,12 @@ pub fn require_inside(folder: &Path, path: &Path) -> Result<()> {
 
 /// Replaces a file's content wholly or not at all, so that a full disk damages nothing.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    let attempt = || -> std::io::Result<()> {
+    write_with(path, |file| Ok(file.write_all(content.as_ref())?))
+}
+
+/// As [`write`], for content that comes bit by bit.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let attempt = || -> Result<()> {
         // Through a link, so that it stays one.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
@@ -51,8 +56,8 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
             let old = std::fs::OpenOptions::new().append(true).open(&path)?;
             draft.as_file().set_permissions(old.metadata()?.permissions())?;
         }
-        draft.write_all(content.as_ref())?;
-        draft.persist(&path).map(drop).map_err(|failure| failure.error)
+        fill(&mut draft)?;
+        draft.persist(&path).map(drop).map_err(|failure| failure.error.into())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

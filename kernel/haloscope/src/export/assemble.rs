@@ -10,7 +10,7 @@ use super::journal::Entry;
 use super::scrub::Scrubber;
 use super::tracker::Edit;
 use super::{SETUP_TAG, SITE_TAG, VERSION, environment};
-use crate::notebook::Notebook;
+use crate::notebook::{Notebook, joined};
 use crate::patch::{self, Change};
 use crate::session::Session;
 use crate::{files, jupyter};
@@ -251,10 +251,6 @@ impl Writer {
                 magic.starts_with('!') || ["%env", "%lab", "%solution"].contains(&magic)
             });
         let tags = [
-            (
-                "raises-exception",
-                entry.outputs.iter().any(|output| output["output_type"] == "error"),
-            ),
             ("skip-execution", entry.interrupted || (self.after_interrupt && !edits)),
             (
                 SITE_TAG,
@@ -264,11 +260,15 @@ impl Writer {
         let tags: Vec<_> =
             tags.iter().filter(|(_, applies)| *applies).map(|(tag, _)| tag).collect();
         let scrubber = self.scrubber.clone().path(&self.root, ".");
-        self.code(
-            lines.join("\n"),
-            entry.outputs.iter().map(|output| scrubber.json(output)).collect(),
-            json!({"tags": tags}),
-        );
+        let mut source = lines.join("\n");
+        let mut outputs: Vec<_> =
+            entry.outputs.iter().map(|output| scrubber.json(output)).collect();
+        // papermill fails a notebook that has an error anywhere, whatever the cell's tags.
+        if let Some(error) = outputs.pop_if(|output| output["output_type"] == "error") {
+            source.insert_str(0, if entry.interrupted { "" } else { "%%fails\n" });
+            outputs.push(json!({"output_type": "stream", "name": "stderr", "text": format!("Error: {}\n", joined(&error["evalue"]))}));
+        }
+        self.code(source, outputs, json!({"tags": tags}));
     }
 
     /// A line with its paths made relative. `destination` is where it moved to, if it did.

@@ -12,6 +12,7 @@ mod devices;
 pub mod env;
 mod explain;
 mod export;
+mod fails;
 pub mod help;
 mod kill;
 pub mod lab;
@@ -44,6 +45,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
         D::line::<env::Env>(),
         D::line::<module::Module>(),
         D::cell::<bash::Bash>(),
+        D::cell::<fails::Fails>(),
         D::cell::<writefile::Writefile>(),
         D::cell::<patch::Patch>(),
         D::line::<list::List>(),
