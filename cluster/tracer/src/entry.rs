@@ -4,7 +4,7 @@
 
 use std::arch::naked_asm;
 
-use crate::call::{Call, MOST_ARGUMENTS, Word};
+use crate::call::{Call, Word};
 
 /// Added to a function's number: it was called by its `PMPI_` name.
 pub const PROFILING: u32 = 1;
@@ -104,7 +104,7 @@ unsafe extern "C-unwind" fn arrive(
 ) -> i32 {
     let mut call = Call::new(number, caller, stack as usize);
     call.args[..IN_REGISTERS].copy_from_slice(registers);
-    for place in IN_REGISTERS..call.spec.arity().min(MOST_ARGUMENTS) {
+    for place in IN_REGISTERS..call.spec.arity {
         // SAFETY: the caller put the arguments beyond the registers on its stack, a word each.
         call.args[place] = unsafe { *stack.add(place - IN_REGISTERS) };
     }

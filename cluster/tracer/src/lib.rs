@@ -1,30 +1,105 @@
 //! The library preloaded into each rank, which follows its MPI calls.
+//!
+//! Every call comes in through `entry`, is described by `table`, and is handed to the module that
+//! models it. That module notes the call in the rank's record before and after the library runs
+//! it. The tracer sends no messages of its own, except the barriers of strict mode.
 
+mod abi;
+mod arguments;
+mod buffers;
 mod call;
+mod collective;
+mod comms;
+mod completion;
+mod datatypes;
+mod device;
 mod entry;
+mod errors;
+mod homes;
 mod library;
+mod lifecycle;
+mod one_sided;
+mod operators;
+mod pending;
+mod point_to_point;
 mod ptracer;
+mod sites;
+mod spec;
 mod table;
+mod tracer;
 
-use haloscope_mpi_record::{hold, settings};
-use haloscope_record::{Event, emit, rank_dir};
+use std::cell::Cell;
 
 use call::Call;
-use library::pmpi;
+use spec::Model;
 
-fn dispatch(call: &mut Call) -> i32 {
-    library::look_from(call.caller);
-    let _ = call.stack;
-    let result = call.forward();
-    if let (0, Some(world), Some(dir)) = (result, library::world_handle(), rank_dir()) {
-        let (mut rank, mut size) = (0u32, 0u32);
-        pmpi!(Comm_rank(world, &raw mut rank));
-        pmpi!(Comm_size(world, &raw mut size));
-        emit(&Event::World { rank, size });
-        ptracer::admit_agent();
-        if std::env::var_os(settings::HOLD).is_some() {
-            let _ = hold::wait(&dir);
-        }
+/// What the tracer knows about the calling thread.
+struct Thread {
+    /// The library calls its own functions, and only the outermost call is the program's.
+    inside: Cell<bool>,
+    place: Cell<Option<usize>>,
+}
+
+thread_local! {
+    static THREAD: Thread = const { Thread { inside: Cell::new(false), place: Cell::new(None) } };
+}
+
+/// Puts a thread's `inside` back, also when an error handler throws.
+struct Restore<'a>(&'a Cell<bool>, bool);
+
+impl Drop for Restore<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.1);
     }
-    result
+}
+
+#[inline]
+fn dispatch(call: &mut Call) -> i32 {
+    THREAD.with(|thread| {
+        // These run the program's attribute callbacks, whose calls count as its own. And a handle
+        // must be forgotten whoever frees it, since its number will be used again.
+        let frees = matches!(call.spec.model, Model::Finalize | Model::FreeComm | Model::FreeType);
+        let nested = thread.inside.get();
+        if nested && !frees {
+            return call.forward();
+        }
+        let _restore = Restore(&thread.inside, nested);
+        thread.inside.set(nested || !frees);
+        if !lifecycle::following() {
+            return lifecycle::unfollowed(call);
+        }
+        call.thread = thread.place.get().unwrap_or_else(|| {
+            let place = tracer::lock().admit_thread();
+            thread.place.set(Some(place));
+            place
+        });
+        follow(call)
+    })
+}
+
+fn follow(call: &mut Call) -> i32 {
+    match call.spec.model {
+        Model::Init => call.forward(),
+        Model::Finalize => lifecycle::finalize(call),
+        Model::Transfer(mode) => point_to_point::transfer(call, mode),
+        Model::Persistent(mode) => point_to_point::prepare(call, mode),
+        Model::Start => point_to_point::start(call),
+        Model::Probe => point_to_point::probe(call),
+        Model::ReceiveProbed => point_to_point::receive_probed(call),
+        Model::Wait(quantity) => completion::complete(call, quantity, true),
+        Model::Test(quantity) => completion::complete(call, quantity, false),
+        Model::Peek => completion::peek_at(call),
+        Model::Cancel => completion::cancel(call),
+        Model::FreeRequest => completion::free(call),
+        Model::Collective(pattern) => collective::join(call, pattern),
+        Model::Derive => comms::derive(call),
+        Model::Assemble => comms::assemble(call),
+        Model::FreeComm => comms::free(call),
+        Model::MakeType => datatypes::make(call),
+        Model::CommitType | Model::FreeType => datatypes::commit_or_free(call),
+        Model::SetHandler => errors::set_handler(call),
+        Model::GetHandler => errors::get_handler(call),
+        Model::Window(epoch) => one_sided::synchronise(call, epoch),
+        Model::Untracked | Model::Apart => tracer::pass(tracer::enter(call), call),
+    }
 }

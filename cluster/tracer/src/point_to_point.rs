@@ -1,0 +1,288 @@
+//! Sends, receives and probes.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use haloscope_mpi_record::{ANY, Channel, Entry, Mode, Op, OpKind, Transfer};
+use rustc_hash::FxHashMap;
+
+use crate::abi::{StatusRoom, abi};
+use crate::arguments::{Checked, Direction};
+use crate::buffers::Region;
+use crate::call::{Call, Word};
+use crate::comms::Comm;
+use crate::library::pmpi;
+use crate::pending::Place;
+use crate::spec::{Role, SendMode};
+use crate::table::Function;
+use crate::tracer::{self, INVALID, Tracer, fault};
+
+/// The handles that the program holds.
+#[derive(Default)]
+pub struct Requests {
+    /// Libraries give one shared handle to all requests that are complete from the start.
+    pub active: FxHashMap<Word, VecDeque<Place>>,
+    pub persistent: FxHashMap<Word, Plan>,
+    /// Messages that a matching probe has taken, and that are yet to be received.
+    pub probed: FxHashMap<Word, Place>,
+    /// Barriers of strict mode that nobody has waited for.
+    pub stray_barriers: Vec<Word>,
+}
+
+/// One direction of a call, checked and ready to begin.
+#[derive(Clone)]
+pub struct Plan {
+    op: Op,
+    comm: Rc<Comm>,
+    region: Region,
+}
+
+impl Tracer {
+    #[inline]
+    fn plan(&mut self, call: &Call, direction: Direction, kind: OpKind) -> Checked<Plan> {
+        let comm = self.comm(call)?;
+        let region = self.region(call, direction)?;
+        let op = self.envelope(call, direction, kind, &comm)?.carrying(region.amount());
+        Ok(Plan { op, comm, region })
+    }
+
+    #[inline]
+    fn envelope(
+        &mut self,
+        call: &Call,
+        direction: Direction,
+        kind: OpKind,
+        comm: &Comm,
+    ) -> Checked<Op> {
+        let op = Op::new(kind, comm.id, call.site);
+        let tag = self.tag(call, direction.roles().tag)?;
+        Ok(match self.peer(call, direction.roles().peer, comm)? {
+            Some(peer) => Op { peer, tag, ..op },
+            None => Op { kind: OpKind::Local, abandoned: 1, ..op },
+        })
+    }
+
+    /// The plans for what the call sends and for what it receives.
+    #[inline]
+    fn plans(&mut self, call: &mut Call, mode: SendMode) -> Checked<[Option<Plan>; 2]> {
+        self.results(call)?;
+        let kind = match mode {
+            SendMode::Standard if !(self.strict && synchronise(call)) => OpKind::Send,
+            SendMode::Standard | SendMode::Synchronous => OpKind::SynchronousSend,
+            SendMode::Buffered => OpKind::Local,
+        };
+        let send = call.has(Role::Dest).then(|| self.plan(call, Direction::Send, kind));
+        let receive =
+            call.has(Role::Source).then(|| self.plan(call, Direction::Receive, OpKind::Receive));
+        Ok([send.transpose()?, receive.transpose()?])
+    }
+
+    #[inline]
+    fn begin(&mut self, call: &Call, Plan { mut op, comm, region }: Plan) -> Place {
+        // Nothing goes to or comes from `MPI_PROC_NULL`.
+        if op.abandoned != 0 {
+            return self.add(op);
+        }
+        self.use_buffer(call, &region);
+        if region.direction == Direction::Send {
+            let channel = Channel { comm: op.comm, peer: op.peer as u32, tag: op.tag };
+            let (amount, in_order) = (op.amount(), self.keeps_order());
+            let send = Transfer { channel, amount, site: op.site, in_order };
+            op.position = self.record.enter(Entry::Send(send));
+        }
+        let place = self.add(op);
+        if op.peer == ANY {
+            self.pending[place].comm = Some(comm);
+        }
+        if call.has(Role::Request) {
+            self.pending[place].watches[0] = self.watch(op.site, &region, place);
+        }
+        place
+    }
+}
+
+/// Turns a standard send into a synchronous one, where that can be done.
+fn synchronise(call: &mut Call) -> bool {
+    let twins = [
+        (Function::Send, Function::Ssend),
+        (Function::Isend, Function::Issend),
+        (Function::Send_init, Function::Ssend_init),
+    ];
+    let twin = twins.into_iter().find(|&(standard, _)| call.is(standard));
+    twin.map(|(_, synchronous)| call.redirect(synchronous)).is_some() || is_split(call)
+}
+
+/// Whether strict mode makes the call out of a synchronous send and a receive.
+fn is_split(call: &Call) -> bool {
+    call.is(Function::Sendrecv) && !call.is_wide()
+}
+
+fn exchange_synchronously(call: &Call) -> i32 {
+    let [
+        data,
+        count,
+        datatype,
+        dest,
+        tag,
+        room,
+        capacity,
+        room_type,
+        source,
+        wanted,
+        comm,
+        status,
+        _,
+    ] = call.args;
+    let (mut request, mut unused): (Word, StatusRoom) = Default::default();
+    let sent = pmpi!(Issend(data, count, datatype, dest, tag, comm, &raw mut request));
+    if sent != 0 {
+        return sent;
+    }
+    let received = pmpi!(Recv(room, capacity, room_type, source, wanted, comm, status));
+    let sent = pmpi!(Wait(&raw mut request, unused.as_mut_ptr()));
+    if received != 0 { received } else { sent }
+}
+
+pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
+    let mut tracer = tracer::enter(call);
+    let Ok([send, receive]) = tracer.plans(call, mode) else { return tracer::pass(tracer, call) };
+    if let (Some(send), Some(receive), false) = (&send, &receive, call.has(Role::Buf))
+        && send.op.abandoned == 0
+        && receive.op.abandoned == 0
+    {
+        let remedy = "Use two buffers, or MPI_Sendrecv_replace.";
+        tracer.check_apart(call, &send.region, &receive.region, remedy);
+    }
+    let (mut places, mut count) = ([0; 2], 0);
+    for plan in [send, receive].into_iter().flatten() {
+        places[count] = tracer.begin(call, plan);
+        count += 1;
+    }
+    let mut status = StatusRoom::default();
+    if tracer.needs_status(places[count - 1]) {
+        call.keep_status(status.as_mut_ptr());
+    }
+    let split = tracer.strict && is_split(call);
+    let by = |call: &Call| if split { exchange_synchronously(call) } else { call.forward() };
+    tracer.run_by(call, &places[..count], by).1
+}
+
+pub fn prepare(call: &mut Call, mode: SendMode) -> i32 {
+    let mut tracer = tracer::enter(call);
+    let Ok([send, receive]) = tracer.plans(call, mode) else { return tracer::pass(tracer, call) };
+    // This call never blocks, so the lock, which guards the plan, can be kept.
+    let result = call.forward();
+    if let (0, Some(plan)) = (result, send.or(receive)) {
+        tracer.requests.persistent.insert(call.handle_at(Role::Request, 0), plan);
+    }
+    result
+}
+
+pub fn start(call: &mut Call) -> i32 {
+    let mut tracer = tracer::enter(call);
+    let Ok(count) = tracer.request_count(call) else { return tracer::pass(tracer, call) };
+    let mut started = Vec::new();
+    for index in 0..count {
+        let handle = call.handle_at(Role::Request, index);
+        let Some(plan) = tracer.requests.persistent.get(&handle).cloned() else { continue };
+        if tracer.requests.active.contains_key(&handle) {
+            let symptom = format!("{} was given a request that is still active.", call.spec.name);
+            tracer.report("active", fault(INVALID, call.site, symptom, "Wait for it first."));
+        }
+        started.push((index, handle, tracer.begin(call, plan)));
+    }
+    tracer.leave(call);
+    drop(tracer);
+    let result = call.forward();
+
+    let mut tracer = tracer::lock();
+    for (index, before, place) in started {
+        // Open MPI may swap the request for a new one.
+        let after = call.handle_at(Role::Request, index);
+        if after != before
+            && let Some(plan) = tracer.requests.persistent.remove(&before)
+        {
+            tracer.requests.persistent.insert(after, plan);
+        }
+        tracer.attach(call.word(Role::Request), index, place);
+        if result != 0 {
+            let comm = tracer.pending[place].op.comm;
+            tracer.give_up_on(comm, call.site);
+        }
+    }
+    result
+}
+
+pub fn probe(call: &mut Call) -> i32 {
+    let mut tracer = tracer::enter(call);
+    let checked = tracer.results(call).and(tracer.pointer(call, Role::Message, "message"));
+    let planned = checked.and_then(|()| {
+        let comm = tracer.comm(call)?;
+        Ok((tracer.envelope(call, Direction::Receive, OpKind::Probe, &comm)?, comm))
+    });
+    let Ok((op, comm)) = planned else { return tracer::pass(tracer, call) };
+    let place = tracer.add(op);
+    tracer.pending[place].comm = Some(comm);
+    let mut status = StatusRoom::default();
+    call.keep_status(status.as_mut_ptr());
+    tracer.show(call, if call.has(Role::Flag) { Mode::Polling } else { Mode::All });
+    drop(tracer);
+    let result = call.forward();
+
+    let mut tracer = tracer::lock();
+    let found = result == 0 && call.flag();
+    let taken = found && call.has(Role::Message) && op.kind == OpKind::Probe;
+    if let Some(channel) =
+        taken.then(|| tracer.matched_channel(place, call.word(Role::Status))).flatten()
+    {
+        // From here on it is a receive that has matched, though its datatype is yet to come.
+        let (peer, tag) = (channel.peer as i32, channel.tag);
+        tracer.change(place, |op| *op = Op { kind: OpKind::Receive, peer, tag, ..*op });
+        tracer.list_receive(place);
+        tracer.requests.probed.insert(call.handle_at(Role::Message, 0), place);
+    } else {
+        tracer.remove(place);
+    }
+    if found || result != 0 {
+        tracer.leave(call);
+    }
+    result
+}
+
+pub fn receive_probed(call: &mut Call) -> i32 {
+    let mut tracer = tracer::enter(call);
+    let checked = tracer.results(call).and(tracer.pointer(call, Role::Message, "message"));
+    let planned = checked.and_then(|()| tracer.region(call, Direction::Receive));
+    let Ok(region) = planned else { return tracer::pass(tracer, call) };
+    let Some(place) = tracer.requests.probed.remove(&call.handle_at(Role::Message, 0)) else {
+        drop(region);
+        return tracer::pass(tracer, call);
+    };
+    tracer.use_buffer(call, &region);
+    tracer.change(place, |op| *op = Op { site: call.site, ..op.carrying(region.amount()) });
+    tracer.await_op(place);
+    if call.has(Role::Request) {
+        tracer.pending[place].watches[0] = tracer.watch(call.site, &region, place);
+    }
+    drop(region);
+    tracer.run(call, &[place]).1
+}
+
+impl Tracer {
+    /// How many requests the call was given.
+    pub fn request_count(&mut self, call: &Call) -> Checked<usize> {
+        let count = if call.has(Role::Count) { call.count(Role::Count) } else { 1 };
+        let count = self.count(call, "count", count)?;
+        if count > 0 {
+            self.pointer(call, Role::Request, "request")?;
+        }
+        Ok(count as usize)
+    }
+
+    /// Ties an operation to the request that the library has put in `requests[index]`.
+    pub fn attach(&mut self, requests: Word, index: usize, place: Place) {
+        self.pending[place].request_address = abi().address_of_handle(requests, index);
+        self.list_receive(place);
+        self.requests.active.entry(abi().handle_at(requests, index)).or_default().push_back(place);
+    }
+}
