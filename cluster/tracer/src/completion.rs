@@ -140,7 +140,7 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
     drop(tracer);
     let result = call.forward();
     for mut barrier in barriers {
-        pmpi!(Wait(&raw mut barrier, StatusRoom::default().as_mut_ptr()));
+        pmpi!(Wait(&raw mut barrier, abi().named("MPI_STATUS_IGNORE")));
     }
 
     let mut tracer = tracer::lock();

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use haloscope_mpi_record::{Phase, Writer, hold, settings};
+use haloscope_mpi_record::{Mode, Phase, Writer, hold, settings};
 use haloscope_record::{Event, emit, rank_dir};
 
 use crate::abi::{self, abi};
@@ -127,9 +127,11 @@ fn follow(call: &mut Call, world: Word, library_threads: u32) {
 pub fn finalize(call: &mut Call) -> i32 {
     let mut tracer = tracer::enter(call);
     tracer.finalize_site = call.site;
-    tracer.leave(call);
+    tracer.show(call, Mode::Unmodelled);
     drop(tracer);
-    call.forward()
+    let result = call.forward();
+    tracer::lock().leave(call);
+    result
 }
 
 extern "C" fn not_copied(_: Word, _: Word, _: Word, _: Word, _: Word, copy: &mut c_int) -> c_int {
