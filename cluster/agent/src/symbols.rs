@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 use haloscope_analysis::Location;
+use haloscope_debugger::{is_runtime_library, is_user_source};
 use haloscope_record::Address;
 
 /// Debug information, read once per module.
@@ -18,7 +19,7 @@ impl Symbols {
     }
 
     fn user_line_at(&mut self, address: &Address) -> Option<Location> {
-        if is_library(&address.module) {
+        if is_runtime_library(&address.module.to_string_lossy()) {
             return None;
         }
         let loader = self.0.entry(address.module.clone());
@@ -28,30 +29,8 @@ impl Symbols {
         std::iter::from_fn(|| frames.next().ok()?).find_map(|frame| {
             let place = frame.location?;
             let file: PathBuf = Path::new(place.file?).components().collect();
-            let line = place.line.filter(|_| is_user_source(&file))?;
+            let line = place.line.filter(|_| is_user_source(&file.to_string_lossy()))?;
             Some(Location { file: file.display().to_string(), line })
         })
     }
-}
-
-fn is_library(module: &Path) -> bool {
-    let name = module.file_name().unwrap_or_default().to_string_lossy();
-    let ours = name.contains("libhaloscope") || name.starts_with("libamdhip64");
-    ours || ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|dir| module.starts_with(dir))
-}
-
-/// Headers of the compiler, the system and the GPU runtime are compiled into the user's program too.
-pub fn is_user_source(file: &Path) -> bool {
-    const SYSTEM: [&str; 4] = ["/usr/include/", "/usr/lib/", "/rustc/", "/opt/rocm"];
-    const INSTALLED: [&str; 6] = [
-        "/include/c++/",
-        "/include/hip/",
-        "/lib/gcc/",
-        "/lib/clang/",
-        "/haloscope/sdk",
-        "/.cargo/registry/",
-    ];
-    let file = file.to_string_lossy();
-    !SYSTEM.iter().any(|prefix| file.starts_with(prefix))
-        && !INSTALLED.iter().any(|part| file.contains(part))
 }

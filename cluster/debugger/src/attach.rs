@@ -12,6 +12,7 @@ use crate::{Debugger, Error, Result};
 impl Debugger {
     /// Attaches to a process and leaves it paused. Attach to all ranks before planting.
     pub fn attach(&mut self, rank: Rank, pid: u32) -> Result<()> {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         let group = self.gdb.run("-add-inferior")?["inferior"].text().to_owned();
         let command = format!("-target-attach --thread-group {group} {pid}");
         self.inferiors.insert(rank, Inferior::new(pid, group, Reason::Paused.into()));
@@ -21,6 +22,12 @@ impl Debugger {
             return Err(Error::CannotAttach { rank, cause });
         }
         self.await_halts()?;
+        if status.contains("(stopped)") {
+            // Ends the stop by signal, which takes the new anchor with it.
+            let inferior = self.inferior(rank)?;
+            inferior.signal(libc::SIGCONT);
+            inferior.signal(libc::SIGSTOP);
+        }
         // Breakpoints must be able to find the user's own libraries.
         self.read_symbols(rank, |library| !is_runtime_library(library))
     }
@@ -49,9 +56,6 @@ impl Debugger {
         let earlier = std::mem::take(&mut self.inferiors);
         for ((rank, stop), was) in stops.into_iter().zip(earlier.into_values()) {
             self.attach(rank, was.pid)?;
-            // Ends the job-control stop that the anchor began, and drops a new anchor.
-            was.signal(libc::SIGCONT);
-            was.signal(libc::SIGSTOP);
             let inferior = self.inferior(rank)?;
             let place = was.threads.keys().position(|&thread| thread == was.thread);
             if let Some(&thread) = inferior.threads.keys().nth(place.unwrap_or(0)) {

@@ -41,7 +41,7 @@ impl Entry {
 pub(crate) struct Table {
     pub planted: BTreeMap<BreakpointId, Breakpoint>,
     pub entries: HashMap<Number, Entry>,
-    hits: BTreeMap<(BreakpointId, Rank), u64>,
+    pub hits: BTreeMap<(BreakpointId, Rank), u64>,
     /// gdb's own counts. A stop names only one of the breakpoints at its address, but the count of
     /// each goes up just before it is reported.
     counts: HashMap<Number, u64>,
@@ -101,10 +101,10 @@ impl Debugger {
 
     pub(crate) fn replant(&mut self) -> Result<()> {
         let Table { planted, hits, .. } = std::mem::take(&mut self.breakpoints);
-        self.breakpoints.hits = hits;
         for breakpoint in planted.values().filter(|it| !matches!(it.site, Site::Change(_))) {
             self.plant(breakpoint)?;
         }
+        self.breakpoints.hits = hits;
         Ok(())
     }
 

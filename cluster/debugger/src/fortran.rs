@@ -76,7 +76,7 @@ impl Debugger {
     }
 
     /// Finds `module::name` for a variable that is not in scope, if only one module has it.
-    pub(crate) fn qualify(&mut self, rank: Rank, name: &str) -> Result<Option<String>> {
+    pub fn qualify(&mut self, rank: Rank, name: &str) -> Result<Option<String>> {
         let mut names = self.module_symbols(rank, &format!("::{name}$"))?;
         Ok(names.pop().filter(|_| names.is_empty()))
     }

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use haloscope_analysis::{Location, Rank};
 use haloscope_gpu_abi::debug::{self as abi, Control, Launch, State};
-use haloscope_inspection::{Extent, GpuPlace, Lane, LaneState};
+use haloscope_inspection::{Extent, GpuPlace, Lane, LaneState, Language};
 
 use crate::error::unless_refused;
 use crate::mi::{Field, quote};
@@ -72,8 +72,9 @@ impl Runtime {
     }
 
     /// True unless a lane of this wavefront has already stopped on this line.
-    pub fn first_lane_condition(&self) -> String {
-        format!("*(int *){:#x} == 0", self.control(offset_of!(Control, quiet)))
+    pub fn first_lane_condition(&self, language: Language) -> String {
+        let int = if language == Language::Fortran { "integer" } else { "int" };
+        format!("*({int} *){:#x} == 0", self.control(offset_of!(Control, quiet)))
     }
 
     pub fn run_on_to(&self, block: u64) -> Result<()> {
@@ -101,12 +102,12 @@ impl Debugger {
     /// `None` if the rank does not use the virtual GPU.
     pub(crate) fn runtime(&mut self, rank: Rank) -> Result<Option<Runtime>> {
         let inferior = self.inferior(rank)?;
-        let (pid, group) = (inferior.pid, inferior.group.clone());
+        let (pid, context) = (inferior.pid, inferior.context());
         if inferior.gpu_state.is_none() && inferior.libraries.keys().any(|it| it.contains(RUNTIME))
         {
             self.read_symbols(rank, |library| library.contains(RUNTIME))?;
             let found = unless_refused(self.gdb.run(&format!(
-                "-data-evaluate-expression --thread-group {group} --language c \"(long)&{}\"",
+                "-data-evaluate-expression {context} --language c \"(long)&{}\"",
                 abi::STATE_SYMBOL
             )))?;
             self.inferior(rank)?.gpu_state = Some(found.and_then(|found| found["value"].number()));
@@ -250,9 +251,8 @@ impl Debugger {
 
     /// A question in gdb's own language that needs no frame.
     fn ask(&mut self, rank: Rank, question: &str) -> Result<String> {
-        let group = &self.inferior(rank)?.group;
-        let command =
-            format!("-interpreter-exec --thread-group {group} console {}", quote(question));
+        let context = self.inferior(rank)?.context();
+        let command = format!("-interpreter-exec {context} console {}", quote(question));
         self.gdb.run(&command)?;
         Ok(std::mem::take(&mut self.gdb.console))
     }

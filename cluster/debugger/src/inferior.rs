@@ -83,6 +83,13 @@ impl Inferior {
         }
     }
 
+    /// The option that makes a command apply to this process. With `--thread-group`, gdb 13 reads
+    /// the memory of another, and for one thing concludes that all libraries have gone.
+    pub fn context(&self) -> String {
+        let stopped = self.threads.iter().find(|(_, state)| **state == Thread::Stopped);
+        format!("--thread {}", stopped.map_or(self.thread, |(&thread, _)| thread))
+    }
+
     /// Turns to a thread, and forgets what was seen of the last.
     pub fn select(&mut self, thread: ThreadId) {
         (self.thread, self.stack, self.level) = (thread, None, None);

@@ -27,6 +27,7 @@ use haloscope_analysis::Rank;
 pub use error::{Error, Result};
 pub use gdb::Wake;
 pub use inferior::Status;
+pub use stack::{is_runtime_library, is_user_source};
 
 pub struct Debugger {
     program: String,

@@ -53,6 +53,7 @@ impl Debugger {
 
     pub fn remove(&mut self, id: BreakpointId) -> Result<()> {
         self.breakpoints.planted.remove(&id);
+        self.breakpoints.hits.retain(|&(of, _), _| of != id);
         let gone: Vec<_> = self.breakpoints.entries.extract_if(|_, entry| entry.id == id).collect();
         for (number, _) in gone {
             unless_refused(self.gdb.run(&format!("-break-delete {number}")))?;
@@ -90,9 +91,8 @@ impl Debugger {
     }
 
     fn set_condition(&mut self, rank: Rank, number: Number, condition: &str) -> Result<()> {
-        let group = &self.inferior(rank)?.group;
-        let command =
-            format!("-break-condition --thread-group {group} {number} {}", quote(condition));
+        let context = self.inferior(rank)?.context();
+        let command = format!("-break-condition {context} {number} {}", quote(condition));
         match self.gdb.run(&command) {
             Err(Error::Refused(cause)) => {
                 Err(Error::Refused(format!("the condition does not fit there: {cause}")))
@@ -138,7 +138,11 @@ impl Debugger {
                     .entry(number)
                     .and_modify(|it| it.on_device.extend(on_device));
                 let runtime = self.runtime(rank)?.filter(|_| by_wavefront);
-                let whole = match (runtime.map(|it| it.first_lane_condition()), &condition) {
+                let whole = match (runtime.map(|it| it.first_lane_condition(language)), &condition)
+                {
+                    (Some(first), Some(own)) if language == Language::Fortran => {
+                        format!("{first} .and. ({own})")
+                    }
                     (Some(first), Some(own)) => format!("{first} && ({own})"),
                     (first, own) => first.or(own.as_deref().map(String::from)).unwrap_or_default(),
                 };

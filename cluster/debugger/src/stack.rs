@@ -15,12 +15,26 @@ const MOST_FRAMES: usize = 128;
 /// In the name of the host function that clang makes for each kernel.
 pub(crate) const LAUNCH_STUB: &str = "__device_stub__";
 
-const SYSTEM_FOLDERS: &[&str] =
-    &["/usr/lib", "/lib", "/usr/include", "/usr/local/cuda", "/opt/rocm", "/opt/cray", "/rustc/"];
-const SYSTEM_SOURCES: &[&str] =
-    &["/include/c++/", "/include/hip/", "/lib/clang/", "/.cargo/registry/"];
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr/lib",
+    "/lib/",
+    "/lib64/",
+    "/usr/include",
+    "/usr/local/cuda",
+    "/opt/rocm",
+    "/opt/cray",
+    "/rustc/",
+];
+const SYSTEM_SOURCES: &[&str] = &[
+    "/include/c++/",
+    "/include/hip/",
+    "/lib/gcc/",
+    "/lib/clang/",
+    "/haloscope/sdk",
+    "/include/sycl/",
+    "/.cargo/registry/",
+];
 const RUNTIMES: &[&str] = &[
-    "libhaloscope",
     "libamdhip64",
     "libmpi",
     "libopen-",
@@ -28,6 +42,13 @@ const RUNTIMES: &[&str] = &[
     "mca_",
     "libuc",
     "libfabric",
+    "libsycl",
+    "libur_",
+    "libintelocl",
+    "libtbb",
+    "libOpenCL",
+    "libcommon_clang",
+    "libLLVM",
     "libgfortran",
     "libgomp",
     "libomp",
@@ -37,15 +58,18 @@ const RUNTIMES: &[&str] = &[
     "libm.so",
 ];
 
-pub(crate) fn is_runtime_library(path: &str) -> bool {
+/// Whether a shared library belongs to the system, MPI, a compiler or Haloscope.
+pub fn is_runtime_library(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || name.contains("libhaloscope")
         || RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
 }
 
-fn is_system_source(file: &str) -> bool {
-    SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
-        || SYSTEM_SOURCES.iter().any(|part| file.contains(part))
+/// Headers of the compiler, the system and the GPU runtime are compiled into the user's program too.
+pub fn is_user_source(file: &str) -> bool {
+    !SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
+        && !SYSTEM_SOURCES.iter().any(|part| file.contains(part))
 }
 
 /// The source line of one of gdb's frames or breakpoints.
@@ -84,7 +108,7 @@ impl CodeMap {
         let in_executable = Path::new(module) == self.executable;
         let (function, location) = (fields["func"].text().to_owned(), location_of(fields));
         let origin = match &location {
-            Some(place) if is_system_source(&place.file) => Origin::Library,
+            Some(place) if !is_user_source(&place.file) => Origin::Library,
             _ if function.contains(LAUNCH_STUB) || function == "_start" => Origin::Library,
             Some(_) if in_executable || !is_runtime_library(module) => Origin::User,
             None if in_executable && !function.ends_with("@plt") => Origin::Bare,
@@ -148,7 +172,8 @@ impl Debugger {
             let command = format!("-stack-list-frames 0 {}", MOST_FRAMES - 1);
             let frames = self.mi(rank, &command)?["stack"].take();
             let libraries = &self.inferior(rank)?.libraries;
-            let mut met = frames.items().iter().map(|frame| frame["from"].text());
+            let nameless = frames.items().iter().filter(|frame| frame["func"] == "??");
+            let mut met = nameless.map(|frame| frame["from"].text());
             let Some(unread) = met.find(|&library| libraries.get(library) == Some(&false)) else {
                 return Ok(frames);
             };
@@ -173,8 +198,8 @@ impl Debugger {
         }
         if !patterns.is_empty() {
             let command = quote(&format!("sharedlibrary {}", patterns.join("\\|")));
-            let group = &inferior.group;
-            let command = format!("-interpreter-exec --thread-group {group} console {command}");
+            let context = inferior.context();
+            let command = format!("-interpreter-exec {context} console {command}");
             crate::error::unless_refused(self.gdb.run(&command))?;
         }
         Ok(())

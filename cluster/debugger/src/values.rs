@@ -127,6 +127,9 @@ impl Debugger {
             Err(Error::Refused(cause)) if cause.contains("optimized out") => {
                 "<optimized out>".into()
             }
+            Err(Error::Refused(cause)) if cause.starts_with("Cannot access memory") => {
+                format!("<error: {cause}>")
+            }
             other => other?,
         };
         // Asking for the type evaluates again, which an assignment or a call must not be.
@@ -139,6 +142,9 @@ impl Debugger {
         let is_derived = |shape: &Shape| shape.type_name.starts_with("Type ");
         let reading = match &shape {
             _ if text == "<optimized out>" => Reading::Unreadable(OPTIMISED_OUT.into()),
+            _ if text.starts_with("<error: ") => {
+                Reading::Unreadable(text["<error: ".len()..].trim_end_matches('>').into())
+            }
             Some(shape)
                 if (text.contains(TOO_LARGE) || is_derived(shape) && !text.starts_with('<'))
                     && depth < DEEPEST_SUMMARY =>

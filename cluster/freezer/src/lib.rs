@@ -14,7 +14,9 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use haloscope_freezer_record::{CRASH_FILE, Cause, HOLD_FILE, HOLD_VARIABLE, write_crash};
+use haloscope_freezer_record::{
+    CRASH_FILE, Cause, HOLD_FILE, HOLD_VARIABLE, MPI_PROCESS_FILE, mpi_process, write_crash,
+};
 
 /// Holds the pid of the process that the wrapper started, so that its descendants know themselves.
 const FIRST_PROCESS_FILE: &str = "first-process";
@@ -35,7 +37,11 @@ extern "C" fn start() {
     let Some(dir) = haloscope_record::rank_dir() else { return };
     let is_first = is_first_process(&dir);
     // A script may start the rank proper. Other children may crash as they like.
-    if !is_first && next_symbol(c"PMPI_Init").is_null() {
+    let has_mpi = !next_symbol(c"PMPI_Get_processor_name").is_null();
+    let is_mpi_process = has_mpi
+        && mpi_process(&dir).is_none()
+        && std::fs::write(dir.join(MPI_PROCESS_FILE), std::process::id().to_string()).is_ok();
+    if !is_first && !is_mpi_process {
         return;
     }
     let Ok(crash_file) = CString::new(dir.join(CRASH_FILE).into_os_string().into_vec()) else {

@@ -5,6 +5,8 @@ use std::fmt;
 use haloscope_analysis::Location;
 use serde::{Deserialize, Serialize};
 
+use crate::GpuPlace;
+
 /// gdb's name for the frame between a handler and the code that it interrupted. No one called it.
 const SIGNAL_FRAME: &str = "<signal handler called>";
 
@@ -68,11 +70,30 @@ impl fmt::Display for Frame {
     }
 }
 
+/// Where a stopped rank is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// Innermost first. An index is a frame's level.
+    pub stack: Vec<Frame>,
+    /// Of the selected frame.
+    pub level: usize,
+    pub gpu: Option<GpuPlace>,
+}
+
+impl Place {
+    pub fn frame(&self) -> Option<&Frame> {
+        self.stack.get(self.level)
+    }
+
+    /// The frames worth showing, each with its level.
+    pub fn folded(&self) -> Vec<(usize, Frame)> {
+        fold_libraries(&self.stack)
+    }
+}
+
 /// Reduces each run of library frames to the call that the user's code made, and drops those below
 /// `main`. Ranks that wait in one MPI call then look alike, wherever inside it they were caught.
-///
-/// Stacks go innermost first. Each frame comes back with its index in `stack`.
-pub fn fold_libraries(stack: &[Frame]) -> Vec<(usize, Frame)> {
+fn fold_libraries(stack: &[Frame]) -> Vec<(usize, Frame)> {
     let is_library = |frame: &Frame| frame.origin == Origin::Library;
     if stack.iter().all(is_library) {
         return stack.iter().cloned().enumerate().collect();

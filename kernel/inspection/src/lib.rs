@@ -2,14 +2,18 @@
 
 mod control;
 mod frame;
+mod groups;
 mod stacks;
 mod threads;
+mod typed;
 mod values;
 
 pub use control::{
     Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site, Stop, TraceRow,
 };
-pub use frame::{Frame, Language, Origin, fold_libraries};
+pub use frame::{Frame, Language, Origin, Place};
+pub use groups::group_ranks;
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
 pub use threads::{Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Threads};
+pub use typed::{split_condition, split_expressions, split_place};
 pub use values::{Comparison, Reading, ValueGroup, Variable, compare, shorten_floats};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use haloscope_analysis::{Rank, RankSet};
 use serde::{Deserialize, Serialize};
 
-use crate::Frame;
+use crate::{Frame, group_ranks};
 
 /// Ranks with the same stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,16 +24,8 @@ pub struct Branch {
     pub branches: Vec<Branch>,
 }
 
-/// Groups come in the order of their lowest ranks.
 pub fn group_stacks(stacks: impl IntoIterator<Item = (Rank, Vec<Frame>)>) -> Vec<StackGroup> {
-    let mut ranks_of: HashMap<Vec<Frame>, Vec<Rank>> = HashMap::new();
-    for (rank, frames) in stacks {
-        ranks_of.entry(frames).or_default().push(rank);
-    }
-    let group = |(frames, ranks)| StackGroup { ranks: RankSet::from_iter(ranks), frames };
-    let mut groups: Vec<_> = ranks_of.into_iter().map(group).collect();
-    groups.sort_by_cached_key(|group| group.ranks.first());
-    groups
+    group_ranks(stacks).into_iter().map(|(frames, ranks)| StackGroup { ranks, frames }).collect()
 }
 
 pub fn stack_tree(groups: &[StackGroup]) -> Vec<Branch> {

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::Frame;
 
 /// The size of a grid or a block: x, y and z.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Extent(pub [u32; 3]);
 
 /// A block or a thread as the user names it: by its linear index, or as `x,y` or `x,y,z`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Index(pub Vec<u64>);
 
 impl Extent {
@@ -68,7 +68,7 @@ impl FromStr for Index {
 }
 
 /// The running launch, and the thread in focus.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct GpuPlace {
     pub kernel: String,
     pub device: u32,
@@ -98,7 +98,7 @@ impl fmt::Display for GpuPlace {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum LaneState {
     NotStarted,
     Active,
@@ -107,21 +107,21 @@ pub enum LaneState {
 }
 
 /// One thread of the running block.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lane {
     pub state: LaneState,
     /// The line that it runs next.
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HostThread {
     /// Its innermost frame of the user's. A thread of MPI's or OpenMP's own has none.
     pub frame: Option<Frame>,
     pub in_focus: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Threads {
     /// The first is the main thread.
     pub host: Vec<HostThread>,
@@ -131,7 +131,7 @@ pub struct Threads {
 }
 
 /// What a rank did about a request to focus on a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Focusing {
     Done,
     /// The block is still to come, and the rank is now running on to it.

@@ -1,10 +1,12 @@
 //! One expression's values on many ranks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use haloscope_analysis::{Rank, RankSet};
 use serde::{Deserialize, Serialize};
+
+use crate::group_ranks;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const WIDEST_PLOT: usize = 64;
@@ -70,10 +72,7 @@ pub struct Comparison {
 }
 
 pub fn compare(readings: &BTreeMap<Rank, Reading>) -> Comparison {
-    let mut ranks_of: HashMap<&Reading, RankSet> = HashMap::new();
-    for (&rank, reading) in readings {
-        ranks_of.entry(reading).or_default().insert(rank);
-    }
+    let ranks_of = group_ranks(readings.iter().map(|(&rank, reading)| (rank, reading)));
     // Two ranks of three are a consensus, and from then on three quarters.
     let dissent = (readings.len() / 4).max(1);
     let is_consensus = |ranks: &RankSet| ranks.len() > 1 && ranks.len() + dissent >= readings.len();
@@ -83,8 +82,7 @@ pub fn compare(readings: &BTreeMap<Rank, Reading>) -> Comparison {
         reading: reading.clone(),
         ranks,
     };
-    let mut groups: Vec<_> = ranks_of.into_iter().map(group).collect();
-    groups.sort_by_key(|group| group.ranks.first());
+    let groups: Vec<_> = ranks_of.into_iter().map(group).collect();
     let numbers: Option<Vec<f64>> = readings.values().map(Reading::number).collect();
     Comparison { plot: numbers.filter(|_| groups.len() > 1).map(|numbers| plot(&numbers)), groups }
 }

@@ -5,6 +5,7 @@ mod wrappers;
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -27,7 +28,13 @@ const INBOX_SIZE: usize = 64;
 pub enum Input {
     Request(Request),
     LeadGone,
-    Started { rank: Rank, pid: u32, wrapper: UnixStream },
+    /// gdb has something to say.
+    Debugger,
+    Started {
+        rank: Rank,
+        pid: u32,
+        wrapper: UnixStream,
+    },
     CannotStart(String),
     Wrapper(Rank, Message),
 }
@@ -49,6 +56,10 @@ pub struct Node {
 pub fn run(mut lead: UnixStream, folder: &Path) -> Result<()> {
     let launch: Launch = frame::receive(&mut lead)?.context("the lead has gone")?;
     let (sender, inbox) = mpsc::sync_channel(INBOX_SIZE);
+    let waker = sender.clone();
+    // A full inbox will wake the loop anyway.
+    let debug =
+        debug::State::new(&launch.program, Arc::new(move || drop(waker.try_send(Input::Debugger))));
     wrappers::listen(folder, launch.program, sender.clone())?;
     frame::send(&mut lead, &())?;
     let requests = frame::incoming(lead.try_clone()?).map(Input::Request);
@@ -58,7 +69,7 @@ pub fn run(mut lead: UnixStream, folder: &Path) -> Result<()> {
     let mut node = Node {
         ranks: Ranks::new(),
         symbols: Symbols::default(),
-        debug: debug::State::default(),
+        debug,
         mpi: mpi::State::default(),
         arrays: arrays::State::default(),
         lead,
@@ -84,6 +95,7 @@ impl Node {
                 Ok(Input::CannotStart(cause)) => self.tell(&Notice::Broken { cause }),
                 Ok(Input::Started { rank, pid, wrapper }) => self.welcome(rank, pid, wrapper)?,
                 Ok(Input::Wrapper(rank, message)) => self.hear(rank, message),
+                Ok(Input::Debugger) => debug::poll(self),
                 Err(_) => {}
             }
             if let Some((id, _)) = self.flush.take_if(|(_, waiting)| waiting.is_empty()) {
@@ -92,6 +104,7 @@ impl Node {
             }
             if last_tick.elapsed() >= TICK {
                 self.pass_on_records();
+                debug::tick(self);
                 mpi::tick(self);
                 last_tick = Instant::now();
             }
@@ -99,7 +112,9 @@ impl Node {
     }
 
     fn welcome(&mut self, rank: Rank, pid: u32, wrapper: UnixStream) -> Result<()> {
-        self.ranks.insert(rank, LocalRank::new(rank, pid, rank_folder(&self.folder, rank)));
+        let local = LocalRank::new(rank, pid, rank_folder(&self.folder, rank));
+        self.debug.welcome(&local);
+        self.ranks.insert(rank, local);
         self.wrappers.insert(rank, wrapper);
         let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
         self.tell(&Notice::Started { rank, host, pid });

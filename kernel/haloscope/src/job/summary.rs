@@ -18,18 +18,16 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     let mut findings = mpi::findings(job)?;
     findings.extend(wrong_world(job));
     let (state, report) = match halt {
-        Halt::Deadlocked(report) => ("deadlocked", report),
-        Halt::TimedOut(limit) => {
+        Halt::Open { state, report } => (state, report),
+        Halt::TimedOut(limit, stacks) => {
             let limit = humantime::format_duration(limit);
             let symptom =
                 format!("The timeout of {limit} passed while the program was still running.");
             findings.push(Finding::error("run.timeout", symptom).on(job.living()));
             job.end();
-            (
-                "stopped",
-                Report::titled(Tone::Bad, format!("Timed out after {limit}; the job was ended."))
-                    .field("timed_out", true),
-            )
+            let headline =
+                Some((Tone::Bad, format!("Timed out after {limit}; the job was ended.")));
+            ("stopped", Report { headline, ..stacks }.field("timed_out", true))
         }
         Halt::Ended => {
             job.end();
@@ -123,7 +121,7 @@ fn describe(ending: Ending) -> String {
     }
 }
 
-fn signal_name(number: i32) -> String {
+pub fn signal_name(number: i32) -> String {
     Signal::try_from(number)
         .map_or_else(|_| format!("signal {number}"), |signal| signal.to_string())
 }

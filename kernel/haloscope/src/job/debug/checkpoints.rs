@@ -1,0 +1,75 @@
+//! Lines where the ranks are held at each pass, for checks that the user's list does not show.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use haloscope_analysis::RankSet;
+use haloscope_inspection::{Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site};
+use haloscope_wire::debug::Query;
+
+use crate::job::Job;
+use crate::job::wait::Lull;
+use crate::magics::arrays;
+use crate::session::Session;
+
+/// Far above the numbers of the user's breakpoints.
+const FIRST_ID: BreakpointId = 1 << 30;
+
+pub struct Checkpoint {
+    pub id: BreakpointId,
+    pub placements: Vec<Placement>,
+    /// Every rank stands at it now, which counts as its first pass.
+    pub already_there: bool,
+}
+
+impl Job {
+    /// The ranks will be held at the first pass, and at each `every`th after it.
+    pub fn add_checkpoint(&mut self, site: Site, every: u64) -> Result<Checkpoint> {
+        let id = FIRST_ID + self.debug.checkpoints_added;
+        self.debug.checkpoints_added += 1;
+        let mut breakpoint = Breakpoint { every, ..Breakpoint::new(id, site, Action::Checkpoint) };
+        let placements = self.plant(&breakpoint)?;
+        let already_there = self.places(&self.living())?.values().all(|place| {
+            let here = place.stack.first().and_then(|frame| frame.location.as_ref());
+            here.is_some() && placements.iter().any(|it| it.location.as_ref() == here)
+        });
+        if already_there && every > 1 {
+            self.remove_checkpoint(id)?;
+            breakpoint.first_hit = every;
+            self.plant(&breakpoint)?;
+        }
+        Ok(Checkpoint { id, placements, already_there })
+    }
+
+    pub fn remove_checkpoint(&mut self, id: BreakpointId) -> Result<()> {
+        if !self.living().is_empty() {
+            self.ask_debugger(Query::Remove(id))?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the checks at each pass and lets the ranks go on, until they halt for another reason.
+pub(super) fn pass_through(session: &mut Session, mut lull: Lull, since: Instant) -> Result<Lull> {
+    while matches!(lull, Lull::Stopped) {
+        let job = session.job()?;
+        let living = job.living();
+        let stops = job.debug.stops.iter_mut().filter(|(rank, _)| living.contains(**rank));
+        let arrivals: Vec<_> =
+            stops.map(|(&rank, stop)| (rank, std::mem::take(&mut stop.checkpoints))).collect();
+        let arrivals: Vec<_> = arrivals.into_iter().filter(|(_, ids)| !ids.is_empty()).collect();
+        let Some((_, first)) = arrivals.first().filter(|_| !job.debug.has_crashed()) else { break };
+        let has_all = |id: &BreakpointId| {
+            arrivals.iter().filter(|(_, ids)| ids.contains(id)).count() == living.len()
+        };
+        let complete: Vec<_> = first.iter().copied().filter(has_all).collect();
+        let is_held = |rank: &u32| job.debug.reason(*rank) == Some(&Reason::Checkpoint);
+        let held: RankSet = arrivals.iter().map(|(rank, _)| *rank).filter(is_held).collect();
+        job.debug.unchecked_passes += usize::from(complete.is_empty());
+        if (!complete.is_empty() && arrays::at_checkpoints(session, &complete)) || held.is_empty() {
+            break;
+        }
+        lull = session.job()?.go(held, Motion::Onward, since)?;
+    }
+    Ok(lull)
+}

@@ -1,0 +1,102 @@
+//! Setting ranks going until the next halt.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use haloscope_analysis::RankSet;
+use haloscope_inspection::Motion;
+use haloscope_toolchain::process::Interrupted;
+use haloscope_wire::debug::{Look, Query};
+
+use super::checkpoints::pass_through;
+use crate::job::Job;
+use crate::job::wait::{Lull, conclude};
+use crate::report::Report;
+use crate::session::Session;
+
+/// Moves these ranks, or all, and reports once the job has halted.
+pub fn resume(session: &mut Session, ranks: Option<&RankSet>, motion: Motion) -> Result<Report> {
+    let job = session.job()?;
+    let ranks = job.choose(ranks)?;
+    let moved = ranks.iter().chain(job.debug.waiting.keys().copied()).collect();
+    // Either all move or none does.
+    if motion != Motion::Continue
+        && let Some((rank, Err(cause))) = job
+            .look(&ranks, Look::CanResume(motion), |_| Some(()))?
+            .into_iter()
+            .find(|(_, it)| it.is_err())
+    {
+        bail!("rank {rank} cannot do that: {cause}");
+    }
+    let since = Instant::now();
+    let lull = job.go(ranks, motion, since)?;
+    let lull = pass_through(session, lull, since)?;
+    conclude(session, lull, &moved)
+}
+
+/// Makes ranks that were waiting for others stay where they are, and reports where all are.
+pub fn pause(session: &mut Session, ranks: Option<&RankSet>) -> Result<Report> {
+    let job = session.job()?;
+    let ranks = job.choose(ranks)?;
+    job.debug.waiting.retain(|&rank, _| !ranks.contains(rank));
+    conclude(session, Lull::Interrupted, &ranks)
+}
+
+/// Waits for ranks that run on to a GPU block. Gives a report if something else came of it.
+pub fn wait_for_focus(session: &mut Session) -> Result<Option<Report>> {
+    let job = session.job()?;
+    let moved = job.running();
+    match job.wait(Instant::now())? {
+        Lull::Stopped if !job.debug.has_crashed() => job.pause_all().map(|()| None),
+        lull => conclude(session, lull, &moved).map(Some),
+    }
+}
+
+impl Job {
+    /// Moves `ranks`, and lets those that were waiting go on too.
+    pub(super) fn go(&mut self, ranks: RankSet, motion: Motion, since: Instant) -> Result<Lull> {
+        let waiting =
+            self.debug.waiting.keys().copied().filter(|&rank| !ranks.contains(rank)).collect();
+        self.debug.waiting.clear();
+        match self.ask_debugger(Query::Resume(vec![(ranks, motion), (waiting, Motion::Onward)])) {
+            Err(error) if error.is::<Interrupted>() => Ok(Lull::Interrupted),
+            Err(error) => self.pause_all().and(Err(error)),
+            Ok(_) => self.wait(since),
+        }
+    }
+
+    pub(in crate::job) fn pause_all(&mut self) -> Result<()> {
+        let living = self.living();
+        if !living.is_empty() {
+            self.ask_debugger(Query::Pause(living))?;
+        }
+        Ok(())
+    }
+
+    /// Whether every rank that runs can only go on once a stopped rank does.
+    pub(in crate::job) fn rest_is_waiting(&mut self, calm: std::time::Duration) -> Result<bool> {
+        if calm.as_secs() < 1 {
+            return Ok(false);
+        }
+        let running = self.running();
+        self.ask_debugger(Query::Pause(running.clone()))?;
+        let call = |place: &haloscope_inspection::Place| {
+            let (_, frame) = place.folded().into_iter().next()?;
+            frame.function.starts_with("MPI_").then(|| format!("in {}", frame.function))
+        };
+        let places = self.places(&running)?;
+        let phrases: Option<BTreeMap<_, _>> =
+            places.iter().map(|(&rank, place)| Some((rank, call(place)?))).collect();
+        if phrases.is_none() {
+            let paused = running
+                .iter()
+                .filter(|&rank| {
+                    self.debug.reason(rank) == Some(&haloscope_inspection::Reason::Paused)
+                })
+                .collect();
+            self.ask_debugger(Query::Resume(vec![(paused, Motion::Onward)]))?;
+        }
+        Ok(phrases.map(|phrases| self.debug.waiting.extend(phrases)).is_some())
+    }
+}

@@ -1,0 +1,128 @@
+//! Starting a job under the debugger, and starting it again.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use haloscope_freezer_record as freezer;
+use haloscope_inspection::Motion;
+use haloscope_mpi_record::settings;
+use haloscope_toolchain::Host;
+use haloscope_toolchain::mpi::Linkage;
+use haloscope_wire::debug::Query;
+
+use super::breakpoints::{breakpoints, plant_waiting};
+use super::resume;
+use crate::job::wait::{Lull, conclude};
+use crate::job::{self, LaunchOptions, Plan};
+use crate::magics::arrays;
+use crate::report::{Block, Report};
+use crate::session::Session;
+
+/// The names that an executable imports come well before this.
+const BYTES_SEARCHED: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// On to the first breakpoint.
+    Running,
+    /// After `MPI_Init`, or at `main` without MPI.
+    Stopped,
+    AtMain,
+}
+
+/// Enough to launch again, even after `%kill` or `%cd`.
+#[derive(Clone)]
+pub(super) struct LastLaunch {
+    pub id: u64,
+    options: LaunchOptions,
+    directory: PathBuf,
+    start: Start,
+}
+
+pub fn remember_launch(session: &mut Session) -> Result<()> {
+    let job = session.job()?;
+    let last = LastLaunch {
+        id: job.debug.launch,
+        options: job.plan.options.clone(),
+        directory: job.plan.program.directory.clone(),
+        start: job.debug.start,
+    };
+    session.debug.last_launch = Some(last);
+    Ok(())
+}
+
+/// Launches a program with the breakpoints that were set while there was no job.
+pub fn launch(session: &mut Session, options: &LaunchOptions, start: Start) -> Result<Report> {
+    start_held(session, options, start)?;
+    begin(session, |_| Ok(()))
+}
+
+pub fn restart(session: &mut Session) -> Result<Report> {
+    let last = session.debug.last_launch.clone();
+    let last = last.context("there is nothing to restart. Start a job with %run or %debug.")?;
+    let had_checks = session.job.as_ref().is_some_and(|job| job.debug.checkpoints_added > 0);
+    let needs_gdb = last.start != Start::Running || had_checks || !breakpoints(session).is_empty();
+    let here = std::mem::replace(&mut session.host.directory, last.directory);
+    let started = match needs_gdb {
+        true => start_held(session, &last.options, last.start),
+        false => job::start(session, &last.options, |_| Ok(())),
+    };
+    session.host.directory = here;
+    started?;
+    session.debug.carry_over();
+    if needs_gdb { begin(session, arrays::rearm) } else { job::run_on(session) }
+}
+
+fn start_held(session: &mut Session, options: &LaunchOptions, start: Start) -> Result<()> {
+    let host = haloscope_toolchain::for_running(&session.host)?;
+    job::start(session, options, |plan| {
+        let after_init = calls_mpi_init(plan, &host)? && start != Start::AtMain;
+        let hold = if after_init { settings::HOLD } else { freezer::HOLD_VARIABLE };
+        plan.program.variables.insert(hold.into(), "1".into());
+        Ok(())
+    })?;
+    session.job()?.debug.start = start;
+    Ok(())
+}
+
+/// A script is taken to start a program that does.
+fn calls_mpi_init(plan: &Plan, host: &Host) -> Result<bool> {
+    let mut head = Vec::new();
+    std::fs::File::open(&plan.program.path)?.take(BYTES_SEARCHED).read_to_end(&mut head)?;
+    if !head.starts_with(b"\x7fELF") {
+        return Ok(true);
+    }
+    if plan.linked.is_none() {
+        ensure!(
+            Linkage::of(&plan.program.path, host)? != Linkage::Unknown,
+            "a statically linked program cannot be held at its start. Link it without -static."
+        );
+        return Ok(false);
+    }
+    Ok(head.windows(8).any(|name| name.eq_ignore_ascii_case(b"mpi_init")))
+}
+
+fn begin(session: &mut Session, arm: fn(&mut Session) -> Result<()>) -> Result<Report> {
+    remember_launch(session)?;
+    let job = session.job()?;
+    let (all, start) = (job.living(), job.debug.start);
+    let mut lull = job.wait(Instant::now())?;
+    if matches!(lull, Lull::Stopped) && !job.debug.has_crashed() {
+        job.ask_debugger(Query::Begin)?;
+        lull = job.wait(Instant::now())?;
+    }
+    if !matches!(lull, Lull::Stopped) || job.debug.has_crashed() {
+        return conclude(session, lull, &all);
+    }
+    job.pause_all()?;
+    let remarks = plant_waiting(session)?;
+    arm(session)?;
+    let mut report = match start {
+        Start::Running => resume(session, None, Motion::Continue)?,
+        _ => conclude(session, lull, &all)?,
+    };
+    report.blocks.extend(remarks.into_iter().map(Block::Note));
+    Ok(report)
+}
