@@ -67,6 +67,9 @@ pub fn build(
 ) -> Result<Outcome> {
     let runner = runner::Runner::new(options.gpu.host_for(host, options)?, monitor);
     let programs = match subject {
+        Subject::Sources { files, output, flags } if cargo::takes(files) => {
+            cargo::build_sources(files, output.as_deref(), flags, options, &runner)
+        }
         Subject::Sources { files, output, flags } => {
             sources::build(files, output.as_deref(), flags, options, &runner)
         }
