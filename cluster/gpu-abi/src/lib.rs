@@ -1,6 +1,8 @@
 //! What the virtual GPU shares with its compiler, the debugger and the tracer.
 
+pub mod arena;
 pub mod code;
+pub mod constants;
 pub mod debug;
 mod devices;
 

@@ -1,0 +1,21 @@
+/* The markers of rocTX and NVTX. As on a real device, they do nothing without a profiler. */
+#pragma once
+#include <stdint.h>
+
+typedef uint64_t roctx_range_id_t;
+typedef uint64_t nvtxRangeId_t;
+
+#define __HALOSCOPE_MARKERS(prefix, stop)                                                          \
+  static inline void prefix##MarkA(const char *text) {}                                            \
+  static inline void prefix##Mark(const char *text) {}                                             \
+  static inline int prefix##RangePushA(const char *text) { return 0; }                             \
+  static inline int prefix##RangePush(const char *text) { return 0; }                              \
+  static inline int prefix##RangePop(void) { return 0; }                                           \
+  static inline uint64_t prefix##RangeStartA(const char *text) { return 0; }                       \
+  static inline uint64_t prefix##RangeStart(const char *text) { return 0; }                        \
+  static inline void prefix##Range##stop(uint64_t range) {}
+__HALOSCOPE_MARKERS(roctx, Stop)
+__HALOSCOPE_MARKERS(nvtx, End)
+
+static inline void roctracer_start(void) {}
+static inline void roctracer_stop(void) {}

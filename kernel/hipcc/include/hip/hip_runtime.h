@@ -1,0 +1,24 @@
+/* HIP on Haloscope's virtual GPU. */
+#pragma once
+#include <hip/hip_runtime_api.h>
+
+#ifdef __HIP__
+/* The device's overloads come first, so that the standard headers bring them into std. */
+#include <hip/detail/maths.h>
+
+#include <hip/detail/atomics.h>
+#include <hip/detail/device.h>
+#include <hip/detail/wavefront.h>
+
+#define HIP_KERNEL_NAME(...) __VA_ARGS__
+#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
+#define __HALOSCOPE_LAUNCH(kernel, grid, block, shared_bytes, stream, ...)                         \
+  do {                                                                                             \
+    kernel<<<(grid), (block), (shared_bytes), (stream)>>>(__VA_ARGS__);                            \
+  } while (0)
+#define hipLaunchKernelGGL(kernel, ...) __HALOSCOPE_LAUNCH((kernel), __VA_ARGS__)
+#else
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#endif

@@ -1,0 +1,214 @@
+//! Compiles one source file.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cache::{self, Cache, Compiled};
+use crate::command_line::{CommandLine, Language};
+use crate::device::{self, Refusals, Settings};
+use crate::driver::succeeds;
+use crate::llvm::Session;
+use crate::{Clang, HIP_VERSION, diagnostics};
+
+pub struct Build<'a> {
+    /// The tree that `Sdk` laid out.
+    pub root: &'a Path,
+    pub clang: Clang,
+    pub line: &'a CommandLine,
+    /// The first is compiled.
+    pub targets: Vec<String>,
+    pub wavefront: u32,
+    pub checked: bool,
+    pub cuda: bool,
+}
+
+fn start(command: &mut Command) -> Result<Child> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot run clang")
+}
+
+/// Waits for both, so that neither blocks on a full pipe.
+fn finish(host: Child, device: Child) -> Result<[Output; 2]> {
+    std::thread::scope(|scope| {
+        let host = scope.spawn(|| host.wait_with_output());
+        let device = device.wait_with_output()?;
+        Ok([host.join().expect("waiting does not panic")?, device])
+    })
+}
+
+impl Build<'_> {
+    fn common(&self, mut command: Command) -> Command {
+        command.arg("-Qunused-arguments").arg("-isystem").arg(self.root.join("include"));
+        command.arg(if self.cuda { "-D__HIP_PLATFORM_NVIDIA__" } else { "-D__HIP_PLATFORM_AMD__" });
+        command.args(&self.line.flags);
+        command
+    }
+
+    fn for_host(&self, command: &mut Command) {
+        command.args(&self.line.host_flags);
+        if self.checked {
+            command.args(["-O0", "-g", "-fstandalone-debug"]);
+        } else {
+            command.args([self.line.optimisation.as_deref().unwrap_or("-O3"), "-g"]);
+        }
+    }
+
+    fn front_end(&self, id: &str) -> Command {
+        let mut command = self.common(self.clang.cpp());
+        let amd = if self.cuda { "gfx1030" } else { &self.targets[0] };
+        command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fhip-new-launch-api"]);
+        command.args([format!("--offload-arch={amd}"), format!("--hip-version={HIP_VERSION}")]);
+        command
+            .args([format!("-cuid={id}"), format!("-D__HALOSCOPE_WAVEFRONT={}", self.wavefront)]);
+        command.args(["-Xclang", &format!("-cuid={id}"), "-include"]);
+        if self.cuda {
+            command.args(["cuda_runtime.h", "-D__CUDACC__", "-D__NVCC__", "-U__HIPCC__"]);
+        } else {
+            command.arg("hip/hip_runtime.h");
+        }
+        command
+    }
+
+    fn host_pass(&self, id: &str) -> Command {
+        let mut command = self.front_end(id);
+        self.for_host(command.arg("--cuda-host-only"));
+        command
+    }
+
+    fn device_pass(&self, id: &str) -> Command {
+        let mut command = self.front_end(id);
+        command.args(["--cuda-device-only", "-fno-builtin-printf"]);
+        command.args(if self.checked {
+            ["-O0", "-g", "-fstandalone-debug"]
+        } else {
+            ["-O3", "-gline-tables-only", "-fno-standalone-debug"]
+        });
+        // Declarations under `#ifdef _OPENMP` must be the same in both passes.
+        if self.line.host_flags.iter().any(|flag| flag.starts_with("-fopenmp")) {
+            command.arg("-D_OPENMP=202011");
+        }
+        if self.cuda {
+            let version = self.targets[0].trim_matches(|c: char| !c.is_ascii_digit());
+            let version = if self.targets[0].starts_with("gfx") { "80" } else { version };
+            command.arg(format!("-D__CUDA_ARCH__={version}0"));
+        }
+        command
+    }
+
+    /// The options that make clang write the dependencies of `object`, if they were asked for.
+    fn dependency_flags(&self, object: &str) -> Vec<String> {
+        let mut flags = self.line.dependency_flags.clone();
+        let lacks = |flags: &[String], name| !flags.iter().any(|flag| flag.starts_with(name));
+        let named = self.line.output.as_deref().unwrap_or(object);
+        if !flags.is_empty() && lacks(&flags, "-MF") {
+            flags.push(format!("-MF{}", Path::new(named).with_extension("d").display()));
+        }
+        if !flags.is_empty() && lacks(&flags, "-MT") && lacks(&flags, "-MQ") {
+            flags.push(format!("-MQ{named}"));
+        }
+        flags
+    }
+
+    fn plain(&self, language: &str) -> Command {
+        let mut command = self.common(self.clang.c());
+        self.for_host(command.args(["-x", language]));
+        command
+    }
+
+    pub fn host_text(&self) -> Result<bool> {
+        for (source, language) in self.line.sources() {
+            let mut command = match language {
+                Language::Gpu => self.host_pass("0"),
+                Language::Host(language) => self.plain(language),
+            };
+            command.args(&self.line.dependency_flags).arg(source);
+            if !succeeds(command.args(self.line.output.iter().flat_map(|output| ["-o", output])))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn host_object(&self, source: &str, language: &str, object: &str) -> Result<bool> {
+        let mut command = self.plain(language);
+        if language == "c" {
+            // One command line may serve C and C++ sources, and the last standard named counts.
+            let standards = self.line.flags.iter().filter(|flag| flag.starts_with("-std="));
+            command
+                .args(standards.rev().take(1).filter(|s| s.contains("++")).map(|_| "-std=gnu17"));
+        }
+        succeeds(command.args(self.dependency_flags(object)).args(["-c", source, "-o", object]))
+    }
+
+    pub fn gpu_object(&self, source: &str, object: &str) -> Result<bool> {
+        // Both passes read it, twice.
+        ensure!(source != "-", "a HIP or CUDA source cannot come from standard input");
+        let (line, here) = (self.line, std::env::current_dir()?);
+        let options = (&line.flags, &line.host_flags, &line.optimisation, line.relocatable);
+        let machine = (&self.targets, self.wavefront, self.checked, self.cuda);
+        let id = cache::digest([format!("{:?}", (here, source, options, machine))]);
+
+        // With comments and directives, since columns and warnings are part of the result.
+        let preprocess = ["-E", "-frewrite-includes", "-w", source, "-o", "-"];
+        let [host, device] = finish(
+            start(self.host_pass(&id).args(self.dependency_flags(object)).args(preprocess))?,
+            start(self.device_pass(&id).args(preprocess))?,
+        )?;
+        let tools = [&std::env::current_exe()?, &self.clang.path].map(|path| cache::identity(path));
+        let recipe = format!("{id} {tools:?} {}", device::instruction_set());
+        let key = cache::digest([recipe.as_bytes(), &host.stdout, &device.stdout]);
+        let tells_time = host.stdout.windows(8).any(|word| word == b"__TIME__");
+        let usable = host.status.success() && device.status.success() && !tells_time;
+
+        let cache = Cache(self.root.join("objects"));
+        let compiled = match usable.then(|| cache.get(&key)).flatten() {
+            Some(known) => known,
+            None => match self.both_passes(source, &id)? {
+                Ok(new) if usable => (cache.put(&key, &new), new).1,
+                Ok(new) => new,
+                Err(errors) => {
+                    eprint!("{errors}");
+                    return Ok(false);
+                }
+            },
+        };
+        eprint!("{}", compiled.warnings);
+        fs::write(object, compiled.object).with_context(|| format!("cannot write {object}"))?;
+        Ok(true)
+    }
+
+    /// The inner error is the diagnostics of a source that does not compile.
+    fn both_passes(&self, source: &str, id: &str) -> Result<Result<Compiled, String>> {
+        let folder = tempfile::tempdir()?;
+        let [binary, host_object, device_object, joined] =
+            ["id", "host.o", "device.o", "joined.o"].map(|name| folder.path().join(name));
+        fs::write(&binary, format!("{id}\0"))?;
+        let mut host = self.host_pass(id);
+        host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]).arg(&binary);
+        host.args(["-c", source, "-o"]).arg(&host_object);
+        let mut device = self.device_pass(id);
+        device.args(["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", source, "-o", "-"]);
+        let [host, device] = finish(start(&mut host)?, start(&mut device)?)?;
+        let [host_said, device_said] = [&host, &device].map(|o| String::from_utf8_lossy(&o.stderr));
+        let said = diagnostics::merge(&host_said, &device_said);
+        if !host.status.success() || !device.status.success() {
+            return Ok(Err(said));
+        }
+
+        let Build { wavefront, checked, cuda, .. } = *self;
+        let (targets, relocatable) = (&self.targets[..], self.line.relocatable);
+        let settings = Settings { id, source, targets, wavefront, checked, cuda, relocatable };
+        let session = Session::open(&self.clang.library())?;
+        match device::compile(session, &String::from_utf8_lossy(&device.stdout), &settings) {
+            Ok(object) => fs::write(&device_object, object)?,
+            Err(error) if error.is::<Refusals>() => return Ok(Err(format!("{said}{error}"))),
+            Err(error) => return Err(error.context(format!("in the device code of {source}"))),
+        }
+        let mut join = Command::new("ld");
+        join.arg("-r").args([&host_object, &device_object]).arg("-o").arg(&joined);
+        ensure!(succeeds(&mut join)?, "ld could not join the host and device code of {source}");
+        Ok(Ok(Compiled { object: fs::read(joined)?, warnings: said }))
+    }
+}

@@ -1,0 +1,153 @@
+//! What `hipcc`, `nvcc` and `hipconfig` do with a command line.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use haloscope_gpu_abi::{Node, wavefront_of};
+
+use crate::command_line::{CommandLine, Goal, Input, Language};
+use crate::compile::Build;
+use crate::{Clang, HIP_VERSION};
+
+/// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
+pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
+    if tool == "hipconfig" {
+        return hipconfig(root, arguments);
+    }
+    let cuda = tool == "nvcc";
+    let line = CommandLine::parse(arguments, cuda)?;
+    let clang = Clang::find()?;
+    if line.inputs.is_empty() {
+        if arguments.iter().any(|argument| argument == "--version" || argument == "-V") {
+            println!("HIP version: {HIP_VERSION} (Haloscope's virtual GPU)");
+            return succeeds(clang.cpp().arg("--version"));
+        }
+        return succeeds(clang.cpp().args(&line.flags).args(&line.host_flags));
+    }
+    let build = configure(root, clang, &line, cuda)?;
+    match line.goal {
+        Goal::Text => build.host_text(),
+        Goal::EmptyObject => {
+            let output = line.output.as_deref().unwrap_or("a_dlink.o");
+            succeeds(build.clang.c().args(["-c", "-x", "c", "/dev/null", "-o", output]))
+        }
+        Goal::Objects => compile_only(&build),
+        Goal::Link => link(&build),
+    }
+}
+
+pub(crate) fn succeeds(command: &mut Command) -> Result<bool> {
+    let status = command.status();
+    Ok(status.with_context(|| format!("cannot run {}", command.get_program().display()))?.success())
+}
+
+fn configure<'a>(
+    root: &'a Path,
+    clang: Clang,
+    line: &'a CommandLine,
+    cuda: bool,
+) -> Result<Build<'a>> {
+    let setting = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+    let checked = match setting("HALOSCOPE_BUILD").as_deref() {
+        None | Some("checked") => true,
+        Some("release") => false,
+        Some(other) => bail!("HALOSCOPE_BUILD is `{other}`; set it to checked or release"),
+    };
+    let node = Node::from_environment(setting).map_err(anyhow::Error::msg)?;
+    let chosen = setting("HALOSCOPE_ARCH").unwrap_or_else(|| node.arch.clone());
+    let resolved = |target: &String| match target.as_str() {
+        "native" | "all" | "all-major" => node.arch.clone(),
+        named => named.into(),
+    };
+    let mut targets: Vec<_> = line.targets.iter().map(resolved).collect();
+    if targets.is_empty() {
+        targets.extend(chosen.split(',').map(String::from));
+    }
+    for target in &targets {
+        let is_known = ["gfx", "sm_", "compute_"].iter().any(|family| target.starts_with(family));
+        ensure!(is_known, "`{target}` is no GPU architecture; name one such as gfx942 or sm_80");
+    }
+    // Only one target's code is kept, so it had better be the one that will run.
+    targets.sort_by_key(|target| target.split(':').next() != Some(&node.arch));
+    let cuda = cuda || !targets[0].starts_with("gfx");
+    let wavefront = match setting("HALOSCOPE_GPU_WAVEFRONT") {
+        _ if cuda => 32,
+        Some(_) => node.wavefront,
+        None => wavefront_of(&targets[0]),
+    };
+    Ok(Build { root, clang, line, targets, wavefront, checked, cuda })
+}
+
+/// Compiles each source to its object, as many at once as there are cores.
+fn compile_all(build: &Build, objects: &[String]) -> Result<bool> {
+    let jobs: Vec<_> = build.line.sources().zip(objects).collect();
+    let compile = |&((source, language), object): &((&str, &Language), &String)| match language {
+        Language::Gpu => build.gpu_object(source, object),
+        Language::Host(language) => build.host_object(source, language, object),
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut all = true;
+    for batch in jobs.chunks(cores.div_ceil(2)) {
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = batch.iter().map(|job| scope.spawn(|| compile(job))).collect();
+            threads.into_iter().map(|thread| thread.join().expect("no job panics")).collect()
+        });
+        all &= results.into_iter().collect::<Result<Vec<_>>>()?.into_iter().all(|done| done);
+    }
+    Ok(all)
+}
+
+fn compile_only(build: &Build) -> Result<bool> {
+    let beside = |(source, _): (&str, _)| {
+        format!("{}.o", Path::new(source).file_stem().unwrap_or_default().display())
+    };
+    let mut objects: Vec<_> = build.line.sources().map(beside).collect();
+    ensure!(!objects.is_empty(), "there is no source to compile");
+    if let Some(output) = &build.line.output {
+        ensure!(objects.len() == 1, "-c with -o takes one source, not {}", objects.len());
+        objects[0].clone_from(output);
+    }
+    compile_all(build, &objects)
+}
+
+fn link(build: &Build) -> Result<bool> {
+    let (line, folder) = (build.line, tempfile::tempdir()?);
+    let temporary = |index| format!("{}/{index}.o", folder.path().display());
+    let objects: Vec<_> = (0..line.sources().count()).map(temporary).collect();
+    if !compile_all(build, &objects)? {
+        return Ok(false);
+    }
+    let mut command = build.clang.cpp();
+    command.arg("-Qunused-arguments").args(&line.flags).args(&line.host_flags);
+    let mut objects = objects.iter();
+    command.args(line.inputs.iter().filter_map(|input| match input {
+        Input::Source(..) => objects.next(),
+        Input::Linker(word) => Some(word),
+    }));
+    let libraries = build.root.join("lib");
+    command.arg("-L").arg(&libraries).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&libraries);
+    succeeds(command.args(["-lamdhip64", "-o", line.output.as_deref().unwrap_or("a.out")]))
+}
+
+fn hipconfig(root: &Path, arguments: &[String]) -> Result<bool> {
+    let root = root.display();
+    if arguments.is_empty() {
+        println!("HIP version: {HIP_VERSION}\nHIP_PATH: {root}\nHIP_PLATFORM: amd (virtual GPU)");
+    }
+    for argument in arguments {
+        match argument.as_str() {
+            "-p" | "--path" | "-R" | "--rocmpath" => print!("{root}"),
+            "-l" | "--hipclangpath" => print!("{root}/llvm/bin"),
+            "-P" | "--platform" => print!("amd"),
+            "-c" | "--compiler" => print!("clang"),
+            "-r" | "--runtime" => print!("rocclr"),
+            "-v" | "--version" => print!("{HIP_VERSION}"),
+            "-C" | "--cpp_config" => print!(" -D__HIP_PLATFORM_AMD__= -I{root}/include"),
+            "-n" | "--newline" => println!(),
+            other => bail!("unknown option {other}"),
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,21 @@
+//! The virtual GPU's compiler: `hipcc` and `nvcc` for a machine with no GPU.
+//!
+//! [`Sdk`] lays out a tree like ROCm's, whose compilers call [`driver::run`]. That runs clang's HIP
+//! front end twice for each source, turns the device code into code for the host, and joins the two.
+
+mod cache;
+mod clang;
+mod command_line;
+mod compile;
+mod device;
+mod diagnostics;
+pub mod driver;
+mod headers;
+mod llvm;
+mod sdk;
+
+pub use clang::Clang;
+pub use sdk::Sdk;
+
+/// The release of ROCm whose behaviour the virtual GPU follows.
+const HIP_VERSION: &str = "6.0.0";

@@ -1,0 +1,147 @@
+//! Adding instructions.
+
+use super::api::{self, Handle, Text};
+use super::{Block, Op, Type, Value};
+
+const UNNAMED: Text = c"".as_ptr();
+
+#[derive(Clone, Copy)]
+pub enum Compare {
+    Equal = 32,
+    SignedLess = 40,
+}
+
+pub struct Builder(Handle);
+
+impl Builder {
+    /// What it adds belongs to the source line of `instruction`.
+    pub fn before(instruction: Value) -> Builder {
+        let builder = Builder(api::CreateBuilder());
+        api::PositionBuilderBefore(builder.0, instruction);
+        api::SetCurrentDebugLocation2(builder.0, api::InstructionGetDebugLoc(instruction));
+        builder
+    }
+
+    /// What it adds is in the scope of `instruction` but on no line, so that a breakpoint on that
+    /// line comes after it.
+    pub fn before_line_of(instruction: Value) -> Builder {
+        let builder = Builder::before(instruction);
+        let at = api::InstructionGetDebugLoc(instruction);
+        if !at.is_null() {
+            let (scope, inlined) = (api::DILocationGetScope(at), api::DILocationGetInlinedAt(at));
+            let context = api::GetGlobalContext();
+            let lineless = api::DIBuilderCreateDebugLocation(context, 0, 0, scope, inlined);
+            api::SetCurrentDebugLocation2(builder.0, lineless);
+        }
+        builder
+    }
+
+    pub fn at_end(block: Block) -> Builder {
+        let builder = Builder(api::CreateBuilder());
+        builder.go_to(block);
+        builder
+    }
+
+    pub fn go_to(&self, block: Block) {
+        api::PositionBuilderAtEnd(self.0, block);
+    }
+
+    /// Moves on, and stays on the same source line.
+    pub fn go_before(&self, instruction: Value) {
+        let line = api::GetCurrentDebugLocation2(self.0);
+        api::PositionBuilderBefore(self.0, instruction);
+        api::SetCurrentDebugLocation2(self.0, line);
+    }
+
+    pub fn new_block(&self) -> Block {
+        api::GetInsertBlock(self.0).function().append_block()
+    }
+
+    /// Moves an instruction here.
+    pub fn adopt(&self, instruction: Value) {
+        api::InstructionRemoveFromParent(instruction);
+        api::InsertIntoBuilder(self.0, instruction);
+    }
+
+    pub fn alloca(&self, of: Type) -> Value {
+        api::BuildAlloca(self.0, of, UNNAMED)
+    }
+
+    pub fn load(&self, of: Type, address: Value) -> Value {
+        api::BuildLoad2(self.0, of, address, UNNAMED)
+    }
+
+    pub fn store(&self, value: Value, address: Value) -> Value {
+        api::BuildStore(self.0, value, address)
+    }
+
+    pub fn copy(&self, to: Value, from: Value, bytes: u64) {
+        api::BuildMemCpy(self.0, to, 1, from, 1, Value::int(64, bytes));
+    }
+
+    pub fn address(&self, of: Type, base: Value, indices: &[Value]) -> Value {
+        api::BuildInBoundsGEP2(self.0, of, base, indices.as_ptr(), indices.len() as u32, UNNAMED)
+    }
+
+    pub fn offset(&self, base: Value, bytes: usize) -> Value {
+        self.address(Type::int(8), base, &[Value::int(64, bytes as u64)])
+    }
+
+    pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
+        let (of, count) = (function.value_type(), arguments.len() as u32);
+        api::BuildCall2(self.0, of, function, arguments.as_ptr(), count, UNNAMED)
+    }
+
+    /// A sum that must not overflow as a signed number.
+    pub fn add(&self, left: Value, right: Value) -> Value {
+        api::BuildNSWAdd(self.0, left, right, UNNAMED)
+    }
+
+    pub fn not(&self, value: Value) -> Value {
+        api::BuildNot(self.0, value, UNNAMED)
+    }
+
+    pub fn compare(&self, how: Compare, left: Value, right: Value) -> Value {
+        api::BuildICmp(self.0, how as i32, left, right, UNNAMED)
+    }
+
+    pub fn select(&self, condition: Value, yes: Value, no: Value) -> Value {
+        api::BuildSelect(self.0, condition, yes, no, UNNAMED)
+    }
+
+    pub fn cast(&self, op: Op, value: Value, to: Type) -> Value {
+        api::BuildCast(self.0, op as i32, value, to, UNNAMED)
+    }
+
+    /// Truncates an integer, or extends it with zeros.
+    pub fn resize(&self, value: Value, to: Type) -> Value {
+        api::BuildIntCast2(self.0, value, to, 0, UNNAMED)
+    }
+
+    pub fn jump(&self, to: Block) -> Value {
+        api::BuildBr(self.0, to)
+    }
+
+    pub fn branch(&self, condition: Value, yes: Block, no: Block) {
+        api::BuildCondBr(self.0, condition, yes, no);
+    }
+
+    pub fn switch(&self, value: Value, otherwise: Block, cases: &[(Value, Block)]) {
+        let switch = api::BuildSwitch(self.0, value, otherwise, cases.len() as u32);
+        cases.iter().for_each(|&(case, to)| api::AddCase(switch, case, to));
+    }
+
+    pub fn give_back(&self, value: Value) {
+        api::BuildRet(self.0, value);
+    }
+
+    pub fn finish(&self) {
+        api::BuildRetVoid(self.0);
+    }
+}
+
+impl Drop for Builder {
+    fn drop(&mut self) {
+        api::DisposeBuilder(self.0);
+    }
+}

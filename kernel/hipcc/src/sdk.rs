@@ -1,0 +1,176 @@
+//! A tree like ROCm's, so that Makefiles and CMake projects find what they look for.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{HIP_VERSION, cache, headers};
+
+const DRIVER: &str = "haloscope-hipcc";
+const RUNTIME: &str = "libamdhip64.so";
+/// Each script, and the tool that it is. CMake refuses a HIP compiler whose name has `hipcc` in it.
+const TOOLS: [(&str, &str); 5] = [
+    ("bin/hipcc", "hipcc"),
+    ("bin/nvcc", "nvcc"),
+    ("bin/hipconfig", "hipconfig"),
+    ("bin/amdclang++", "hipcc"),
+    ("llvm/bin/clang++", "hipcc"),
+];
+/// All are the runtime. The profilers' markers are in their headers, and need only a name to link.
+const LIBRARIES: &str =
+    "amdhip64 cudart cudart_static cudadevrt cuda roctx64 roctracer64 nvToolsExt";
+const PACKAGE: &str = include_str!("../cmake/hip-config.cmake");
+const PACKAGE_VERSION: &str = include_str!("../cmake/hip-config-version.cmake");
+const FIND_MODULE: &str = include_str!("../cmake/FindHIP.cmake");
+
+#[derive(Clone, Debug)]
+pub struct Sdk {
+    root: PathBuf,
+}
+
+impl Sdk {
+    /// Lays the tree out under `cache_dir` unless it is there. `bin_dir` holds the driver and the
+    /// runtime library. Many processes may do this at once.
+    pub fn prepare(cache_dir: &Path, bin_dir: &Path) -> Result<Sdk> {
+        let bin_dir = std::path::absolute(bin_dir)?;
+        for name in [DRIVER, RUNTIME] {
+            ensure!(
+                bin_dir.join(name).is_file(),
+                "the virtual GPU needs {name} in {}: build it with `cargo build --workspace`",
+                bin_dir.display()
+            );
+        }
+        let files = text_files();
+        let texts = files.iter().flat_map(|(path, text)| [path, text]).map(String::as_bytes);
+        let layout = format!("{bin_dir:?} {TOOLS:?} {LIBRARIES}");
+        let key = cache::digest(texts.chain([layout.as_bytes()]));
+        let root = std::path::absolute(cache_dir)?.join(format!("virtual-gpu-{}", &key[..16]));
+        if !root.is_dir() {
+            lay_out(&root, &bin_dir, &files).with_context(|| {
+                format!("cannot write the virtual GPU's files to {}", root.display())
+            })?;
+        }
+        Ok(Sdk { root })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The variables for builds and runs, on top of this process's own.
+    pub fn environment(&self) -> Vec<(String, OsString)> {
+        self.environment_over(|name| env::var_os(name))
+    }
+
+    /// The same, on top of the variables that `current` knows.
+    pub fn environment_over(
+        &self,
+        current: impl Fn(&str) -> Option<OsString>,
+    ) -> Vec<(String, OsString)> {
+        let roots = ["ROCM_PATH", "HIP_PATH", "CUDA_PATH", "CUDA_HOME"];
+        let roots = roots.map(|name| (name.to_owned(), self.root.clone().into()));
+        let lists = [
+            ("PATH", "bin"),
+            ("CPLUS_INCLUDE_PATH", "include"),
+            ("C_INCLUDE_PATH", "include"),
+            ("LIBRARY_PATH", "lib"),
+            ("LD_RUN_PATH", "lib"),
+            ("LD_LIBRARY_PATH", "lib"),
+            ("CMAKE_PREFIX_PATH", ""),
+        ];
+        let lists = lists.map(|(name, folder)| {
+            let mut list = OsString::from(self.root.join(folder));
+            if let Some(rest) = current(name).filter(|rest| !rest.is_empty()) {
+                list.extend([":".into(), rest]);
+            }
+            (name.to_owned(), list)
+        });
+        roots.into_iter().chain(lists).chain([("HIP_PLATFORM".into(), "amd".into())]).collect()
+    }
+
+    /// What `cmake` needs for `enable_language(HIP)`, with code built for `arch`.
+    pub fn cmake_arguments(&self, arch: &str) -> Vec<OsString> {
+        let path = |name: &str, path: &str| {
+            OsString::from_iter([name.as_ref(), self.root.join(path).as_os_str()])
+        };
+        vec![
+            path("-DCMAKE_HIP_COMPILER=", "llvm/bin/clang++"),
+            path("-DCMAKE_HIP_COMPILER_ROCM_ROOT=", ""),
+            format!("-DCMAKE_HIP_ARCHITECTURES={arch}").into(),
+            "--no-warn-unused-cli".into(),
+        ]
+    }
+}
+
+fn text_files() -> Vec<(String, String)> {
+    let headers = headers::all().into_iter().map(|(path, text)| (format!("include/{path}"), text));
+    let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
+    let others = [
+        ("lib/cmake/hip/hip-config.cmake", PACKAGE),
+        ("lib/cmake/hip/hip-config-version.cmake", &version),
+        ("lib/cmake/hip/FindHIP.cmake", FIND_MODULE),
+        ("lib/cmake/hip-lang/hip-lang-config.cmake", PACKAGE),
+        (".info/version", HIP_VERSION),
+    ];
+    headers.chain(others.map(|(path, text)| (path.into(), text.into()))).collect()
+}
+
+/// Builds the tree under another name, so that it appears whole or not at all.
+fn lay_out(root: &Path, bin_dir: &Path, files: &[(String, String)]) -> Result<()> {
+    let parent = root.parent().expect("the root is in the cache");
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    let write = |path: &str, text: &[u8]| {
+        let path = draft.path().join(path);
+        fs::create_dir_all(path.parent().expect("it is in the draft"))?;
+        fs::write(&path, text).map(|()| path)
+    };
+    for (path, text) in files {
+        write(path, text.as_bytes())?;
+    }
+    let driver = bin_dir.join(DRIVER);
+    for (path, tool) in TOOLS {
+        let words = [driver.as_os_str(), root.as_os_str(), tool.as_ref()];
+        let command = shlex::bytes::try_join(words.map(|word| word.as_encoded_bytes()))?;
+        let script = write(path, &[b"#!/bin/sh\nexec ", &command[..], b" \"$@\"\n"].concat())?;
+        fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
+    }
+    for name in LIBRARIES.split(' ') {
+        symlink(bin_dir.join(RUNTIME), draft.path().join(format!("lib/lib{name}.so")))?;
+    }
+    for (link, target) in [("lib64", "lib"), ("hip", "."), ("cmake", "lib/cmake/hip")] {
+        symlink(target, draft.path().join(link))?;
+    }
+    match fs::rename(draft.path(), root) {
+        // Another process was quicker.
+        Err(_) if root.is_dir() => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_at_once_get_one_whole_tree() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, bin) = (folder.path().join("my cache"), folder.path());
+        let missing = Sdk::prepare(&cache, bin).unwrap_err().to_string();
+        assert!(missing.contains(DRIVER) && missing.contains("cargo build"), "{missing}");
+        [DRIVER, RUNTIME].into_iter().for_each(|name| fs::write(bin.join(name), "").unwrap());
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    let sdk = Sdk::prepare(&cache, bin).unwrap();
+                    assert!(sdk.root().join("lib64/libcudart.so").is_file());
+                });
+            }
+        });
+        assert_eq!(fs::read_dir(&cache).unwrap().count(), 1);
+    }
+}
