@@ -4,6 +4,7 @@
 //! file there, one JSON value a line: a file never blocks the rank, and outlives a crash.
 
 mod address;
+pub mod heap;
 
 use std::fs::OpenOptions;
 use std::io::Write;
