@@ -14,13 +14,6 @@ const OVERRIDE: &str = "HALOSCOPE_CLANG";
 pub struct Clang {
     /// With links resolved.
     pub path: PathBuf,
-    /// The major version.
-    pub version: u32,
-}
-
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    folders.into_iter().map(move |folder| folder.join(name)).filter(|path| path.is_file())
 }
 
 fn has_right_version(path: &Path) -> bool {
@@ -29,9 +22,14 @@ fn has_right_version(path: &Path) -> bool {
 }
 
 impl Clang {
-    /// The error says what to install.
-    pub fn find() -> Result<Clang> {
-        let path = if let Some(chosen) = env::var_os(OVERRIDE).map(PathBuf::from) {
+    /// Looks where these environment variables say. The error says what to install.
+    pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Clang> {
+        let on_path = |name: &str| {
+            let folders = variable("PATH").unwrap_or_default();
+            let paths = env::split_paths(&folders).map(|folder| folder.join(name));
+            paths.filter(|path| path.is_file()).collect::<Vec<_>>().into_iter()
+        };
+        let path = if let Some(chosen) = variable(OVERRIDE).map(PathBuf::from) {
             let shown = chosen.display();
             ensure!(
                 has_right_version(&chosen),
@@ -48,7 +46,7 @@ impl Clang {
                 )
             })?
         };
-        Ok(Clang { path: path.canonicalize()?, version: VERSION })
+        Ok(Clang { path: path.canonicalize()? })
     }
 
     pub(crate) fn c(&self) -> Command {

@@ -18,7 +18,7 @@ pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
     }
     let cuda = tool == "nvcc";
     let line = CommandLine::parse(arguments, cuda)?;
-    let clang = Clang::find()?;
+    let clang = Clang::find(|name| env::var(name).ok())?;
     if line.inputs.is_empty() {
         if arguments.iter().any(|argument| argument == "--version" || argument == "-V") {
             println!("HIP version: {HIP_VERSION} (Haloscope's virtual GPU)");

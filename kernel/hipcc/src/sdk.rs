@@ -1,6 +1,5 @@
 //! A tree like ROCm's, so that Makefiles and CMake projects find what they look for.
 
-use std::env;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -48,7 +47,7 @@ impl Sdk {
         let texts = files.iter().flat_map(|(path, text)| [path, text]).map(String::as_bytes);
         let layout = format!("{bin_dir:?} {TOOLS:?} {LIBRARIES}");
         let key = cache::digest(texts.chain([layout.as_bytes()]));
-        let root = std::path::absolute(cache_dir)?.join(format!("virtual-gpu-{}", &key[..16]));
+        let root = std::path::absolute(cache_dir)?.join(format!("sdk-{}", &key[..16]));
         if !root.is_dir() {
             lay_out(&root, &bin_dir, &files).with_context(|| {
                 format!("cannot write the virtual GPU's files to {}", root.display())
@@ -61,18 +60,10 @@ impl Sdk {
         &self.root
     }
 
-    /// The variables for builds and runs, on top of this process's own.
-    pub fn environment(&self) -> Vec<(String, OsString)> {
-        self.environment_over(|name| env::var_os(name))
-    }
-
-    /// The same, on top of the variables that `current` knows.
-    pub fn environment_over(
-        &self,
-        current: impl Fn(&str) -> Option<OsString>,
-    ) -> Vec<(String, OsString)> {
+    /// The variables for builds and runs, on top of those that `current` knows.
+    pub fn environment(&self, current: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
         let roots = ["ROCM_PATH", "HIP_PATH", "CUDA_PATH", "CUDA_HOME"];
-        let roots = roots.map(|name| (name.to_owned(), self.root.clone().into()));
+        let roots = roots.map(|name| (name.to_owned(), self.root.display().to_string()));
         let lists = [
             ("PATH", "bin"),
             ("CPLUS_INCLUDE_PATH", "include"),
@@ -83,11 +74,11 @@ impl Sdk {
             ("CMAKE_PREFIX_PATH", ""),
         ];
         let lists = lists.map(|(name, folder)| {
-            let mut list = OsString::from(self.root.join(folder));
-            if let Some(rest) = current(name).filter(|rest| !rest.is_empty()) {
-                list.extend([":".into(), rest]);
-            }
-            (name.to_owned(), list)
+            let rest = current(name).filter(|rest| !rest.is_empty()).map(|rest| format!(":{rest}"));
+            (
+                name.to_owned(),
+                format!("{}{}", self.root.join(folder).display(), rest.unwrap_or_default()),
+            )
         });
         roots.into_iter().chain(lists).chain([("HIP_PLATFORM".into(), "amd".into())]).collect()
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
+use haloscope_hipcc::{Clang, Sdk};
 use haloscope_record::Device;
 
 use crate::source::Language;
@@ -32,9 +33,23 @@ impl FromStr for Gpu {
     }
 }
 
+fn sdk(host: &Host) -> Result<Sdk> {
+    Sdk::prepare(&host.cache, &host.installation)
+}
+
+/// Programs that use no GPU build and run even if the virtual one is not installed.
+fn with_virtual_gpu(host: &Host) -> Host {
+    let mut host = host.clone();
+    if let Ok(sdk) = sdk(&host) {
+        let variables = sdk.environment(|name| host.variable(name).map(str::to_owned));
+        host.environment.extend(variables);
+    }
+    host
+}
+
 /// The environment in which built programs run.
 pub fn for_running(host: &Host) -> Result<Host> {
-    Ok(host.clone())
+    Ok(with_virtual_gpu(host))
 }
 
 /// The GPUs that a program started here would see.
@@ -44,13 +59,14 @@ pub fn devices(host: &Host) -> Result<Vec<Device>> {
 }
 
 pub fn virtual_gpu_compiler(host: &Host) -> Result<PathBuf> {
-    host.require("clang-19", "clang-19")
+    sdk(host)?;
+    Ok(Clang::find(|name| host.variable(name).map(str::to_owned))?.path)
 }
 
 impl Gpu {
     /// The environment in which compilers and build systems run.
     pub(crate) fn host_for(self, host: &Host, options: &Options) -> Result<Host> {
-        let mut host = host.clone();
+        let mut host = if self == Gpu::Virtual { with_virtual_gpu(host) } else { host.clone() };
         let kind = if options.release { "release" } else { "checked" };
         host.environment.insert("HALOSCOPE_BUILD".into(), kind.into());
         host.environment.extend(options.arch.clone().map(|arch| ("HALOSCOPE_ARCH".into(), arch)));
@@ -64,6 +80,9 @@ impl Gpu {
         host: &Host,
         _flags: &mut [String],
     ) -> Result<Command> {
+        if self == Gpu::Virtual {
+            virtual_gpu_compiler(host)?;
+        }
         let name = if language == Language::Cuda { "nvcc" } else { "hipcc" };
         Ok(host.command(host.find(name).with_context(|| format!("`{name}` is not on PATH"))?))
     }
@@ -73,10 +92,12 @@ impl Gpu {
     }
 
     pub(crate) fn openmp_library(self) -> Option<String> {
-        None
+        Some("-l:libomp.so.5".into())
     }
 
-    pub(crate) fn cmake_arguments(self, _options: &Options, _host: &Host) -> Result<Vec<OsString>> {
-        Ok(Vec::new())
+    pub(crate) fn cmake_arguments(self, options: &Options, host: &Host) -> Result<Vec<OsString>> {
+        let arch = options.arch.as_deref().or(host.variable("HALOSCOPE_GPU_ARCH"));
+        let sdk = sdk(host).ok().filter(|_| self == Gpu::Virtual);
+        Ok(sdk.map(|sdk| sdk.cmake_arguments(arch.unwrap_or("gfx942"))).unwrap_or_default())
     }
 }
