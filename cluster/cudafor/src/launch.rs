@@ -1,0 +1,218 @@
+//! From a call between chevrons to a launch on the virtual GPU.
+
+use std::cell::{Cell, UnsafeCell};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char};
+use std::sync::{Mutex, Once};
+
+use haloscope_gpu_abi::code::{Arguments, Kernel, Module, Style, VERSION};
+use haloscope_gpu_abi::debug::MAX_THREADS;
+use haloscope_record::Severity;
+
+use crate::call::{Call, repeat};
+use crate::gpu::{self, Dim3, FatBinary};
+use crate::report::Report;
+use crate::{bounds, shared};
+
+pub const WARP: u32 = 32;
+/// "HIPF".
+const FAT_BINARY_MAGIC: u32 = 0x4849_5046;
+
+/// The compiler puts one beside each kernel.
+#[repr(C)]
+pub struct Descriptor {
+    body: usize,
+    end: usize,
+    name: *const c_char,
+    stack_words: usize,
+    cooperates: usize,
+    /// The device procedures of the whole program.
+    function_code: [usize; 2],
+}
+
+/// The virtual GPU writes it, on the thread that holds [`REGISTERED`].
+#[repr(transparent)]
+struct Index(UnsafeCell<[u32; 3]>);
+
+// SAFETY: only that thread uses its value.
+unsafe impl Sync for Index {}
+
+static THREAD: Index = Index(UnsafeCell::new([0; 3]));
+static BLOCK: Index = Index(UnsafeCell::new([0; 3]));
+
+unsafe extern "C" {
+    // In the program, where they have debug information.
+    safe static haloscope_block_dim: Index;
+    safe static haloscope_grid_dim: Index;
+}
+
+/// The descriptors that the virtual GPU knows. It is locked for a whole launch.
+static REGISTERED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+#[derive(Clone, Copy)]
+struct Configuration {
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: usize,
+    stream: usize,
+}
+
+thread_local! {
+    static CONFIGURED: Cell<Option<Configuration>> = const { Cell::new(None) };
+    static RUNNING: Cell<Option<(*const Descriptor, *const Call)>> = const { Cell::new(None) };
+}
+
+impl Index {
+    fn get(&self) -> [u32; 3] {
+        // SAFETY: see `Index`.
+        unsafe { self.0.get().read_volatile() }
+    }
+}
+
+/// A GPU thread, with its indices counted from 0.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Thread {
+    pub index: [u32; 3],
+    pub block: [u32; 3],
+}
+
+impl Thread {
+    pub fn current() -> Thread {
+        Thread { index: THREAD.get(), block: BLOCK.get() }
+    }
+
+    /// Its place in its block.
+    pub fn number(self) -> u32 {
+        let ([x, y, z], [width, height, _]) = (self.index, haloscope_block_dim.get());
+        x + width * (y + height * z)
+    }
+
+    /// As the kernel's own variables have it.
+    pub fn describe(self) -> String {
+        let shown = |index: [u32; 3], extent: [u32; 3]| {
+            let used = extent.iter().rposition(|&size| size > 1).unwrap_or(0);
+            let parts: Vec<_> = index[..=used].iter().map(|it| (it + 1).to_string()).collect();
+            if used == 0 { parts.concat() } else { format!("({})", parts.join(",")) }
+        };
+        let thread = shown(self.index, haloscope_block_dim.get());
+        format!("threadIdx {thread} of blockIdx {}", shown(self.block, haloscope_grid_dim.get()))
+    }
+}
+
+/// The kernel that this thread is in.
+pub fn running_kernel() -> Option<String> {
+    // SAFETY: descriptors are static.
+    RUNNING.get().map(|(descriptor, _)| unsafe { &*descriptor }.name())
+}
+
+impl Descriptor {
+    fn name(&self) -> String {
+        // SAFETY: the compiler wrote a C string.
+        unsafe { CStr::from_ptr(self.name) }.to_string_lossy().into_owned()
+    }
+
+    /// Each kernel is a module of its own, which lives as long as the process.
+    fn register(&'static self) {
+        let id = CString::new(format!("cuda-fortran-{:x}", self.body)).expect("it has no NUL").into_raw();
+        let kernel = Kernel {
+            name: self.name,
+            style: if self.cooperates == 1 { Style::Fibers } else { Style::Threads },
+            run: run_thread as *const _,
+            entry: self.body,
+            shared_bytes: 0,
+            max_threads: MAX_THREADS as u64,
+            frame_bytes: 0,
+            int_parameters: 0,
+            long_parameters: 0,
+        };
+        let module = Module {
+            version: VERSION,
+            id,
+            targets: c"sm_80".as_ptr(),
+            wavefront: WARP.into(),
+            // Optimised kernels too keep their indices and shared arrays in plain globals.
+            checked: 1,
+            cuda: 1,
+            kernels: Box::leak(Box::new(kernel)),
+            kernel_count: 1,
+            variables: std::ptr::dangling(),
+            variable_count: 0,
+            indices: [&THREAD, &BLOCK, &haloscope_block_dim, &haloscope_grid_dim].map(|it| it.0.get()),
+            dynamic_shared: shared::dynamic_memory(),
+            kernel_code: [self.body, self.end],
+            function_code: self.function_code,
+        };
+        let binary = FatBinary { magic: FAT_BINARY_MAGIC, version: 1, id, unused: 0 };
+        // SAFETY: these are the calls that a HIP program makes, with records that are never freed.
+        unsafe {
+            gpu::__haloscope_register(Box::leak(Box::new(module)));
+            let binary = gpu::__hipRegisterFatBinary(Box::leak(Box::new(binary)));
+            gpu::__hipRegisterFunction(binary, std::ptr::from_ref(self).cast(), self.name, self.name);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_configure(grid: &Dim3, block: &Dim3, shared_bytes: usize, stream: usize) {
+    CONFIGURED.set(Some(Configuration { grid: *grid, block: *block, shared_bytes, stream }));
+}
+
+/// Reached through the kernel's stub.
+pub extern "C" fn launch(descriptor: &'static Descriptor, call: &Call) {
+    let Some(Configuration { grid, block, shared_bytes, stream }) = CONFIGURED.take() else {
+        return misuse(&format!("The kernel `{}` was called without chevrons, and did not run.", descriptor.name()));
+    };
+    let mut registered = REGISTERED.lock().expect("a panic here ends the process");
+    let host = std::ptr::from_ref(descriptor);
+    if registered.insert(host as usize) {
+        descriptor.register();
+    }
+    shared::begin_launch(shared_bytes);
+    RUNNING.set(Some((host, call)));
+    // SAFETY: the kernel is registered, and takes its arguments from `RUNNING`.
+    unsafe { gpu::hipLaunchKernel(host.cast(), grid, block, std::ptr::null(), shared_bytes, stream) };
+    RUNNING.set(None);
+}
+
+unsafe extern "C" fn run_thread(_: Arguments) {
+    let (descriptor, call) = RUNNING.get().expect("kernels run at their launch");
+    // SAFETY: `launch` is still waiting, and the compiler has counted the words.
+    unsafe { repeat(&*call, (*descriptor).body, (*descriptor).stack_words) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_launched() {
+    bounds::forget_arrays();
+    if CONFIGURED.take().is_some() {
+        misuse("A subroutine that is not a kernel was called with chevrons, and ran once on the host.");
+    }
+}
+
+fn misuse(symptom: &str) {
+    let advice = "Declare a kernel with `attributes(global)`, and launch it with `call name<<<grid, block>>>(…)`.";
+    Report::new("gpu.launch-failed", Severity::Error, symptom, advice).emit_once(symptom);
+}
+
+/// The loop runs on the host's thread. An empty launch makes the device the one in use.
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_kernel_loop() {
+    static ANNOUNCED: Once = Once::new();
+    extern "C" fn nothing() {}
+    ANNOUNCED.call_once(|| {
+        let (body, name, one) = (nothing as *const () as usize, c"cuf kernel do".as_ptr(), Dim3([1; 3]));
+        let empty = Descriptor { body, end: body, name, stack_words: 0, cooperates: 0, function_code: [0; 2] };
+        haloscope_configure(&one, &one, 0, 0);
+        // SAFETY: any bytes make a `Call`, and with no words its stack is not read.
+        launch(Box::leak(Box::new(empty)), &unsafe { std::mem::zeroed() });
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_indices(thread: &mut Dim3, block: &mut Dim3) {
+    (thread.0, block.0) = (THREAD.get().map(|it| it + 1), BLOCK.get().map(|it| it + 1));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_lane() -> u32 {
+    Thread::current().number() % WARP
+}
