@@ -60,8 +60,8 @@ pub fn judge(
 ) -> bool {
     let (earlier, checker) = (clash.earlier, &runtime.checker);
     let other = checker.sites[earlier.site()].access;
-    let is_flag =
-        |access| is_atomic(access) || (is_volatile(access) && region.kind != Kind::Shared);
+    let may_poll = region.kind != Kind::Shared && !(writes(other) && touch.writes());
+    let is_flag = |access| is_atomic(access) || (is_volatile(access) && may_poll);
     let peeks = |one, retry| !writes(one) && retry == Access::AtomicRetry;
     if (is_flag(other) && is_flag(touch.access))
         || peeks(other, touch.access)

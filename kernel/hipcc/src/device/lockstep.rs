@@ -13,7 +13,7 @@ use super::Program;
 use super::calls::Calls;
 use super::hooks::Hook;
 use super::origin::{Origin, origin, touches};
-use crate::llvm::{Block, Builder, Value};
+use crate::llvm::{Block, Builder, Op, Value};
 
 /// Sets of memory: a bit for each shared variable, and one for the rest where it is volatile.
 const VOLATILE: u64 = 1 << 63;
@@ -65,6 +65,8 @@ enum Event {
     Exchange,
     /// A call that may do anything.
     Call,
+    /// Comes with a volatile read, on which a loop may spin until another wavefront has run.
+    Poll,
     /// With the pointer, if only the runtime can tell whether it leads to shared memory.
     Access(History, Option<Value>),
 }
@@ -118,7 +120,9 @@ impl Flow {
             },
         };
         let events_of = |block: &Block| {
-            block.instructions().into_iter().filter_map(|i| Some((i, event(i)?))).collect()
+            let events = block.instructions().into_iter().filter_map(|i| Some((i, event(i)?)));
+            let polls = |i: Value| (i.op() == Op::Load && i.is_volatile()).then_some((i, Event::Poll));
+            events.flat_map(|(i, event)| [Some((i, event)), polls(i)]).flatten().collect()
         };
         let successors_of = |block: &Block| block.successors().iter().map(|to| index[to]).collect();
         Flow {
@@ -137,6 +141,7 @@ impl Flow {
             match event {
                 Event::Barrier => (all, unsettled) = Default::default(),
                 Event::Exchange => (all.parted, unsettled) = (true, History::default()),
+                Event::Poll => all.parted = true,
                 Event::Call => (all, unsettled) = (History::ANYTHING, History::ANYTHING),
                 Event::Access(access, pointer) => {
                     if unsettled.conflicts_with(access) {
@@ -166,7 +171,7 @@ impl Flow {
         }
         let passes: Vec<_> = (0..before.len()).map(|b| self.pass_through(b, before[b])).collect();
         let waits = |block: usize| {
-            let is_wait = |(_, event): &(_, Event)| matches!(event, Event::Exchange | Event::Call);
+            let is_wait = |(_, event): &(_, Event)| !matches!(event, Event::Barrier | Event::Access(..));
             !passes[block].1.is_empty() || self.events[block].iter().any(is_wait)
         };
         let ends =

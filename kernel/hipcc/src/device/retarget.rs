@@ -51,6 +51,8 @@ fn rewrite<'a>(tokens: &[&'a str]) -> (&'a str, usize) {
         [" ", "\"target-cpu\"" | "\"target-features\"", "=", _, ..] => ("", 4),
         [" ", "convergent", next, ..] if *next != ":" => ("", 2),
         ["addrspacecast", " ", ..] => ("bitcast", 1),
+        // Marks a kernel still, by a convention that clang does not use and that allows `byval`.
+        ["amdgpu_kernel", " ", ..] => ("coldcc", 1),
         ["byref", "(", ..] => ("byval", 1),
         [other, ..] => (other, 1),
         [] => ("", 0),

@@ -5,7 +5,8 @@ use haloscope_gpu_abi::code::{INDICES, RED_ZONE, SHARED_BYTES, Space};
 use super::{Program, Settings};
 use crate::llvm::{Linkage, Module, Type, Value};
 
-const KERNEL_CONVENTION: u32 = 91;
+/// `coldcc`: see `retarget`.
+const KERNEL_CONVENTION: u32 = 9;
 /// Sets a symbol that links with other files' device code apart from the host's of the same name.
 pub const LINKED_PREFIX: &str = "__haloscope_device_";
 const MATHS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc \

@@ -161,6 +161,9 @@ functions! {
     GetEnumAttributeAtIndex(function: Value, index: c_uint, kind: c_uint) -> Handle;
     GetStringAttributeAtIndex(function: Value, index: c_uint, key: *const u8, n: c_uint) -> Handle;
     GetStringAttributeValue(attribute: Handle, length: *mut c_uint) -> Text;
+    GetAttributeCountAtIndex(function: Value, index: c_uint) -> c_uint;
+    GetAttributesAtIndex(function: Value, index: c_uint, attributes: *mut Handle);
+    AddCallSiteAttribute(call: Value, index: c_uint, attribute: Handle);
     GetTypeAttributeValue(attribute: Handle) -> Type;
 
     GetFirstBasicBlock(function: Value) -> Block;

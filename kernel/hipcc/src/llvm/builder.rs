@@ -89,7 +89,15 @@ impl Builder {
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
         let (of, count) = (function.value_type(), arguments.len() as u32);
-        api::BuildCall2(self.0, of, function, arguments.as_ptr(), count, UNNAMED)
+        let call = api::BuildCall2(self.0, of, function, arguments.as_ptr(), count, UNNAMED);
+        // A parameter's attributes decide how it is passed, so the call must repeat them.
+        for index in 1..=count {
+            let length = api::GetAttributeCountAtIndex(function, index) as usize;
+            let mut attributes = vec![std::ptr::null_mut(); length];
+            api::GetAttributesAtIndex(function, index, attributes.as_mut_ptr());
+            attributes.into_iter().for_each(|each| api::AddCallSiteAttribute(call, index, each));
+        }
+        call
     }
 
     /// A sum that must not overflow as a signed number.
