@@ -10,8 +10,9 @@ pub struct BufferUse {
     pub site: SiteId,
     /// Such as "send buffer".
     pub role: String,
-    /// How far past the buffer's address the call reaches, in bytes.
-    pub reach: u64,
+    /// How far past the buffer's address the call reaches, in bytes. Not for a datatype that is
+    /// built from addresses, which may rightly join several variables.
+    pub reach: Option<u64>,
     /// The first few stretches of the datatype.
     pub parts: Vec<Part>,
     pub homes: Vec<Home>,

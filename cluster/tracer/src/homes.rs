@@ -48,6 +48,7 @@ impl Tracer {
         let homes = homes(call, region.base);
         if !homes.is_empty() {
             let (site, parts) = (call.site, region.datatype.first_parts.clone());
+            let reach = (!region.datatype.addressed).then_some(reach);
             let buffer = BufferUse { site, role: role.to_owned(), reach, parts, homes };
             self.record.record(&Record::Buffer(buffer));
         }

@@ -56,6 +56,13 @@ pub struct Waiting {
     pub on: RankSet,
 }
 
+impl std::fmt::Display for Waiting {
+    /// "in MPI_Recv for rank 2".
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "in {} for {}", self.call, self.on.named())
+    }
+}
+
 impl Checker {
     pub fn deadlock(&self, liveness: &dyn Fn(Rank) -> Liveness) -> Option<Deadlock> {
         let stuck = self.stuck(&Terms { liveness, stopped_may_act: true, patience: PATIENCE });

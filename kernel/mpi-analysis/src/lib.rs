@@ -45,6 +45,17 @@ pub struct News {
     pub standing: Standing,
 }
 
+impl News {
+    /// A busy rank has tens of thousands of records a round, so they travel without field names.
+    pub fn pack(&self) -> Vec<u8> {
+        postcard::to_allocvec(self).expect("news is plain data")
+    }
+
+    pub fn unpack(bytes: &[u8]) -> Option<News> {
+        postcard::from_bytes(bytes).ok()
+    }
+}
+
 /// What is known of a rank's process from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {

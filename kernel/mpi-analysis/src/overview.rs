@@ -133,9 +133,9 @@ impl Checker {
         stalls
     }
 
-    /// The ranks whose calls are being followed.
-    pub fn followed(&self) -> RankSet {
-        self.ranks_where(|facts| facts.standing.phase != Phase::Starting)
+    /// Whether the rank's calls are on record.
+    pub fn follows(&self, rank: Rank) -> bool {
+        self.facts(rank).standing.phase != Phase::Starting
     }
 
     fn ranks_where(&self, holds: impl Fn(&Facts) -> bool) -> RankSet {

@@ -11,6 +11,7 @@ mod layout;
 mod lines;
 mod marks;
 mod ranks;
+mod waits;
 
 pub use axis::short_number;
 pub use canvas::{Picture, animate};
@@ -20,3 +21,4 @@ pub use layout::{Layout, Outline, Plane};
 pub use lines::{LinePlot, Series, stack};
 pub use marks::{Mark, MarkKind};
 pub use ranks::{per_rank, rank_matrix};
+pub use waits::{WaitGraph, Waiter};

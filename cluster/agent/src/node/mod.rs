@@ -105,7 +105,6 @@ impl Node {
             if last_tick.elapsed() >= TICK {
                 self.pass_on_records();
                 debug::tick(self);
-                mpi::tick(self);
                 last_tick = Instant::now();
             }
         }

@@ -29,6 +29,7 @@ pub struct Datatype {
     /// The bytes that one element covers, in order of address. Empty if they are not known.
     pub blocks: Vec<Range<i64>>,
     pub overlaps_itself: bool,
+    pub addressed: bool,
     pub first_parts: Vec<Part>,
     pub predefined: Option<Basic>,
 }
@@ -91,6 +92,7 @@ impl Tracer {
             extent: shape.extent,
             blocks,
             overlaps_itself,
+            addressed: shape.addressed,
             first_parts: first_parts.collect(),
             predefined: shape.predefined,
         });

@@ -36,6 +36,8 @@ pub struct Shape {
     pub unit: Vec<(Rc<Basic>, u64)>,
     pub stretches: Option<Vec<Stretch>>,
     pub predefined: Option<Basic>,
+    /// Some displacement in it was given in bytes.
+    pub addressed: bool,
 }
 
 /// How a type was constructed.
@@ -71,13 +73,22 @@ impl Shape {
         (pmpi!(Type_size_x(handle, &raw mut size)) == 0).then_some(())?;
         pmpi!(Type_get_extent_x(handle, &raw mut lower, &raw mut extent));
         let size = u64::try_from(size).ok()?;
-        let mut shape = Shape { size, extent, unit: opaque(), stretches: None, predefined: None };
+        let mut shape = Shape {
+            size,
+            extent,
+            unit: opaque(),
+            stretches: None,
+            predefined: None,
+            addressed: false,
+        };
         match Recipe::of(handle) {
             _ if size == 0 => (shape.unit, shape.stretches) = (Vec::new(), Some(Vec::new())),
             Some(recipe) if recipe.combiner == "NAMED" => shape.name(handle),
             Some(recipe) => {
                 shape.unit = recipe.unit().unwrap_or_else(opaque);
                 shape.stretches = recipe.stretches();
+                shape.addressed = (!recipe.addresses.is_empty() && recipe.combiner != "RESIZED")
+                    || recipe.parts.iter().any(|part| part.addressed);
             }
             None => {}
         }

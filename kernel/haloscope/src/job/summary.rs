@@ -34,7 +34,7 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
             ended(job, seconds)
         }
     };
-    let mut report = report.findings(findings).findings(job.take_findings());
+    let mut report = mpi::annotate(job, report).findings(findings).findings(job.take_findings());
     report.findings = merge_across_ranks(report.findings);
     if let Some((tone @ Tone::Good, _)) = &mut report.headline
         && report.findings.iter().any(Finding::is_error)

@@ -76,6 +76,13 @@ impl Job {
 
     /// Whether every rank that runs can only go on once a stopped rank does.
     pub(in crate::job) fn rest_is_waiting(&mut self, calm: std::time::Duration) -> Result<bool> {
+        if self.running().iter().all(|rank| self.mpi.checker.follows(rank)) {
+            let (mut waiting, running) = (crate::job::mpi::waiting(self)?, self.running());
+            let phrase = |rank| Some((rank, waiting.remove(&rank)?.to_string()));
+            let phrases: Option<BTreeMap<_, _>> = running.iter().map(phrase).collect();
+            return Ok(phrases.map(|phrases| self.debug.waiting.extend(phrases)).is_some());
+        }
+        // Without a record of their calls, the ranks' stacks must do.
         if calm.as_secs() < 1 {
             return Ok(false);
         }

@@ -1,7 +1,9 @@
-//! A group of magics.
+//! Magics that look into MPI.
+
+mod queues;
 
 use super::Definition;
 
 pub fn definitions() -> Vec<Definition> {
-    Vec::new()
+    vec![Definition::line::<queues::Queues>()]
 }
