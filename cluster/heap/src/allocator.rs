@@ -54,7 +54,8 @@ fn watched(size: usize, alignment: Option<usize>) -> *mut c_void {
         _ => USUAL_ALIGNMENT,
     };
     crate::leaks::note_allocation();
-let stack = Stack::here(); let start =
+    let stack = Stack::here();
+    let start =
         BLOCKS.lock().allocate(size, alignment.unwrap_or(natural), stack).map(|block| block.start);
     let Some(start) = start else {
         // SAFETY: each thread has its own `errno`.

@@ -46,17 +46,30 @@ pub fn note_allocation() {
 /// # Safety
 /// As for the C library's function.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __libc_start_main(main: Main, count: c_int, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_int {
+unsafe extern "C" fn __libc_start_main(
+    main: Main,
+    count: c_int,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> c_int {
     type Start = unsafe extern "C" fn(Main, c_int, usize, usize, usize, usize, usize) -> c_int;
     unsafe extern "C" fn fortran_main(count: c_int, arguments: usize, environment: usize) -> c_int {
         // SAFETY: the arguments are `main`'s own.
-        exit_from_below(FORTRAN_MAIN.get().map_or(1, |main| unsafe { main(count, arguments, environment) }))
+        exit_from_below(
+            FORTRAN_MAIN.get().map_or(1, |main| unsafe { main(count, arguments, environment) }),
+        )
     }
     // SAFETY: the C library has this function, with this type.
     unsafe {
         let is_fortran = !libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_set_args".as_ptr()).is_null();
         let main = if is_fortran && FORTRAN_MAIN.set(main).is_ok() { fortran_main } else { main };
-        std::mem::transmute::<*mut c_void, Start>(libc::dlsym(libc::RTLD_NEXT, c"__libc_start_main".as_ptr()))(main, count, a, b, c, d, e)
+        std::mem::transmute::<*mut c_void, Start>(libc::dlsym(
+            libc::RTLD_NEXT,
+            c"__libc_start_main".as_ptr(),
+        ))(main, count, a, b, c, d, e)
     }
 }
 
@@ -64,7 +77,7 @@ unsafe extern "C" fn __libc_start_main(main: Main, count: c_int, a: usize, b: us
 fn exit_from_below(code: c_int) -> ! {
     let gap = std::mem::MaybeUninit::<[u8; 256 << 10]>::uninit();
     std::hint::black_box(&gap);
-RETURNED.store(true, Ordering::Relaxed);
+    RETURNED.store(true, Ordering::Relaxed);
     // SAFETY: this is what the C library does with `main`'s result.
     unsafe { exit(code) }
 }
@@ -81,8 +94,9 @@ fn live_stack() -> Option<Range<usize>> {
         libc::pthread_attr_destroy(&mut attributes);
     }
     let stack = base as usize..base as usize + size;
-    let highest = Some(HIGHEST_FRAME.load(Ordering::Relaxed)).filter(|_| RETURNED.load(Ordering::Relaxed));
-stack.contains(&frame).then_some(highest.unwrap_or(frame).max(frame)..stack.end)
+    let highest =
+        Some(HIGHEST_FRAME.load(Ordering::Relaxed)).filter(|_| RETURNED.load(Ordering::Relaxed));
+    stack.contains(&frame).then_some(highest.unwrap_or(frame).max(frame)..stack.end)
 }
 
 /// Where pointers to blocks that are still in use can be.
