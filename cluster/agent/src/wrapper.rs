@@ -89,7 +89,7 @@ fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Vec<(Stream, Fi
     let variable = |name: &str| std::env::var(name).ok();
     let rank = variable(DIRECT_VARIABLE)
         .map(|_| 0)
-        .or_else(|| haloscope_scheduler::rank_from_environment(variable))
+        .or_else(|| haloscope_scheduler::variables::rank(variable))
         .context("the launcher did not give this process a rank")?;
     let folder = rank_folder(folder, rank);
     std::fs::create_dir(&folder).with_context(|| format!("rank {rank} was started twice"))?;

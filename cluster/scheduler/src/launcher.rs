@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Environment;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Launcher {
     /// One process of a program that does not use MPI.
@@ -12,6 +14,10 @@ pub enum Launcher {
     OpenMpi(PathBuf),
     /// MPICH's `mpiexec`.
     Hydra(PathBuf),
+    /// HPE's `mpiexec`.
+    Pals(PathBuf),
+    /// With the value for `--mpi`, unless the site's default is right.
+    Srun(Option<String>),
 }
 
 /// What goes before the rank wrapper on the command line.
@@ -22,36 +28,57 @@ pub struct Invocation {
     pub defaults: Vec<(&'static str, String)>,
 }
 
-/// Where launchers leave a rank's number, most specific first.
-const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+/// Ranks in blocks over an allocation's first nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub ranks: u32,
+    pub nodes: u32,
+    pub per_node: u32,
+}
 
-/// The number that the launcher gave to this process.
-pub fn rank_from_environment(lookup: impl Fn(&str) -> Option<String>) -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| lookup(name)?.parse().ok())
+impl Layout {
+    /// As few ranks on a node as `nodes` nodes allow.
+    pub fn spread(ranks: u32, nodes: u32) -> Layout {
+        let per_node = ranks.div_ceil(nodes);
+        Layout { ranks, nodes: ranks.div_ceil(per_node), per_node }
+    }
+}
+
+/// A job in an allocation calls its launcher twice, side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Ranks,
+    /// One to a node, unbound and without MPI.
+    Agents,
+}
+
+const AS_ROOT: [&str; 2] = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"];
+
+fn start(program: &Path, ranks: u32, options: &[&str]) -> Vec<String> {
+    let words = [&*program.to_string_lossy(), "-n", &ranks.to_string()].map(str::to_owned);
+    words.into_iter().chain(options.iter().map(|&option| option.to_owned())).collect()
 }
 
 impl Launcher {
     /// How to start `ranks` ranks on this machine, which has `cores` cores. Whatever MPI leaves in
     /// `scratch` goes with the job, even if its ranks are killed.
     pub fn on_this_machine(&self, ranks: u32, cores: u32, scratch: &Path) -> Invocation {
-        let start = |program: &Path, options: &[&str]| {
-            let count = ["-n".to_owned(), ranks.to_string()];
-            let options = options.iter().map(|&option| option.to_owned());
-            [program.display().to_string()].into_iter().chain(count).chain(options).collect()
-        };
         let scratch = scratch.display().to_string();
         match self {
             Launcher::Direct => Invocation::default(),
+            Launcher::Pals(_) | Launcher::Srun(_) => {
+                self.in_allocation(Purpose::Ranks, Layout::spread(ranks, 1), &Environment::new())
+            }
             Launcher::Hydra(program) => Invocation {
-                words: start(program, &["-launcher", "fork", "-hosts", "localhost"]),
+                words: start(program, ranks, &["-launcher", "fork", "-hosts", "localhost"]),
                 defaults: Vec::new(),
             },
             Launcher::OpenMpi(program) => Invocation {
                 // Binding would put every student's ranks on the same cores.
-                words: start(program, &["--oversubscribe", "--bind-to", "none"]),
+                words: start(program, ranks, &["--oversubscribe", "--bind-to", "none"]),
                 defaults: vec![
-                    ("OMPI_ALLOW_RUN_AS_ROOT", "1".into()),
-                    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1".into()),
+                    (AS_ROOT[0], "1".into()),
+                    (AS_ROOT[1], "1".into()),
                     ("OMPI_MCA_mpi_yield_when_idle", u8::from(ranks >= cores).to_string()),
                     // Probing for fabrics takes most of the start-up, and one machine needs none.
                     ("OMPI_MCA_pml", "ob1".into()),
@@ -62,6 +89,70 @@ impl Launcher {
                     ("OMPI_MCA_odls_base_sigkill_timeout", "0".into()),
                 ],
             },
+        }
+    }
+
+    /// How to start processes on the nodes of the allocation that `environment` names.
+    pub fn in_allocation(
+        &self,
+        purpose: Purpose,
+        layout: Layout,
+        environment: &Environment,
+    ) -> Invocation {
+        let (ranks, per_node) = (layout.ranks, layout.per_node.to_string());
+        let for_agents = purpose == Purpose::Agents;
+        let only = |wanted: bool, options: &[&str]| -> Vec<String> {
+            options.iter().filter(|_| wanted).map(|&option| option.to_owned()).collect()
+        };
+        let hosts = |option| match environment.get("PBS_NODEFILE") {
+            Some(file) => vec![String::from(option), file.clone()],
+            None => Vec::new(),
+        };
+        let words = match self {
+            Launcher::Direct => Vec::new(),
+            Launcher::Srun(pmi) => {
+                let pmi = if for_agents { Some("none") } else { pmi.as_deref() };
+                let nodes = format!("--nodes={}", layout.nodes);
+                let even = ranks == layout.nodes * layout.per_node;
+                vec![
+                    start("srun".as_ref(), ranks, &[&nodes, "--overlap", "--input=none"]),
+                    only(even, &[&format!("--ntasks-per-node={per_node}")]),
+                    Vec::from_iter(pmi.map(|pmi| format!("--mpi={pmi}"))),
+                    only(for_agents, &["--cpu-bind=none", "--job-name=haloscope-agents"]),
+                ]
+            }
+            Launcher::Pals(program) => vec![
+                // A copy of the agent would not find its libraries beside it.
+                start(program, ranks, &["--ppn", &per_node, "--no-transfer"]),
+                only(for_agents, &["--cpu-bind", "none"]),
+            ],
+            Launcher::Hydra(program) => {
+                vec![start(program, ranks, &["-ppn", &per_node]), hosts("-f")]
+            }
+            Launcher::OpenMpi(program) => {
+                let map = format!("ppr:{per_node}:node");
+                // Over ssh, only the variables that are named reach other nodes.
+                let passed = environment.keys().filter(|name| {
+                    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                        && !crate::variables::tells_of_job(name)
+                        && !crate::variables::tells_of_machine(name)
+                });
+                vec![
+                    start(program, ranks, &["--map-by", &map, "--oversubscribe"]),
+                    // It counts cores from 0, whichever of a shared node's are ours.
+                    only(true, &["--bind-to", "none"]),
+                    hosts("--hostfile"),
+                    passed.flat_map(|name| ["-x".to_owned(), name.clone()]).collect(),
+                    // Two that start at once race to make the same session folder.
+                    only(for_agents, &["--mca", "orte_tmpdir_base", "/dev/shm"]),
+                ]
+            }
+        };
+        // mpirun starts its daemons with srun, which would wait behind the other step.
+        let switches = AS_ROOT.into_iter().chain(["SLURM_OVERLAP"]);
+        Invocation {
+            words: words.concat(),
+            defaults: switches.map(|on| (on, "1".into())).collect(),
         }
     }
 }
@@ -81,9 +172,21 @@ mod tests {
     }
 
     #[test]
-    fn the_rank_comes_from_whichever_launcher_set_one() {
-        let hydra = |name: &str| (name == "PMI_RANK").then(|| "3".to_owned());
-        assert_eq!(rank_from_environment(hydra), Some(3));
-        assert_eq!(rank_from_environment(|_| None), None);
+    fn every_layout_holds_its_ranks_and_leaves_no_node_empty() {
+        for (ranks, nodes) in (1..40).flat_map(|ranks| (1..9).map(move |nodes| (ranks, nodes))) {
+            let layout = Layout::spread(ranks, nodes);
+            assert!(layout.nodes <= nodes && layout.nodes * layout.per_node >= ranks);
+            assert!((layout.nodes - 1) * layout.per_node < ranks);
+        }
+    }
+
+    #[test]
+    fn agents_take_no_part_in_mpi() {
+        let line = |purpose| {
+            let srun = Launcher::Srun(Some("pmix".into()));
+            srun.in_allocation(purpose, Layout::spread(2, 2), &Environment::new()).words.join(" ")
+        };
+        assert!(line(Purpose::Ranks).contains("--mpi=pmix"));
+        assert!(line(Purpose::Agents).contains("--mpi=none"));
     }
 }

@@ -7,6 +7,7 @@
 pub mod arrays;
 pub mod debug;
 pub mod frame;
+pub mod lead;
 pub mod mpi;
 
 use std::collections::BTreeMap;

@@ -4,13 +4,17 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use haloscope_scheduler::Launcher;
 
 use crate::Host;
 
 /// Chooses the MPI where a magic does not.
 pub const VARIABLE: &str = "HALOSCOPE_MPI";
+/// Name a site's own compiler wrappers for C, C++ and Fortran, such as Cray's `cc`, `CC` and `ftn`.
+pub const WRAPPER_VARIABLES: [&str; 3] = ["HALOSCOPE_MPICC", "HALOSCOPE_MPICXX", "HALOSCOPE_MPIFC"];
+const USUAL_WRAPPERS: [&[&str]; 3] =
+    [&["mpicc"], &["mpicxx", "mpic++", "mpiCC"], &["mpif90", "mpifort", "mpif77"]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavour {
@@ -52,6 +56,8 @@ impl Flavour {
     fn of_library(name: &str) -> Option<Flavour> {
         match name {
             _ if name.starts_with("libmpich") || name == "libmpi.so.12" => Some(Flavour::Mpich),
+            // Cray's, such as libmpi_gnu_123.so.12.
+            _ if name.starts_with("libmpi_") && name.ends_with(".so.12") => Some(Flavour::Mpich),
             _ if name.starts_with("libmpi.so") => Some(Flavour::OpenMpi),
             _ => None,
         }
@@ -83,11 +89,21 @@ impl FromStr for Flavour {
 pub struct Mpi {
     pub flavour: Flavour,
     launcher: PathBuf,
+    /// The site's, in the order of [`WRAPPER_VARIABLES`].
+    wrappers: [Option<PathBuf>; 3],
 }
 
 impl Mpi {
     /// The MPI asked for, or else the one that `mpiexec` belongs to, if there is one.
     pub fn choose(host: &Host, wanted: Option<Flavour>) -> Result<Option<Mpi>> {
+        for (variable, name) in
+            WRAPPER_VARIABLES.iter().filter_map(|&v| Some((v, host.variable(v)?)))
+        {
+            ensure!(
+                host.find(name).is_some(),
+                "the site's compiler wrapper `{name}` ({variable}) is not on PATH. Load its module."
+            );
+        }
         let preferred = host.variable(VARIABLE).map(str::parse).transpose().context(VARIABLE)?;
         match wanted.or(preferred) {
             Some(flavour) => Mpi::require(host, flavour).map(Some),
@@ -107,31 +123,53 @@ impl Mpi {
     /// The default one first; an MPI can come up twice.
     pub fn installed(host: &Host) -> impl Iterator<Item = Mpi> {
         let names = ["mpiexec", "mpiexec.openmpi", "mpiexec.mpich"].into_iter();
-        names.filter_map(|name| Mpi::with_launcher(host.find(name)?))
+        let usual = names.filter_map(|name| Mpi::with_launcher(host.find(name)?));
+        Mpi::of_site(host).into_iter().chain(usual)
+    }
+
+    fn of_site(host: &Host) -> Option<Mpi> {
+        let wrappers = WRAPPER_VARIABLES.map(|variable| host.find(host.variable(variable)?));
+        wrappers.iter().flatten().next()?;
+        let launcher = host.find("mpiexec").unwrap_or_else(|| "mpiexec".into());
+        // Wrappers without a launcher of a known kind are Cray's, whose MPI is an MPICH.
+        let flavour = Flavour::of_launcher(&launcher).unwrap_or(Flavour::Mpich);
+        Some(Mpi { flavour, launcher, wrappers })
     }
 
     fn with_launcher(launcher: PathBuf) -> Option<Mpi> {
-        Some(Mpi { flavour: Flavour::of_launcher(&launcher)?, launcher })
+        Some(Mpi {
+            flavour: Flavour::of_launcher(&launcher)?,
+            launcher,
+            wrappers: Default::default(),
+        })
     }
 
     /// Such as `mpicc`.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
+        let language = USUAL_WRAPPERS.iter().position(|names| names.contains(&name));
+        if let Some(wrapper) = language.and_then(|language| self.wrappers[language].clone()) {
+            return Some(wrapper);
+        }
         // The suffixed name first: Debian lets the plain launcher and wrappers point at different MPIs.
         let names = [format!("{name}.{}", self.flavour.name()), name.to_owned()];
         names.into_iter().map(|name| self.launcher.with_file_name(name)).find(|path| path.exists())
     }
 
     pub fn launcher(&self) -> Launcher {
-        match self.flavour {
-            Flavour::OpenMpi => Launcher::OpenMpi(self.launcher.clone()),
-            Flavour::Mpich => Launcher::Hydra(self.launcher.clone()),
+        match Flavour::of_launcher(&self.launcher) {
+            Some(Flavour::OpenMpi) => Launcher::OpenMpi(self.launcher.clone()),
+            Some(Flavour::Mpich) => Launcher::Hydra(self.launcher.clone()),
+            None => Launcher::Pals(self.launcher.clone()),
         }
     }
 
     /// What a wrapper adds to its compiler's command line.
     pub fn flags(&self, wrapper: &str, host: &Host) -> Result<Vec<String>> {
         let Some(wrapper) = self.tool(wrapper) else { return Ok(Vec::new()) };
-        let shown = host.command(wrapper).arg("-show").output()?.stdout;
+        let is_crays =
+            self.wrappers.contains(&Some(wrapper.clone())) && host.variable("PE_ENV").is_some();
+        let question = if is_crays { "--cray-print-opts=all" } else { "-show" };
+        let shown = host.command(wrapper).arg(question).output()?.stdout;
         let words = shell_words::split(&String::from_utf8_lossy(&shown))?.into_iter();
         Ok(words
             .filter(|word| ["-I", "-L", "-l", "-Wl,"].iter().any(|flag| word.starts_with(flag)))
@@ -181,8 +219,8 @@ impl Linkage {
             .ancestors()
             .nth(2)
             .and_then(|prefix| Mpi::with_launcher(prefix.join("bin/mpiexec")));
-        beside
-            .filter(|mpi| mpi.flavour == *flavour)
+        (Mpi::of_site(host).into_iter().chain(beside))
+            .find(|mpi| mpi.flavour == *flavour)
             .map_or_else(|| Mpi::require(host, *flavour), Ok)
             .map(Some)
     }

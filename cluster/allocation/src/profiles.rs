@@ -1,0 +1,142 @@
+//! Finds a site's profiles, and lays them over each other: shipped, system, user, notebook.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use haloscope_toolchain::Host;
+use toml::{Table, Value};
+
+use crate::Site;
+
+const SHIPPED: [(&str, &str); 4] = [
+    ("slurm", include_str!("../../sites/slurm.toml")),
+    ("pbs", include_str!("../../sites/pbs.toml")),
+    ("hunter", include_str!("../../sites/hunter.toml")),
+    ("perlmutter", include_str!("../../sites/perlmutter.toml")),
+];
+/// In each layer's folder. Named profiles are beside it, in `sites/NAME.toml`.
+const FILE: &str = "haloscope.toml";
+
+pub fn shipped_names() -> impl Iterator<Item = &'static str> {
+    SHIPPED.into_iter().map(|(name, _)| name)
+}
+
+/// The folders that may hold profiles, weakest first.
+pub struct Profiles(Vec<PathBuf>);
+
+impl Profiles {
+    /// The current folder counts as well as the notebook's, since labs move there.
+    pub fn of(host: &Host, notebook: &Path) -> Profiles {
+        let system = host.variable("HALOSCOPE_SYSTEM_CONFIG").unwrap_or("/etc/haloscope");
+        let user = crate::record::user_folder(host, "XDG_CONFIG_HOME", ".config").ok();
+        let folders =
+            [Some(system.into()), user, Some(notebook.into()), Some(host.directory.clone())];
+        Profiles(folders.into_iter().flatten().collect())
+    }
+
+    /// The site called `name`, or else the one that the layers name, if any does.
+    pub fn load(&self, name: Option<&str>) -> Result<Site> {
+        let general = self.0.iter().map(|folder| read(&folder.join(FILE)));
+        let general = general.collect::<Result<Vec<_>>>()?;
+        let site_of = |table: &Table| Some(table.get("site")?.as_str()?.to_owned());
+        let name = name.map(str::to_owned).or(general.iter().flatten().rev().find_map(site_of));
+
+        let shipped = SHIPPED.iter().find(|(known, _)| Some(*known) == name.as_deref());
+        let mut merged = shipped.map_or(Ok(Table::new()), |(_, text)| parse(text))?;
+        let mut is_known = name.is_none() || shipped.is_some();
+        for (folder, general) in self.0.iter().zip(general) {
+            let file = name.as_ref().map(|name| folder.join(format!("sites/{name}.toml")));
+            let named = file.map(|file| read(&file)).transpose()?.flatten();
+            // Settings that were made for another site do not apply.
+            let general =
+                general.filter(|table| site_of(table).is_none() || site_of(table) == name);
+            is_known |= named.is_some()
+                || general
+                    .as_ref()
+                    .is_some_and(|table| table.len() > 1 && site_of(table).is_some());
+            named.into_iter().chain(general).for_each(|layer| lay_over(&mut merged, layer));
+        }
+        ensure!(
+            is_known,
+            "there is no site {0}. Haloscope comes with {1}; your own goes in ~/.config/haloscope/sites/{0}.toml.",
+            name.unwrap_or_default(),
+            Vec::from_iter(shipped_names()).join(", ")
+        );
+        let site = Site { site: name, ..merged.try_into()? };
+        site.check().context("the site profile is wrong")?;
+        Ok(site)
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Table>> {
+    let table = match std::fs::read_to_string(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        text => text.map_err(anyhow::Error::from).and_then(|text| parse(&text)),
+    };
+    table.map(Some).with_context(|| format!("cannot use the site profile {}", path.display()))
+}
+
+fn parse(text: &str) -> Result<Table> {
+    // First by itself, while a mistake can still be shown with its line.
+    toml::from_str::<Site>(text)?;
+    Ok(toml::from_str(text)?)
+}
+
+/// Tables are merged, and all else is replaced.
+fn lay_over(base: &mut Table, layer: Table) {
+    for (name, value) in layer {
+        match (base.get_mut(&name), value) {
+            (Some(Value::Table(base)), Value::Table(layer)) => base.extend(layer),
+            (_, value) => drop(base.insert(name, value)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(layers: &[&str], name: Option<&str>) -> Result<Site> {
+        let folders: Vec<_> = layers.iter().map(|_| tempfile::tempdir().unwrap()).collect();
+        for (folder, text) in folders.iter().zip(layers) {
+            std::fs::write(folder.path().join(FILE), text).unwrap();
+        }
+        Profiles(folders.iter().map(|folder| folder.path().into()).collect()).load(name)
+    }
+
+    #[test]
+    fn each_shipped_profile_says_what_is_unconfirmed() {
+        for name in shipped_names() {
+            let site = load(&[], Some(name)).unwrap();
+            assert!(site.scheduler.is_some() && !site.unconfirmed.is_empty(), "{name}");
+        }
+    }
+
+    #[test]
+    fn later_layers_win_setting_by_setting() {
+        let system = "site = 'hunter'\nqueue = 'test'\naccount = 'course'";
+        let user = "\u{feff}account = 'mine'\r\nvariables = { HSA_XNACK = '0' }\r\n";
+        let site = load(&[system, user, "nodes = 3"], None).unwrap();
+        assert_eq!((site.queue.unwrap(), site.account.unwrap()), ("test".into(), "mine".into()));
+        assert_eq!((site.nodes, site.arch.unwrap()), (3, "gfx942".into()));
+        assert_eq!(Vec::from_iter(site.variables.into_values()), ["0", "1"]);
+    }
+
+    #[test]
+    fn settings_for_another_site_are_left_out() {
+        let site = load(&["site = 'hunter'\nqueue = 'test'"], Some("slurm")).unwrap();
+        assert_eq!(site.queue, None);
+    }
+
+    #[test]
+    fn a_mistake_is_shown_with_its_file_and_line() {
+        let said = |text| format!("{:#}", load(&[text], None).unwrap_err());
+        let typo = said("nodes = 1\nqeue = 'a'");
+        assert!([FILE, "line 2", "`queue`"].iter().all(|part| typo.contains(part)), "{typo}");
+        assert!(said("site = 'huntr'").contains("there is no site huntr"));
+        assert!(said("nodes = 0").contains("at least 1"));
+    }
+}

@@ -1,0 +1,276 @@
+//! A batch job, in terms that Slurm and PBS share.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{pbs, slurm};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduler {
+    Slurm,
+    Pbs,
+}
+
+/// What to ask the scheduler for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    pub nodes: u32,
+    pub ranks_per_node: u32,
+    pub cpus_per_rank: u32,
+    pub gpus_per_node: Option<u32>,
+    pub memory_per_node: Option<String>,
+    pub time: Duration,
+    pub queue: Option<String>,
+    pub account: Option<String>,
+    pub qos: Option<String>,
+    pub reservation: Option<String>,
+    pub exclusive: bool,
+    /// For PBS, a node's resources in the site's own terms.
+    pub select: Option<String>,
+    /// Further directives, as they are to be written.
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    /// With the scheduler's reason, which may be empty.
+    Queued(String),
+    /// Queued for a reason that waiting does not cure.
+    Stuck(String),
+    Running,
+    Ended(End),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    TimeLimit,
+    Cancelled,
+    NodeFailure,
+    /// On its way out, and the scheduler does not say why yet.
+    Unsaid,
+    /// The scheduler no longer knows the job.
+    Forgotten,
+    /// In the scheduler's words.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub state: State,
+    /// Unknown, or unlimited, if there is none.
+    pub left: Option<Duration>,
+    pub name: String,
+    pub queue: String,
+    /// As the scheduler writes them.
+    pub hosts: String,
+    pub nodes: u32,
+    /// Over all nodes.
+    pub cpus: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs the scheduler's commands. One that does not answer in time is an error.
+pub trait Commands {
+    fn run(&self, words: &[&str]) -> Result<Reply>;
+}
+
+impl Scheduler {
+    /// The variable that names the job which a process runs in.
+    pub fn job_variable(self) -> &'static str {
+        match self {
+            Scheduler::Slurm => "SLURM_JOB_ID",
+            Scheduler::Pbs => "PBS_JOBID",
+        }
+    }
+
+    /// The script of a job that runs `command`.
+    pub fn script(self, name: &str, request: &Request, command: &[String]) -> Result<String> {
+        let (mark, directives) = match self {
+            Scheduler::Slurm => ("#SBATCH", slurm::directives(name, request)),
+            Scheduler::Pbs => ("#PBS", pbs::directives(name, request)?),
+        };
+        let mut script = String::from("#!/bin/bash\n");
+        for directive in directives.iter().chain(&request.options) {
+            ensure!(
+                !directive.contains(char::is_control),
+                "{directive:?} has a line break or another control character, so it cannot go in a job script"
+            );
+            script += &format!("{mark} {directive}\n");
+        }
+        let words = command.iter().map(|word| format!(" '{}'", word.replace('\'', r"'\''")));
+        Ok(format!("{script}\nexec{}\n", String::from_iter(words)))
+    }
+
+    /// Returns the job's id.
+    pub fn submit(self, script: &Path, log: &Path, commands: &dyn Commands) -> Result<String> {
+        let (script, log) = (script.to_string_lossy(), log.to_string_lossy());
+        let reply = match self {
+            Scheduler::Slurm => {
+                let output = format!("--output={}", log.replace('%', "%%"));
+                commands.run(&["sbatch", "--parsable", &output, &script])?
+            }
+            Scheduler::Pbs => commands.run(&["qsub", "-o", &log, &script])?,
+        };
+        // A site's wrapper may print a banner first, and Slurm adds the cluster's name.
+        let last = reply.stdout.trim().lines().last().and_then(|line| line.split(';').next());
+        let is_id = |id: &&str| id.starts_with(|c: char| c.is_ascii_digit()) && !id.contains(' ');
+        let id = last.filter(is_id).filter(|_| reply.code == 0);
+        id.map(str::to_owned).ok_or_else(|| anyhow!("{self} refused the job: {}", reply.said()))
+    }
+
+    pub fn status(self, id: &str, commands: &dyn Commands) -> Result<Status> {
+        match self {
+            Scheduler::Slurm => slurm::status(id, commands),
+            Scheduler::Pbs => pbs::status(id, commands),
+        }
+    }
+
+    /// The job's place among those that wait in its queue, from 1, where the scheduler shows it.
+    pub fn place(self, id: &str, queue: &str, commands: &dyn Commands) -> Option<usize> {
+        let words = match self {
+            Scheduler::Slurm => {
+                &["squeue", "-h", "-t", "PD", "-p", queue, "-S", "-p,i", "-o", "%i"][..]
+            }
+            Scheduler::Pbs => &["qselect", "-s", "Q", "-q", queue],
+        };
+        let number = |id: &str| id.trim().split('.').next().map(str::to_owned);
+        let listing = commands.run(words).ok()?.stdout;
+        Some(listing.lines().position(|line| number(line) == number(id))? + 1)
+    }
+
+    /// A job that has already ended counts as cancelled.
+    pub fn cancel(self, id: &str, commands: &dyn Commands) -> Result<()> {
+        let (command, done) = match self {
+            Scheduler::Slurm => ("scancel", ["Invalid job id", "already complet"]),
+            Scheduler::Pbs => ("qdel", ["Unknown Job Id", "has finished"]),
+        };
+        let reply = commands.run(&[command, id])?;
+        let is_done = reply.code == 0 || done.iter().any(|words| reply.stderr.contains(words));
+        ensure!(is_done, "{self} did not cancel job {id}: {}", reply.said());
+        Ok(())
+    }
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Scheduler::Slurm => "Slurm",
+            Scheduler::Pbs => "PBS",
+        })
+    }
+}
+
+/// What comes after "the job".
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            End::TimeLimit => f.write_str("reached its time limit"),
+            End::Cancelled => f.write_str("was cancelled from outside"),
+            End::NodeFailure => f.write_str("ended because a node failed"),
+            End::Unsaid => f.write_str("was cancelled or ended from outside"),
+            End::Forgotten => {
+                f.write_str("has ended or was cancelled: the scheduler no longer lists it")
+            }
+            End::Other(words) => write!(f, "has ended ({words})"),
+        }
+    }
+}
+
+impl Status {
+    pub fn only(state: State) -> Status {
+        let [name, queue, hosts] = Default::default();
+        Status { state, left: None, name, queue, hosts, nodes: 0, cpus: 0 }
+    }
+}
+
+impl Reply {
+    /// For an error message.
+    pub fn said(&self) -> String {
+        let text =
+            [self.stderr.trim(), self.stdout.trim()].into_iter().find(|text| !text.is_empty());
+        text.map_or(format!("exit status {}", self.code), |text| text.chars().take(1000).collect())
+    }
+}
+
+/// A value for a directive. Both schedulers split directives at spaces, and honour quotes.
+pub(crate) fn quoted(value: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=+/@".contains(c);
+    match !value.is_empty() && value.chars().all(is_plain) {
+        true => value.to_owned(),
+        false => format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"")),
+    }
+}
+
+/// `HH:MM:SS`, since a bare number means minutes to Slurm and seconds to PBS.
+pub(crate) fn clock(time: Duration) -> String {
+    let seconds = time.as_secs().max(1);
+    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}
+
+/// Reads `[[[D-]HH:]MM:]SS`.
+pub(crate) fn read_clock(text: &str) -> Option<Duration> {
+    let parts = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
+    let seconds = parts.map(|(part, unit)| Some(u64::from(part.parse::<u32>().ok()?) * unit));
+    seconds.sum::<Option<u64>>().map(Duration::from_secs)
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Replies to each command line as the function says.
+    impl<F: Fn(&str) -> (i32, &'static str, &'static str)> Commands for F {
+        fn run(&self, words: &[&str]) -> Result<Reply> {
+            let (code, stdout, stderr) = self(&words.join(" "));
+            Ok(Reply { code, stdout: stdout.into(), stderr: stderr.into() })
+        }
+    }
+
+    #[test]
+    fn a_clock_reads_as_it_was_written() {
+        for time in [1, 59, 60, 3599, 3600, 400_000].map(Duration::from_secs) {
+            assert_eq!(read_clock(&clock(time)), Some(time));
+        }
+        assert_eq!(read_clock("1-02:00:00"), Some(Duration::from_secs(26 * 3600)));
+        assert_eq!(read_clock("UNLIMITED"), None);
+    }
+
+    #[test]
+    fn a_shell_takes_the_scripts_words_as_text() {
+        let word = "it's $(echo run) `echo run`\n\"; echo run #";
+        let request = Request { account: Some("$(echo run) \"".into()), ..Request::default() };
+        for scheduler in [Scheduler::Slurm, Scheduler::Pbs] {
+            let command = ["printf", "%s", word].map(String::from);
+            let script = scheduler.script("lab", &request, &command).unwrap();
+            let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stdout), word);
+        }
+    }
+
+    #[test]
+    fn a_line_break_cannot_end_a_directive() {
+        let request = Request { queue: Some("a\nrm x".into()), ..Request::default() };
+        let error = Scheduler::Slurm.script("lab", &request, &[]).unwrap_err();
+        assert!(error.to_string().contains("line break"));
+    }
+
+    #[test]
+    fn the_id_is_found_behind_a_banner() {
+        let submit =
+            |reply| Scheduler::Slurm.submit("a".as_ref(), "b".as_ref(), &move |_: &str| reply);
+        assert_eq!(submit((0, "Welcome\n42;west\n", "")).unwrap(), "42");
+        let error = submit((1, "", "invalid partition")).unwrap_err();
+        assert_eq!(error.to_string(), "Slurm refused the job: invalid partition");
+    }
+}

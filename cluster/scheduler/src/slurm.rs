@@ -1,0 +1,105 @@
+//! Slurm's directives, and what `squeue` says.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::batch::{Commands, End, Request, State, Status, clock, quoted, read_clock};
+
+/// The name goes last, since it may hold the separator.
+const FORMAT: &str = "%T|%r|%L|%P|%N|%D|%C|%j";
+/// Parts of the reasons for which a job would wait for ever.
+const HOPELESS: [&str; 12] = [
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+    "PartitionInactive",
+    "BadConstraints",
+    "Invalid",
+    "NeverSatisfied",
+    "NotAllowed",
+    "PerJob",
+    "QOSMin",
+    "ReservationDeleted",
+    "requeued held",
+];
+
+pub fn directives(name: &str, request: &Request) -> Vec<String> {
+    let number = |number: u32| Some(number.to_string());
+    let settings = [
+        ("job-name", Some(name.to_owned())),
+        ("nodes", number(request.nodes)),
+        ("ntasks-per-node", number(request.ranks_per_node)),
+        ("cpus-per-task", number(request.cpus_per_rank)),
+        ("gpus-per-node", request.gpus_per_node.and_then(number)),
+        ("mem", request.memory_per_node.clone()),
+        ("time", Some(clock(request.time))),
+        ("partition", request.queue.clone()),
+        ("account", request.account.clone()),
+        ("qos", request.qos.clone()),
+        ("reservation", request.reservation.clone()),
+    ];
+    let settings = settings.map(|(option, value)| Some(format!("--{option}={}", quoted(&value?))));
+    // After a node failure the job would start again, with nobody there to use it.
+    let switches = [Some("--no-requeue".into()), request.exclusive.then(|| "--exclusive".into())];
+    settings.into_iter().chain(switches).flatten().collect()
+}
+
+pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
+    let reply = commands.run(&["squeue", "-h", "-t", "all", "-j", id, "-o", FORMAT])?;
+    let unknown = reply.stderr.contains("Invalid job id");
+    ensure!(reply.code == 0 || unknown, "Slurm does not answer: {}", reply.said());
+    let Some(line) = reply.stdout.trim().lines().last() else {
+        return Ok(Status::only(State::Ended(End::Forgotten)));
+    };
+    let [state, reason, left, queue, hosts, nodes, cpus, name] =
+        Vec::from_iter(line.splitn(8, '|'))[..]
+    else {
+        bail!("what squeue says of job {id} cannot be read: {line}");
+    };
+    Ok(Status {
+        state: read_state(state, reason),
+        left: read_clock(left),
+        name: name.into(),
+        queue: queue.into(),
+        hosts: hosts.into(),
+        nodes: nodes.parse().unwrap_or_default(),
+        cpus: cpus.parse().unwrap_or_default(),
+    })
+}
+
+fn read_state(state: &str, reason: &str) -> State {
+    match (state, reason) {
+        ("RUNNING" | "RESIZING" | "SIGNALING", _) => State::Running,
+        ("PENDING", _) if HOPELESS.iter().any(|part| reason.contains(part)) => {
+            State::Stuck(reason.into())
+        }
+        ("PENDING", "None") => State::Queued(String::new()),
+        ("PENDING", _) => State::Queued(reason.into()),
+        ("CONFIGURING" | "SUSPENDED" | "STOPPED", _) => State::Queued(state.to_lowercase()),
+        ("TIMEOUT", _) | (_, "TimeLimit") => State::Ended(End::TimeLimit),
+        ("NODE_FAIL" | "BOOT_FAIL", _) | (_, "NodeDown") => State::Ended(End::NodeFailure),
+        ("CANCELLED", _) => State::Ended(End::Cancelled),
+        ("COMPLETING", _) => State::Ended(End::Unsaid),
+        (_, "None") => State::Ended(End::Other(state.into())),
+        _ => State::Ended(End::Other(format!("{state}, {reason}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_reasons_that_waiting_cannot_cure_are_hopeless() {
+        let is_stuck = |reason| matches!(read_state("PENDING", reason), State::Stuck(_));
+        assert!(["PartitionConfig", "QOSMaxWallDurationPerJobLimit"].into_iter().all(is_stuck));
+        assert!(!["Resources", "QOSMaxJobsPerUserLimit", "Reservation"].into_iter().any(is_stuck));
+    }
+
+    #[test]
+    fn a_controller_that_is_down_says_nothing_of_the_job() {
+        let down = |_: &str| (1, "", "slurm_load_jobs error: Unable to contact slurm controller");
+        assert!(status("7", &down).unwrap_err().to_string().contains("does not answer"));
+        let unknown = |_: &str| (1, "", "slurm_load_jobs error: Invalid job id specified");
+        assert_eq!(status("7", &unknown).unwrap().state, State::Ended(End::Forgotten));
+    }
+}
