@@ -108,7 +108,9 @@ impl CommandLine {
                     Some(language) => Input::Source(argument, language),
                     None => Input::Linker(argument),
                 });
-            } else if let Some(attached) = argument.strip_prefix("-x") {
+            } else if let Some(attached) =
+                argument.strip_prefix("-x").or(argument.strip_prefix("--x"))
+            {
                 let name = if attached.is_empty() { rest.next() } else { Some(attached.into()) };
                 language = match name.context("-x needs a language")?.trim_start_matches('=') {
                     "none" => None,

@@ -121,7 +121,8 @@ impl Flow {
         };
         let events_of = |block: &Block| {
             let events = block.instructions().into_iter().filter_map(|i| Some((i, event(i)?)));
-            let polls = |i: Value| (i.op() == Op::Load && i.is_volatile()).then_some((i, Event::Poll));
+            let polls =
+                |i: Value| (i.op() == Op::Load && i.is_volatile()).then_some((i, Event::Poll));
             events.flat_map(|(i, event)| [Some((i, event)), polls(i)]).flatten().collect()
         };
         let successors_of = |block: &Block| block.successors().iter().map(|to| index[to]).collect();
@@ -171,7 +172,8 @@ impl Flow {
         }
         let passes: Vec<_> = (0..before.len()).map(|b| self.pass_through(b, before[b])).collect();
         let waits = |block: usize| {
-            let is_wait = |(_, event): &(_, Event)| !matches!(event, Event::Barrier | Event::Access(..));
+            let is_wait =
+                |(_, event): &(_, Event)| !matches!(event, Event::Barrier | Event::Access(..));
             !passes[block].1.is_empty() || self.events[block].iter().any(is_wait)
         };
         let ends =

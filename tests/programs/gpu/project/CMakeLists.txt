@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.21)
+project(reverse LANGUAGES CXX HIP)
+find_package(hip 6 REQUIRED)
+add_executable(app main.cpp kernel.hip helper.hip)
+target_compile_options(app PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fgpu-rdc>)
+target_link_libraries(app PRIVATE hip::host)
