@@ -1,9 +1,8 @@
-//! Remembers compiled objects by their preprocessed source and options.
+//! Remembers objects by their preprocessed source and options, and precompiled headers.
 //!
 //! A cache that cannot be read or written only costs time, so nothing here fails.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -35,26 +34,29 @@ pub struct Compiled {
 pub struct Cache(pub PathBuf);
 
 impl Cache {
-    pub fn get(&self, key: &str) -> Option<Compiled> {
+    /// The entry's path, if it is there or `make` can write it at the path that it is given.
+    pub fn file(&self, key: &str, make: impl FnOnce(&Path) -> bool) -> Option<PathBuf> {
         let path = self.0.join(key);
-        let mut bytes = fs::read(&path).ok()?;
-        let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        if File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).is_err() {
+            fs::create_dir_all(&self.0).ok()?;
+            let draft = tempfile::NamedTempFile::new_in(&self.0).ok()?.into_temp_path();
+            make(&draft).then(|| draft.persist(&path))?.ok()?;
+            let _ = self.evict();
+        }
+        Some(path)
+    }
+
+    pub fn get(&self, key: &str) -> Option<Compiled> {
+        let mut bytes = fs::read(self.file(key, |_| false)?).ok()?;
         let object = bytes.split_off(bytes.iter().position(|&byte| byte == 0)? + 1);
         bytes.pop();
         Some(Compiled { object, warnings: String::from_utf8(bytes).ok()? })
     }
 
     pub fn put(&self, key: &str, compiled: &Compiled) {
-        let _ = self.write(key, compiled).and_then(|()| self.evict());
-    }
-
-    fn write(&self, key: &str, compiled: &Compiled) -> std::io::Result<()> {
-        fs::create_dir_all(&self.0)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
         let warnings = compiled.warnings.replace('\0', "");
-        file.write_all(&[warnings.as_bytes(), &[0], &compiled.object].concat())?;
-        file.persist(self.0.join(key))?;
-        Ok(())
+        let bytes = [warnings.as_bytes(), &[0], &compiled.object].concat();
+        self.file(key, |draft| fs::write(draft, bytes).is_ok());
     }
 
     /// Removes the least recently used entries beyond the limit.

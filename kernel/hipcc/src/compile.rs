@@ -1,8 +1,9 @@
 //! Compiles one source file.
 
+use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
-use std::process::{Child, Command, Output, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 
@@ -25,16 +26,22 @@ pub struct Build<'a> {
     pub cuda: bool,
 }
 
-fn start(command: &mut Command) -> Result<Child> {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot run clang")
+#[derive(Clone, Copy, Debug)]
+enum Pass {
+    Host,
+    Device,
 }
 
-/// Waits for both, so that neither blocks on a full pipe.
-fn finish(host: Child, device: Child) -> Result<[Output; 2]> {
+fn capture(command: &mut Command) -> Result<Output> {
+    command.output().context("cannot run clang")
+}
+
+/// Does something for both passes at once.
+fn for_both<T: Send>(work: impl Fn(Pass) -> Result<T> + Sync) -> Result<[T; 2]> {
     std::thread::scope(|scope| {
-        let host = scope.spawn(|| host.wait_with_output());
-        let device = device.wait_with_output()?;
-        Ok([host.join().expect("waiting does not panic")?, device])
+        let host = scope.spawn(|| work(Pass::Host));
+        let device = work(Pass::Device);
+        Ok([host.join().expect("a pass does not panic")?, device?])
     })
 }
 
@@ -55,30 +62,67 @@ impl Build<'_> {
         }
     }
 
-    fn front_end(&self, id: &str) -> Command {
+    /// clang's HIP front end, without the header that every source starts with.
+    fn front_end(&self, pass: Pass) -> Command {
         let mut command = self.common(self.clang.cpp());
         let amd = if self.cuda { "gfx1030" } else { &self.targets[0] };
         command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fhip-new-launch-api"]);
         command.args([format!("--offload-arch={amd}"), format!("--hip-version={HIP_VERSION}")]);
-        command
-            .args([format!("-cuid={id}"), format!("-D__HALOSCOPE_WAVEFRONT={}", self.wavefront)]);
-        command.args(["-Xclang", &format!("-cuid={id}"), "-include"]);
+        command.arg(format!("-D__HALOSCOPE_WAVEFRONT={}", self.wavefront));
         if self.cuda {
-            command.args(["cuda_runtime.h", "-D__CUDACC__", "-D__NVCC__", "-U__HIPCC__"]);
-        } else {
-            command.arg("hip/hip_runtime.h");
+            command.args(["-D__CUDACC__", "-D__NVCC__", "-U__HIPCC__"]);
+        }
+        match pass {
+            Pass::Host => self.for_host(command.arg("--cuda-host-only")),
+            Pass::Device => self.for_device(&mut command),
         }
         command
     }
 
-    fn host_pass(&self, id: &str) -> Command {
-        let mut command = self.front_end(id);
-        self.for_host(command.arg("--cuda-host-only"));
+    fn with_header(&self, pass: Pass) -> Command {
+        let mut command = self.front_end(pass);
+        command.args(["-include", if self.cuda { "cuda_runtime.h" } else { "hip/hip_runtime.h" }]);
         command
     }
 
-    fn device_pass(&self, id: &str) -> Command {
-        let mut command = self.front_end(id);
+    fn cache(&self) -> Cache {
+        Cache(self.root.join("objects"))
+    }
+
+    /// The header, parsed once for these options: that is most of the time of a small source.
+    fn precompiled_header(&self, pass: Pass) -> Option<PathBuf> {
+        let flags = &self.line.flags;
+        if flags.iter().any(|flag| flag.starts_with("-include") || flag == "-imacros") {
+            return None;
+        }
+        let mut command = self.with_header(pass);
+        let is_relative = |flag: &String| !flag.trim_start_matches("-I").starts_with(['/', '-']);
+        let here = flags.iter().any(is_relative).then(|| std::env::current_dir().ok());
+        let key =
+            cache::digest([format!("{:?}", (&command, here, cache::identity(&self.clang.path)))]);
+        self.cache().file(&key, |draft| {
+            command.args(["-S", "-Xclang", "-emit-pch", "/dev/null", "-o"]).arg(draft);
+            command.output().is_ok_and(|output| output.status.success())
+        })
+    }
+
+    /// Runs a pass with these further arguments.
+    fn compile(&self, pass: Pass, arguments: &[&OsStr]) -> Result<Output> {
+        if let Some(header) = self.precompiled_header(pass) {
+            let mut command = self.front_end(pass);
+            command.args(["-Xclang", "-include-pch", "-Xclang"]).arg(&header);
+            let output = capture(command.args(arguments))?;
+            let said = String::from_utf8_lossy(&output.stderr);
+            if output.status.success() || !said.contains(&*header.to_string_lossy()) {
+                return Ok(output);
+            }
+            // A system header has changed since.
+            let _ = fs::remove_file(header);
+        }
+        capture(self.with_header(pass).args(arguments))
+    }
+
+    fn for_device(&self, command: &mut Command) {
         command.args(["--cuda-device-only", "-fno-builtin-printf"]);
         command.args(if self.checked {
             ["-O0", "-g", "-fstandalone-debug"]
@@ -94,7 +138,6 @@ impl Build<'_> {
             let version = if self.targets[0].starts_with("gfx") { "80" } else { version };
             command.arg(format!("-D__CUDA_ARCH__={version}0"));
         }
-        command
     }
 
     /// The options that make clang write the dependencies of `object`, if they were asked for.
@@ -120,7 +163,7 @@ impl Build<'_> {
     pub fn host_text(&self) -> Result<bool> {
         for (source, language) in self.line.sources() {
             let mut command = match language {
-                Language::Gpu => self.host_pass("0"),
+                Language::Gpu => self.with_header(Pass::Host),
                 Language::Host(language) => self.plain(language),
             };
             command.args(&self.line.dependency_flags).arg(source);
@@ -152,17 +195,20 @@ impl Build<'_> {
 
         // With comments and directives, since columns and warnings are part of the result.
         let preprocess = ["-E", "-frewrite-includes", "-w", source, "-o", "-"];
-        let [host, device] = finish(
-            start(self.host_pass(&id).args(self.dependency_flags(object)).args(preprocess))?,
-            start(self.device_pass(&id).args(preprocess))?,
-        )?;
+        let [host, device] = for_both(|pass| {
+            let mut command = self.with_header(pass);
+            if let Pass::Host = pass {
+                command.args(self.dependency_flags(object));
+            }
+            capture(command.args(preprocess))
+        })?;
         let tools = [&std::env::current_exe()?, &self.clang.path].map(|path| cache::identity(path));
         let recipe = format!("{id} {tools:?} {}", device::instruction_set());
         let key = cache::digest([recipe.as_bytes(), &host.stdout, &device.stdout]);
-        let tells_time = host.stdout.windows(8).any(|word| word == b"__TIME__");
+        let tells_time = String::from_utf8_lossy(&host.stdout).contains("__TIME__");
         let usable = host.status.success() && device.status.success() && !tells_time;
 
-        let cache = Cache(self.root.join("objects"));
+        let cache = self.cache();
         let compiled = match usable.then(|| cache.get(&key)).flatten() {
             Some(known) => known,
             None => match self.both_passes(source, &id)? {
@@ -185,12 +231,22 @@ impl Build<'_> {
         let [binary, host_object, device_object, joined] =
             ["id", "host.o", "device.o", "joined.o"].map(|name| folder.path().join(name));
         fs::write(&binary, format!("{id}\0"))?;
-        let mut host = self.host_pass(id);
-        host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]).arg(&binary);
-        host.args(["-c", source, "-o"]).arg(&host_object);
-        let mut device = self.device_pass(id);
-        device.args(["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", source, "-o", "-"]);
-        let [host, device] = finish(start(&mut host)?, start(&mut device)?)?;
+        let unit = format!("-cuid={id}");
+        let [host, device] = for_both(|pass| {
+            let (flags, output) = match pass {
+                Pass::Host => {
+                    (["-c", "-Xclang", "-fcuda-include-gpubinary", "-Xclang"], &*host_object)
+                }
+                Pass::Device => {
+                    (["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"], Path::new("-"))
+                }
+            };
+            let mut arguments = flags.map(OsStr::new).to_vec();
+            arguments.extend(matches!(pass, Pass::Host).then_some(binary.as_os_str()));
+            arguments.extend([&*unit, "-Xclang", &unit, source, "-o"].map(OsStr::new));
+            arguments.push(output.as_os_str());
+            self.compile(pass, &arguments)
+        })?;
         let [host_said, device_said] = [&host, &device].map(|o| String::from_utf8_lossy(&o.stderr));
         let said = diagnostics::merge(&host_said, &device_said);
         if !host.status.success() || !device.status.success() {
