@@ -70,12 +70,15 @@ impl Arena {
         let sharing = if guarded { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
         let flags = sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
         let (alias, start) = (if guarded { LENGTH } else { 0 }, START as *mut c_void);
+        // UCX, which some MPIs load, replaces libc's `mremap` by one that cannot do this.
         // SAFETY: the flags keep the first call off existing mappings, and the second call replaces
         // only the upper half of what the first has mapped.
         let mapped = unsafe {
             libc::mmap(start, LENGTH + alias, OPEN, flags, -1, 0) == start && {
                 let (moves, second) = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, start.add(alias));
-                !guarded || libc::mremap(start, 0, LENGTH, moves, second) == second
+                !guarded
+                    || libc::syscall(libc::SYS_mremap, start, 0usize, LENGTH, moves, second)
+                        == second as i64
             }
         };
         if !mapped {
