@@ -36,10 +36,7 @@ impl Node {
             number("HALOSCOPE_GPU_WAVEFRONT", usual, "32 or 64", |n| matches!(n, 32 | 64))?;
         let unified = number("HALOSCOPE_GPU_UNIFIED", 0, "0 or 1", |&n| n <= 1)? == 1;
 
-        // HIP's list picks from what ROCr's leaves, and CUDA's stands in for HIP's.
-        let [rocr, hip, cuda] = VISIBLE.map(&lookup);
-        let lists = [rocr, hip.or(cuda)].into_iter().flatten();
-        let visible = lists.fold((0..count).collect(), |seen: Vec<_>, list| pick(&seen, &list));
+        let visible = visible(count, &lookup);
         Ok(Node { arch, count, wavefront, unified, visible })
     }
 
@@ -55,6 +52,14 @@ impl Node {
             is_virtual: true,
         }
     }
+}
+
+/// Which of a node's devices a process sees.
+pub(crate) fn visible(count: u32, lookup: impl Fn(&str) -> Option<String>) -> Vec<u32> {
+    // HIP's list picks from what ROCr's leaves, and CUDA's stands in for HIP's.
+    let [rocr, hip, cuda] = VISIBLE.map(lookup);
+    let lists = [rocr, hip.or(cuda)].into_iter().flatten();
+    lists.fold((0..count).collect(), |seen: Vec<_>, list| pick(&seen, &list))
 }
 
 /// As in the vendors' runtimes, a list ends at its first entry that names no device.

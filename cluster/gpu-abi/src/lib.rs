@@ -5,6 +5,7 @@ pub mod code;
 pub mod constants;
 pub mod debug;
 mod devices;
+pub mod real;
 
 pub use devices::{Node, virtual_devices, wavefront_of};
 

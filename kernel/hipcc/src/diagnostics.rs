@@ -18,7 +18,15 @@ fn messages(text: &str) -> Vec<String> {
             _ => messages.push(piece),
         }
     }
-    messages
+    messages.into_iter().map(|message| at_include(&message).unwrap_or(message)).collect()
+}
+
+/// A header that stands for a missing library is an error where it is included.
+fn at_include(message: &str) -> Option<String> {
+    let (includes, rest) = message.split_once(": error: \"the virtual GPU ")?;
+    let place =
+        includes.lines().rev().find_map(|line| line.strip_prefix("In file included from "))?;
+    Some(format!("{place}1: error: the virtual GPU {}\n", rest.split('"').next()?))
 }
 
 /// The place and severity. The two passes may word one mistake differently.

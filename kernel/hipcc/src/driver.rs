@@ -9,12 +9,15 @@ use haloscope_gpu_abi::{Node, wavefront_of};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
 use crate::compile::Build;
-use crate::{Clang, HIP_VERSION};
+use crate::{Clang, HIP_VERSION, nvidia};
 
 /// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
 pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
     if tool == "hipconfig" {
         return hipconfig(root, arguments);
+    }
+    if tool == "hipcc-nvidia" {
+        return nvidia::run(root, &CommandLine::parse(arguments, false)?, is_checked()?);
     }
     let cuda = tool == "nvcc";
     let line = CommandLine::parse(arguments, cuda)?;
@@ -43,18 +46,25 @@ pub(crate) fn succeeds(command: &mut Command) -> Result<bool> {
     Ok(status.with_context(|| format!("cannot run {}", command.get_program().display()))?.success())
 }
 
+pub(crate) fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_checked() -> Result<bool> {
+    match setting("HALOSCOPE_BUILD").as_deref() {
+        None | Some("checked") => Ok(true),
+        Some("release") => Ok(false),
+        Some(other) => bail!("HALOSCOPE_BUILD is `{other}`; set it to checked or release"),
+    }
+}
+
 fn configure<'a>(
     root: &'a Path,
     clang: Clang,
     line: &'a CommandLine,
     cuda: bool,
 ) -> Result<Build<'a>> {
-    let setting = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-    let checked = match setting("HALOSCOPE_BUILD").as_deref() {
-        None | Some("checked") => true,
-        Some("release") => false,
-        Some(other) => bail!("HALOSCOPE_BUILD is `{other}`; set it to checked or release"),
-    };
+    let checked = is_checked()?;
     let node = Node::from_environment(setting).map_err(anyhow::Error::msg)?;
     let chosen = setting("HALOSCOPE_ARCH").unwrap_or_else(|| node.arch.clone());
     let resolved = |target: &String| match target.as_str() {
@@ -132,19 +142,20 @@ fn link(build: &Build) -> Result<bool> {
 }
 
 fn hipconfig(root: &Path, arguments: &[String]) -> Result<bool> {
-    let root = root.display();
+    let (root, platform) =
+        (root.display(), setting("HIP_PLATFORM").unwrap_or_else(|| "amd".into()));
     if arguments.is_empty() {
-        println!("HIP version: {HIP_VERSION}\nHIP_PATH: {root}\nHIP_PLATFORM: amd (virtual GPU)");
+        println!("HIP version: {HIP_VERSION}\nHIP_PATH: {root}\nHIP_PLATFORM: {platform}");
     }
     for argument in arguments {
         match argument.as_str() {
             "-p" | "--path" | "-R" | "--rocmpath" => print!("{root}"),
             "-l" | "--hipclangpath" => print!("{root}/llvm/bin"),
-            "-P" | "--platform" => print!("amd"),
+            "-P" | "--platform" => print!("{platform}"),
             "-c" | "--compiler" => print!("clang"),
             "-r" | "--runtime" => print!("rocclr"),
             "-v" | "--version" => print!("{HIP_VERSION}"),
-            "-C" | "--cpp_config" => print!(" -D__HIP_PLATFORM_AMD__= -I{root}/include"),
+            "-C" | "--cpp_config" => print!(" -D__HIP_PLATFORM_{}__=", platform.to_uppercase()),
             "-n" | "--newline" => println!(),
             other => bail!("unknown option {other}"),
         }

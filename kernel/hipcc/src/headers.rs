@@ -123,19 +123,38 @@ fn constants() -> String {
     )
 }
 
-/// Maps CUDA's names to HIP's, except where `cuda_runtime_api.h` has already dealt with one.
-fn cuda_names() -> String {
-    let interface = WRITTEN[..2]
-        .iter()
-        .flat_map(|(_, text)| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let stems = interface.filter_map(|word| word.strip_prefix("hip"));
+/// The headers that map HIP onto a real CUDA.
+pub fn for_nvidia() -> Vec<(String, String)> {
+    let codes = errors().filter_map(|error| Some((error.hip?, error.cuda?)));
+    let names = definitions(codes.chain(shared_names().map(|(cuda, hip)| (hip, cuda))));
+    let mapping = include_str!("../include/nvidia.h").to_owned() + &names;
+    let aliases = ["hip_runtime_api", "hip_common", "hip_vector_types"]
+        .map(|name| (name, "hip/hip_runtime.h"));
+    let aliases = aliases.into_iter().chain([("hip_cooperative_groups", "cooperative_groups.h")]);
+    let aliases =
+        aliases.map(|(name, real)| (format!("hip/{name}.h"), format!("#include <{real}>\n")));
+    aliases.chain([("hip/hip_runtime.h".into(), mapping)]).collect()
+}
+
+/// CUDA's and HIP's names for each function, type and constant, by the usual rule.
+fn shared_names() -> impl Iterator<Item = (String, String)> {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let words = WRITTEN[..2].iter().flat_map(move |(_, text)| text.split(move |c| !in_word(c)));
+    let stems = words.filter_map(|word| word.strip_prefix("hip"));
     let stems = stems.filter(|stem| stem.starts_with(char::is_uppercase));
     let stems: BTreeSet<_> = stems.chain(lacking_functions().map(|(_, name)| name)).collect();
-    let codes = errors().filter_map(|e| Some((e.cuda?, format!("((hipError_t){})", e.number))));
-    let attributes = ATTRIBUTES.iter();
-    let attributes = attributes
+    let attributes = ATTRIBUTES
+        .iter()
         .map(|a| (format!("cudaDevAttr{}", a.cuda), format!("hipDeviceAttribute{}", a.hip)));
-    let same = stems.into_iter().map(|stem| (format!("cuda{stem}"), format!("hip{stem}")));
-    let define = |(cuda, hip)| format!("#ifndef {cuda}\n#define {cuda} {hip}\n#endif");
-    lines(codes.chain(attributes).chain(same).map(define))
+    attributes.chain(stems.into_iter().map(|stem| (format!("cuda{stem}"), format!("hip{stem}"))))
+}
+
+/// Macros for the names that the written header, or an earlier pair, has not dealt with.
+fn definitions(pairs: impl Iterator<Item = (String, String)>) -> String {
+    lines(pairs.map(|(name, meaning)| format!("#ifndef {name}\n#define {name} {meaning}\n#endif")))
+}
+
+fn cuda_names() -> String {
+    let codes = errors().filter_map(|e| Some((e.cuda?, format!("((hipError_t){})", e.number))));
+    definitions(codes.chain(shared_names()))
 }

@@ -12,6 +12,7 @@ mod diagnostics;
 pub mod driver;
 mod headers;
 mod llvm;
+mod nvidia;
 mod sdk;
 
 pub use clang::Clang;

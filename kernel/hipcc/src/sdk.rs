@@ -29,12 +29,39 @@ const FIND_MODULE: &str = include_str!("../cmake/FindHIP.cmake");
 #[derive(Clone, Debug)]
 pub struct Sdk {
     root: PathBuf,
+    platform: &'static str,
+}
+
+/// What a tree holds.
+#[derive(Debug)]
+struct Layout {
+    files: Vec<(String, String)>,
+    tools: &'static [(&'static str, &'static str)],
+    libraries: &'static str,
 }
 
 impl Sdk {
     /// Lays the tree out under `cache_dir` unless it is there. `bin_dir` holds the driver and the
     /// runtime library. Many processes may do this at once.
     pub fn prepare(cache_dir: &Path, bin_dir: &Path) -> Result<Sdk> {
+        let layout = Layout { files: text_files(), tools: &TOOLS, libraries: LIBRARIES };
+        Sdk::of(&layout, "amd", cache_dir, bin_dir)
+    }
+
+    /// A tree whose `hipcc` and headers turn HIP into CUDA, for the `nvcc` on the `PATH`.
+    pub fn prepare_for_nvidia(cache_dir: &Path, bin_dir: &Path) -> Result<Sdk> {
+        let mut files = in_include(headers::for_nvidia());
+        files.push((format!("lib/{RUNTIME}"), "INPUT(-lcudart)\n".into()));
+        let tools = &[("bin/hipcc", "hipcc-nvidia"), ("bin/hipconfig", "hipconfig")];
+        Sdk::of(&Layout { files, tools, libraries: "" }, "nvidia", cache_dir, bin_dir)
+    }
+
+    fn of(
+        layout: &Layout,
+        platform: &'static str,
+        cache_dir: &Path,
+        bin_dir: &Path,
+    ) -> Result<Sdk> {
         let bin_dir = std::path::absolute(bin_dir)?;
         for name in [DRIVER, RUNTIME] {
             ensure!(
@@ -43,17 +70,16 @@ impl Sdk {
                 bin_dir.display()
             );
         }
-        let files = text_files();
-        let texts = files.iter().flat_map(|(path, text)| [path, text]).map(String::as_bytes);
-        let layout = format!("{bin_dir:?} {TOOLS:?} {LIBRARIES}");
-        let key = cache::digest(texts.chain([layout.as_bytes()]));
+        let texts = layout.files.iter().flat_map(|(path, text)| [path, text]);
+        let rest = format!("{bin_dir:?} {:?} {}", layout.tools, layout.libraries);
+        let key = cache::digest(texts.chain([&rest]));
         let root = std::path::absolute(cache_dir)?.join(format!("sdk-{}", &key[..16]));
         if !root.is_dir() {
-            lay_out(&root, &bin_dir, &files).with_context(|| {
+            lay_out(&root, &bin_dir, layout).with_context(|| {
                 format!("cannot write the virtual GPU's files to {}", root.display())
             })?;
         }
-        Ok(Sdk { root })
+        Ok(Sdk { root, platform })
     }
 
     pub fn root(&self) -> &Path {
@@ -62,8 +88,9 @@ impl Sdk {
 
     /// The variables for builds and runs, on top of those that `current` knows.
     pub fn environment(&self, current: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
-        let roots = ["ROCM_PATH", "HIP_PATH", "CUDA_PATH", "CUDA_HOME"];
-        let roots = roots.map(|name| (name.to_owned(), self.root.display().to_string()));
+        let cuda: &[_] = if self.platform == "amd" { &["CUDA_PATH", "CUDA_HOME"] } else { &[] };
+        let roots = ["ROCM_PATH", "HIP_PATH"].iter().chain(cuda);
+        let roots = roots.map(|&name| (name.to_owned(), self.root.display().to_string()));
         let lists = [
             ("PATH", "bin"),
             ("CPLUS_INCLUDE_PATH", "include"),
@@ -80,7 +107,7 @@ impl Sdk {
                 format!("{}{}", self.root.join(folder).display(), rest.unwrap_or_default()),
             )
         });
-        roots.into_iter().chain(lists).chain([("HIP_PLATFORM".into(), "amd".into())]).collect()
+        roots.chain(lists).chain([("HIP_PLATFORM".into(), self.platform.into())]).collect()
     }
 
     /// What `cmake` needs for `enable_language(HIP)`, with code built for `arch`.
@@ -97,8 +124,12 @@ impl Sdk {
     }
 }
 
+fn in_include(headers: Vec<(String, String)>) -> Vec<(String, String)> {
+    headers.into_iter().map(|(path, text)| (format!("include/{path}"), text)).collect()
+}
+
 fn text_files() -> Vec<(String, String)> {
-    let headers = headers::all().into_iter().map(|(path, text)| (format!("include/{path}"), text));
+    let headers = in_include(headers::all()).into_iter();
     let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
     let others = [
         ("lib/cmake/hip/hip-config.cmake", PACKAGE),
@@ -111,7 +142,7 @@ fn text_files() -> Vec<(String, String)> {
 }
 
 /// Builds the tree under another name, so that it appears whole or not at all.
-fn lay_out(root: &Path, bin_dir: &Path, files: &[(String, String)]) -> Result<()> {
+fn lay_out(root: &Path, bin_dir: &Path, layout: &Layout) -> Result<()> {
     let parent = root.parent().expect("the root is in the cache");
     fs::create_dir_all(parent)?;
     let draft = tempfile::tempdir_in(parent)?;
@@ -120,17 +151,17 @@ fn lay_out(root: &Path, bin_dir: &Path, files: &[(String, String)]) -> Result<()
         fs::create_dir_all(path.parent().expect("it is in the draft"))?;
         fs::write(&path, text).map(|()| path)
     };
-    for (path, text) in files {
+    for (path, text) in &layout.files {
         write(path, text.as_bytes())?;
     }
     let driver = bin_dir.join(DRIVER);
-    for (path, tool) in TOOLS {
+    for (path, tool) in layout.tools {
         let words = [driver.as_os_str(), root.as_os_str(), tool.as_ref()];
         let command = shlex::bytes::try_join(words.map(|word| word.as_encoded_bytes()))?;
         let script = write(path, &[b"#!/bin/sh\nexec ", &command[..], b" \"$@\"\n"].concat())?;
         fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
     }
-    for name in LIBRARIES.split(' ') {
+    for name in layout.libraries.split_whitespace() {
         symlink(bin_dir.join(RUNTIME), draft.path().join(format!("lib/lib{name}.so")))?;
     }
     for (link, target) in [("lib64", "lib"), ("hip", "."), ("cmake", "lib/cmake/hip")] {

@@ -10,6 +10,16 @@
 #include <hip/detail/device.h>
 #include <hip/detail/wavefront.h>
 
+/* Programs come to rely on what ROCm's header happens to include. */
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <string>
+
 #define HIP_KERNEL_NAME(...) __VA_ARGS__
 #define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
 #define __HALOSCOPE_LAUNCH(kernel, grid, block, shared_bytes, stream, ...)                         \

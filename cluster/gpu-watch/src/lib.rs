@@ -1,0 +1,222 @@
+//! Stands between a program and a real GPU's shared runtime, and passes every call on.
+//!
+//! It tells the agent which devices are used, and of launches that fail. Like the virtual GPU, it
+//! reports a failure at once, and takes that back if the program asks for the error.
+
+#![allow(non_snake_case)]
+
+mod targets;
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use haloscope_gpu_abi::{debug, real};
+use haloscope_record::{Address, Device, Event, Observation, Severity, Site, emit};
+
+const DEPTH: usize = 16;
+const NO_CODE_OBJECT: [u32; 2] = [98, 209];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Dim3([u32; 3]);
+
+/// How both compilers wrap device code.
+#[repr(C)]
+struct Wrapper {
+    magic: u32,
+    version: u32,
+    code: *const u8,
+}
+
+struct Seen {
+    targets: BTreeSet<String>,
+    devices: Option<Vec<Device>>,
+    announced: BTreeSet<i32>,
+    /// Failed launches whose error has been lost for good.
+    ignored: BTreeSet<String>,
+}
+
+fn seen() -> MutexGuard<'static, Seen> {
+    static SEEN: Mutex<Seen> = Mutex::new(Seen {
+        targets: BTreeSet::new(),
+        devices: None,
+        announced: BTreeSet::new(),
+        ignored: BTreeSet::new(),
+    });
+    SEEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    /// The stack at the last `<<<`, before the compiler's stubs add their frames.
+    static CHEVRONS: Cell<[usize; DEPTH]> = const { Cell::new([0; DEPTH]) };
+    /// The return address of the failed launch that the last error tells of, or 0.
+    static UNSEEN: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The address of the runtime's own function, or 0.
+fn next(name: &str) -> usize {
+    let name = CString::new(name).expect("names hold no NUL");
+    // SAFETY: the name is a C string.
+    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize }
+}
+
+/// The virtual GPU makes its own reports.
+static IS_VIRTUAL: LazyLock<bool> = LazyLock::new(|| next(debug::STATE_SYMBOL) != 0);
+
+#[inline(always)]
+fn stack() -> [usize; DEPTH] {
+    let mut frames = [0; DEPTH];
+    // SAFETY: the length given is the buffer's, whose elements have a pointer's layout.
+    unsafe { libc::backtrace(frames.as_mut_ptr().cast(), DEPTH as i32) };
+    frames
+}
+
+fn note_targets(wrapper: &Wrapper) {
+    // SAFETY: the compiler wrote the device code, and only what its headers describe is read.
+    let read =
+        |offset, length| unsafe { std::slice::from_raw_parts(wrapper.code.add(offset), length) };
+    seen().targets.extend(targets::of(&read));
+}
+
+/// The thread's device, of which the agent is told once. `api` is `cuda` or `hip`.
+fn device(api: &str) -> Option<Device> {
+    let mut ordinal = 0;
+    // SAFETY: both runtimes have this function, with this type.
+    unsafe {
+        std::mem::transmute::<usize, Option<extern "C" fn(&mut i32) -> u32>>(next(&format!(
+            "{api}GetDevice"
+        )))?(&mut ordinal)
+    };
+    let (mut seen, lookup) = (seen(), |name: &str| std::env::var(name).ok());
+    let find = || if api == "cuda" { real::nvidia(lookup) } else { real::amd(lookup) };
+    let device = seen.devices.get_or_insert_with(find).get(ordinal as usize)?.clone();
+    if seen.announced.insert(ordinal) {
+        emit(&Event::Device(device.clone()));
+    }
+    Some(device)
+}
+
+fn key(place: usize) -> String {
+    format!("gpu-launch-{place:x}")
+}
+
+fn launched(api: &str, code: u32) {
+    let frames = CHEVRONS.take();
+    if code == 0 {
+        // In ROCm 6 a success hides the error before it.
+        return if api == "hip" {
+            lose_error()
+        };
+    }
+    lose_error();
+    // SAFETY: both runtimes have this function, which returns a C string for any code.
+    let error = unsafe {
+        let name = std::mem::transmute::<usize, extern "C" fn(u32) -> *const c_char>(next(
+            &format!("{api}GetErrorName"),
+        ));
+        CStr::from_ptr(name(code)).to_string_lossy()
+    };
+    let frames = if frames[0] == 0 { stack() } else { frames };
+    let place = frames.iter().fold(1usize, |hash, frame| hash.rotate_left(7) ^ frame);
+    let arch = device(api).map_or_else(|| "another".into(), |device| device.arch);
+    let others = seen()
+        .targets
+        .iter()
+        .filter(|target| !target.starts_with(&arch))
+        .cloned()
+        .collect::<Vec<_>>();
+    let advice =
+        format!("A launch returns no error itself: call {api}GetLastError() right after it.");
+    let mut details = serde_json::Map::from_iter([("error".into(), error.as_ref().into())]);
+    let (key, code, symptom, diagnosis) = if NO_CODE_OBJECT.contains(&code) && !others.is_empty() {
+        let built = others.join(", ");
+        let symptom = format!(
+            "A kernel did not run: it was built for {built}, and the device is {arch} ({error})."
+        );
+        let diagnosis = format!("Build it for {arch}: look for --offload-arch or -arch. {advice}");
+        details.extend([("built_for".into(), built.into()), ("device_arch".into(), arch.into())]);
+        ("gpu-wrong-arch".into(), "gpu.wrong-arch", symptom, diagnosis)
+    } else {
+        UNSEEN.set(place);
+        let symptom = format!("A kernel did not run: its launch failed with {error}.");
+        (
+            key(place),
+            "gpu.launch-failed",
+            symptom,
+            format!("Check its grid, its block and its shared memory. {advice}"),
+        )
+    };
+    // The first launch is the one to show, and a loop must not fill the file of events.
+    if seen().ignored.contains(&key)
+        || (code == "gpu.wrong-arch" && !seen().ignored.insert(key.clone()))
+    {
+        return;
+    }
+    let stack = frames.into_iter().filter_map(Address::of_call).collect();
+    let (code, severity, sites) =
+        (code.into(), Severity::Error, vec![Site { label: "here".into(), stack }]);
+    emit(&Event::Observation(Observation {
+        key,
+        code,
+        severity,
+        symptom,
+        diagnosis,
+        sites,
+        details,
+    }));
+}
+
+fn lose_error() {
+    if let place @ 1.. = UNSEEN.take() {
+        seen().ignored.insert(key(place));
+    }
+}
+
+fn error_read(code: u32) {
+    match UNSEEN.get() {
+        0 => {}
+        place if code != 0 && !seen().ignored.contains(&key(place)) => {
+            emit(&Event::Withdraw { key: key(UNSEEN.take()) });
+        }
+        _ => lose_error(),
+    }
+}
+
+/// Defines functions that call the runtime's own, and then look at the result.
+macro_rules! watch {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty => |$given:pat_param| $after:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            static REAL: LazyLock<usize> = LazyLock::new(|| next(stringify!($name)));
+            // SAFETY: the program was linked with a runtime that has this function, of this type.
+            let result = unsafe {
+                std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(*REAL)($($argument),*)
+            };
+            if !*IS_VIRTUAL {
+                let $given = result;
+                $after;
+            }
+            result
+        }
+    )*};
+}
+
+macro_rules! runtime {
+    ($api:literal $register:ident $push:ident $malloc:ident [$($launch:ident)*] [$($error:ident)*]) => {
+        watch! {
+            $register(wrapper: &Wrapper) -> *mut c_void => |_| note_targets(wrapper);
+            $push(grid: Dim3, block: Dim3, shared: usize, stream: usize) -> u32 => |_| CHEVRONS.set(stack());
+            $malloc(pointer: usize, bytes: usize) -> u32 => |_| device($api);
+            $($launch(kernel: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize) -> u32
+                => |code| launched($api, code);)*
+            $($error() -> u32 => |code| error_read(code);)*
+        }
+    };
+}
+
+runtime!("cuda" __cudaRegisterFatBinary __cudaPushCallConfiguration cudaMalloc
+    [cudaLaunchKernel __cudaLaunchKernel] [cudaGetLastError cudaPeekAtLastError]);
+runtime!("hip" __hipRegisterFatBinary __hipPushCallConfiguration hipMalloc
+    [hipLaunchKernel] [hipGetLastError hipPeekAtLastError]);

@@ -1,0 +1,73 @@
+/* HIP on a real NVIDIA GPU. The names that follow the usual rule are appended to this file. */
+#pragma once
+#include <assert.h>
+#include <cuda_runtime.h>
+#include <stdio.h>
+#include <string.h>
+
+#define HIP_SYMBOL(name) name
+#define HIP_KERNEL_NAME(...) __VA_ARGS__
+#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
+#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...)                         \
+  kernel<<<(grid), (block), (shared_bytes), (stream)>>>(__VA_ARGS__)
+
+#define hipDeviceAttribute_t cudaDeviceAttr
+#define hipPointerAttribute_t cudaPointerAttributes
+#define hipFuncCache_t cudaFuncCache
+#define hipLimit_t cudaLimit
+#define hipErrorMemoryAllocation cudaErrorMemoryAllocation
+#define hipHostFree cudaFreeHost
+#define hipHostMallocDefault cudaHostAllocDefault
+#define hipHostMallocPortable cudaHostAllocPortable
+#define hipHostMallocMapped cudaHostAllocMapped
+#define hipHostMallocWriteCombined cudaHostAllocWriteCombined
+#define hipHostMallocCoherent 0u
+#define hipHostMallocNonCoherent 0u
+#define hipInit(flags) cudaFree(0)
+#define hipMemcpyHtoD(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice)
+#define hipMemcpyDtoH(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost)
+#define hipMemcpyDtoD(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice)
+
+#ifdef __CUDACC__
+#define hipThreadIdx_x threadIdx.x
+#define hipThreadIdx_y threadIdx.y
+#define hipThreadIdx_z threadIdx.z
+#define hipBlockIdx_x blockIdx.x
+#define hipBlockIdx_y blockIdx.y
+#define hipBlockIdx_z blockIdx.z
+#define hipBlockDim_x blockDim.x
+#define hipBlockDim_y blockDim.y
+#define hipBlockDim_z blockDim.z
+#define hipGridDim_x gridDim.x
+#define hipGridDim_y gridDim.y
+#define hipGridDim_z gridDim.z
+
+#define __shfl(...) __shfl_sync(~0u, __VA_ARGS__)
+#define __shfl_up(...) __shfl_up_sync(~0u, __VA_ARGS__)
+#define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)
+#define __shfl_xor(...) __shfl_xor_sync(~0u, __VA_ARGS__)
+#define __ballot(predicate) __ballot_sync(__activemask(), predicate)
+#define __any(predicate) __any_sync(__activemask(), predicate)
+#define __all(predicate) __all_sync(__activemask(), predicate)
+#endif
+
+#ifdef __cplusplus
+/* A macro that names itself keeps the usual rule away. */
+#define hipHostMalloc hipHostMalloc
+template <class T> cudaError_t hipHostMalloc(T **pointer, size_t bytes, unsigned flags = 0) {
+  return cudaHostAlloc((void **)pointer, bytes, flags);
+}
+
+#define hipDeviceProp_t hipDeviceProp_t
+struct hipDeviceProp_t : cudaDeviceProp {
+  char gcnArchName[256];
+};
+
+#define hipGetDeviceProperties hipGetDeviceProperties
+inline cudaError_t hipGetDeviceProperties(hipDeviceProp_t *out, int device) {
+  cudaError_t error = cudaGetDeviceProperties(out, device);
+  if (error == cudaSuccess)
+    snprintf(out->gcnArchName, sizeof out->gcnArchName, "sm_%d%d", out->major, out->minor);
+  return error;
+}
+#endif
