@@ -1,9 +1,48 @@
 //! Messages about arrays.
 
+use haloscope_analysis::{Rank, RankSet};
+use haloscope_grids::task::{Outcome, Task};
+use haloscope_grids::{Block, Cartesian, Declared};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Query {}
+pub enum Query {
+    Describe {
+        ranks: RankSet,
+        /// Expressions that give the grid.
+        integers: Vec<String>,
+        operands: Vec<String>,
+    },
+    Work {
+        batches: Vec<Batch>,
+        /// Names the line that the ranks are at. Where it comes again, names mean what they did.
+        site: Option<u32>,
+    },
+}
+
+/// Tasks that each of these blocks has a part in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub dims: usize,
+    pub blocks: Vec<Block>,
+    pub tasks: Vec<Task>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Answer {}
+pub struct Description {
+    pub integers: Vec<i64>,
+    pub operands: Vec<Declared>,
+    pub cartesian: Option<Cartesian>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Described(Description),
+    /// For each task, counted through all the batches, in which the rank has a part.
+    Done(Vec<(usize, Outcome)>),
+    /// The grid does not fit an array.
+    Misfit(String),
+    Failed(String),
+}
+
+pub type Answer = Vec<(Rank, Reply)>;

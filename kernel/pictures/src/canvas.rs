@@ -41,6 +41,10 @@ impl Picture {
         Ok(Picture { width, height, rgb })
     }
 
+    pub fn width(&self) -> u32 {
+        self.width
+    }
+
     pub fn png(&self) -> Result<Vec<u8>> {
         encode(std::slice::from_ref(self), None)
     }

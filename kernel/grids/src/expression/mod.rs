@@ -157,6 +157,13 @@ impl Expr {
         names
     }
 
+    /// The operands that stand outside any reduction.
+    pub fn unreduced_operands(&self) -> Vec<String> {
+        let mut rest = self.clone();
+        rest.replace(&mut |part| matches!(part, Expr::Reduce(..)).then_some(Expr::Number(0.0)));
+        rest.operands().into_iter().map(str::to_owned).collect()
+    }
+
     pub fn reduces(&self) -> bool {
         self.parts().iter().any(|part| matches!(part, Expr::Reduce(..)))
     }

@@ -10,7 +10,7 @@ pub use judge::{Question, Verdict, Witness, judge};
 pub use log::{Log, LogError};
 
 use crate::Number;
-use crate::expression::{Expr, Operator, Parser, SyntaxError, closest};
+use crate::expression::{Expr, Operator, Parser, Reduction, SyntaxError, closest};
 
 /// What `conserved` allows when no tolerance is given: a few thousand roundings.
 const CONSERVED_WITHIN: Tolerance = Tolerance { amount: 1e-12, absolute: false };
@@ -51,6 +51,13 @@ impl Claim {
             Claim::Compare { left, right, .. } => vec![left, right],
             Claim::Conserved { quantity, .. } | Claim::Finite(quantity) => vec![quantity],
         }
+    }
+
+    /// Whether it picks the first or the last line of a log.
+    pub fn needs_log(&self) -> bool {
+        let picks =
+            |part: &Expr| matches!(part, Expr::Reduce(Reduction::First | Reduction::Last, _));
+        self.expressions().into_iter().flat_map(Expr::parts).any(picks)
     }
 
     fn expressions_mut(&mut self) -> Vec<&mut Expr> {
@@ -96,6 +103,12 @@ fn claim(parser: &mut Parser) -> Result<Claim, SyntaxError> {
             Ok(Claim::Compare { left, operator: Operator::Equal, right, within: None })
         }
         _ => Err(misspelled.unwrap_or_else(|| parser.expected("a comparison such as == or >"))),
+    }
+}
+
+impl Rule {
+    pub fn is_named(&self) -> bool {
+        !self.name.parse::<Rule>().is_ok_and(|unnamed| unnamed.claim == self.claim)
     }
 }
 

@@ -50,7 +50,7 @@ impl Magic for Break {
     }
 }
 
-pub(super) fn site(text: &str, session: &mut Session) -> Result<Site> {
+pub fn site(text: &str, session: &mut Session) -> Result<Site> {
     let text = text.replace(['"', '\''], "");
     if let Ok(line @ 1..) = text.parse() {
         let job = session.job()?;

@@ -19,6 +19,7 @@ use haloscope_analysis::RankSet;
 use super::Definition;
 pub use crate::job::debug::Memory;
 use crate::session::Session;
+pub use r#break::site;
 
 pub fn definitions() -> Vec<Definition> {
     use Definition as D;

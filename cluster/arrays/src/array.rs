@@ -1,0 +1,200 @@
+//! An array that has been found, and how its elements are reached.
+
+use anyhow::{Result, ensure};
+use haloscope_grids::{Declared, Element, Fit, Index, Notation, Patch, Region};
+
+use crate::process::Process;
+
+/// Rows with less than this between them are read as one span, gaps and all: the system takes
+/// longer over a new span than over this many bytes.
+const SMALL_GAP: u64 = 1024;
+/// The most that is read at once only to be thinned out.
+const MOST_SCRATCH: u64 = 1 << 20;
+
+/// One step from an array's address towards an element's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    /// The next index, slowest first, times this many bytes.
+    Index(i64),
+    Offset(i64),
+    /// Through a pointer.
+    Follow,
+    /// Through a vector, which must hold this many bytes as its siblings do.
+    FollowVector(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub declared: Declared,
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    Value(f64),
+    /// Nothing is followed after the last index.
+    Memory {
+        base: u64,
+        steps: Vec<Step>,
+    },
+}
+
+impl Array {
+    pub fn scalar(value: f64, element: Element, notation: Notation) -> Array {
+        // gdb writes just enough digits of a float to tell it from its neighbours.
+        let value = if element == Element::F32 { f64::from(value as f32) } else { value };
+        let declared =
+            Declared { element, notation, axes: Vec::new(), room: None, on_device: false };
+        Array { declared, place: Place::Value(value) }
+    }
+
+    pub fn new(declared: Declared, base: u64, steps: Vec<Step>) -> Result<Array> {
+        let mut last = steps.iter().rev().take_while(|step| !matches!(step, Step::Index(_)));
+        ensure!(
+            last.all(|step| matches!(step, Step::Offset(_))),
+            "each of its elements lies behind a pointer of its own, which cannot be read in bulk"
+        );
+        let on_device = haloscope_gpu_abi::ARENA.contains(&base);
+        Ok(Array {
+            declared: Declared { on_device, ..declared },
+            place: Place::Memory { base, steps },
+        })
+    }
+
+    pub fn read(&self, process: &mut Process, fit: &Fit, region: &Region) -> Result<Patch> {
+        let (base, steps) = match &self.place {
+            Place::Value(value) => {
+                return Ok(Patch::of_doubles(*region, region.cells().map(|_| *value)));
+            }
+            Place::Memory { base, steps } => (*base, &steps[..]),
+        };
+        let element = self.declared.element;
+        let mut bytes = vec![0; region.volume() as usize * element.size()];
+        let mut rows = Vec::new();
+        for first in region.rows() {
+            let indices = match fit.flat {
+                true => [fit.stored.offset(first) as i64, 0, 0],
+                false => std::array::from_fn(|axis| first[axis] - fit.stored.start[axis]),
+            };
+            rows.push(address(process, base, steps, indices, self.declared.axes.len())?);
+        }
+        let stride = steps.iter().rev().find_map(|step| match step {
+            Step::Index(stride) => Some(*stride),
+            _ => None,
+        });
+        let row =
+            Row { cells: region.size()[0], stride: stride.unwrap_or(0), size: element.size() };
+        row.read_all(process, &rows, &mut bytes)?;
+        Ok(Patch { region: *region, element, bytes })
+    }
+}
+
+pub fn address(
+    process: &Process,
+    base: u64,
+    steps: &[Step],
+    indices: Index,
+    dims: usize,
+) -> Result<u64> {
+    let mut indices = indices[..dims].iter().rev();
+    steps.iter().try_fold(base, |at, step| match *step {
+        Step::Index(stride) => {
+            Ok(at.wrapping_add_signed(stride.wrapping_mul(*indices.next().unwrap_or(&0))))
+        }
+        Step::Offset(bytes) => Ok(at.wrapping_add_signed(bytes)),
+        Step::Follow => {
+            let [row] = process.words(at)?;
+            ensure!(row != 0, "one of its rows is a null pointer");
+            Ok(row)
+        }
+        Step::FollowVector(bytes) => {
+            let [start, end] = process.words(at)?;
+            ensure!(end.wrapping_sub(start) == bytes, "its rows differ in length");
+            Ok(start)
+        }
+    })
+}
+
+/// Elements along x, `stride` bytes apart.
+struct Row {
+    cells: i64,
+    stride: i64,
+    size: usize,
+}
+
+impl Row {
+    /// Reads the rows whose first elements are at `firsts` into `bytes`, side by side.
+    fn read_all(&self, process: &mut Process, firsts: &[u64], bytes: &mut [u8]) -> Result<()> {
+        let wanted = self.cells as usize * self.size;
+        let dense = self.stride == self.size as i64;
+        if !dense && self.stride.unsigned_abs() * self.cells as u64 > MOST_SCRATCH {
+            for (&first, row) in firsts.iter().zip(bytes.chunks_mut(wanted)) {
+                let each = (0..self.cells).map(|n| first.wrapping_add_signed(n * self.stride));
+                process.gather(&each.collect::<Vec<_>>(), row)?;
+            }
+            return Ok(());
+        }
+        let back = (-(self.cells - 1) * self.stride).max(0) as u64;
+        let span = (self.cells as u64 - 1) * self.stride.unsigned_abs() + self.size as u64;
+        let follows = |a: &u64, b: &u64| b.wrapping_sub(a.wrapping_add(span)) < SMALL_GAP;
+        if dense && (span > SMALL_GAP || !firsts.windows(2).any(|pair| follows(&pair[0], &pair[1])))
+        {
+            return process.gather(firsts, bytes);
+        }
+        let mut outputs = bytes.chunks_mut(wanted);
+        let mut scratch = std::mem::take(&mut process.scratch);
+        let most = (MOST_SCRATCH / (span + SMALL_GAP)).max(1) as usize;
+        for run in firsts.chunk_by(follows).flat_map(|run| run.chunks(most)) {
+            let start = run[0].wrapping_sub(back);
+            scratch.resize((run[run.len() - 1] - run[0] + span) as usize, 0);
+            process.gather(&[start], &mut scratch)?;
+            for (first, output) in run.iter().zip(&mut outputs) {
+                let at = first.wrapping_sub(start) as usize;
+                if dense {
+                    output.copy_from_slice(&scratch[at..at + wanted]);
+                    continue;
+                }
+                for (n, element) in (0..).zip(output.chunks_mut(self.size)) {
+                    let at = at.wrapping_add_signed(n * self.stride as isize);
+                    element.copy_from_slice(&scratch[at..at + self.size]);
+                }
+            }
+        }
+        process.scratch = scratch;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use haloscope_grids::Bounds;
+
+    use super::*;
+
+    #[test]
+    fn any_strides_give_the_same_elements_as_indexing() {
+        let data: Vec<i32> = (0..2_000_000).collect();
+        let mut process = Process::new(std::process::id());
+        let middle = 1_000_000;
+        let cases = [(1, 12), (1, 900), (3, 40), (-2, 50), (2, -3000), (700, 1), (60_000, 2)];
+        for (across, up) in cases {
+            let axes = vec![Bounds { lower: 0, extent: None }; 2];
+            let declared =
+                Declared { axes, ..Array::scalar(0.0, Element::I32, Notation::C).declared };
+            let steps = vec![Step::Index(4 * up), Step::Index(4 * across)];
+            let array =
+                Array::new(declared, &raw const data[middle as usize] as u64, steps).unwrap();
+            let fit = Fit { stored: Region::sized([0; 3], [12, 9, 1]), lower: [0; 3], flat: false };
+            let region = Region::sized([1, 2, 0], [10, 6, 1]);
+            let read: Vec<_> = array
+                .read(&mut process, &fit, &region)
+                .unwrap()
+                .numbers()
+                .map(|n| n.to_f64())
+                .collect();
+            let expected: Vec<_> =
+                region.cells().map(|[x, y, _]| (middle + x * across + y * up) as f64).collect();
+            assert_eq!(read, expected, "{across} {up}");
+        }
+    }
+}

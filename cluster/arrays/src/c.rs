@@ -1,0 +1,183 @@
+//! Arrays in C, C++ and HIP: pointers, arrays, standard containers, and any nesting of them.
+
+use anyhow::{Context, Result, bail, ensure};
+use haloscope_grids::{Bounds, Declared, Element, Notation};
+
+use crate::array::{Array, Step, address};
+use crate::c_type::{CType, Layer};
+use crate::heap;
+use crate::process::Process;
+use crate::scope::Gdb;
+
+pub struct Recipe {
+    /// What the debugger evaluates.
+    head: String,
+    layers: Vec<Layer>,
+    /// For each layer, the index that picks from it; `None` if it is an axis.
+    picks: Vec<Option<String>>,
+    element: Element,
+    /// The size of what is inside the layers, and where in that the element is.
+    core: (i64, i64),
+}
+
+/// Splits `q[k][:][:].rho` into `q`, its subscripts and `.rho`.
+///
+/// Subscripts at the end are applied here too: the debugger would have to call `operator[]`.
+fn split(operand: &str) -> (&str, Vec<Option<String>>, &str) {
+    let end = operand.rfind("[:]").map_or(operand.len(), |at| at + 3);
+    let end = operand.len() - skip_subscripts(&operand[end..]).len();
+    let (mut head, member) = operand.split_at(end);
+    let mut picks = Vec::new();
+    // A prefix such as `&` or a cast applies after the subscripts.
+    while head.ends_with(']') && !head.starts_with(['&', '*', '(']) {
+        let mut depth = 0;
+        let opens = |c| {
+            depth += i32::from(c == ']') - i32::from(c == '[');
+            depth == 0
+        };
+        let Some(open) = head.rfind(opens) else { break };
+        let index = head[open + 1..head.len() - 1].trim();
+        picks.insert(0, (index != ":").then(|| index.to_owned()));
+        head = &head[..open];
+    }
+    (head, picks, member)
+}
+
+fn skip_subscripts(mut text: &str) -> &str {
+    while let Some((_, rest)) = text.strip_prefix('[').and_then(|inside| inside.split_once(']')) {
+        text = rest;
+    }
+    text
+}
+
+impl Recipe {
+    pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
+        let (head, mut picks, member) = split(operand);
+        let mut whole = CType::parse(&gdb.type_of(head)?);
+        if whole.layers.starts_with(&[Layer::Pointer, Layer::Array(None)]) && picks.is_empty() {
+            // gdb does not know the row length behind such a pointer, but the grid does.
+            whole.layers.retain(|&layer| layer != Layer::Array(None));
+        }
+        ensure!(picks.len() <= whole.layers.len(), "it has more subscripts than dimensions");
+        picks.resize(whole.layers.len(), None);
+        let (inner, core) = if member.is_empty() {
+            (whole.clone(), None)
+        } else {
+            let first = whole.layers.iter().fold(format!("({head})"), |outer, layer| match layer {
+                Layer::Vector => outer + "._M_impl._M_start[0]",
+                Layer::StdArray(_) => outer + "._M_elems[0]",
+                _ => outer + "[0]",
+            });
+            let offset = gdb.integer(&format!("(char *)&{first}{member} - (char *)&{first}"))?;
+            let inner = CType::parse(&gdb.type_of(&format!("{first}{member}"))?);
+            ensure!(inner.layers.is_empty(), "its member {member} is not a number");
+            (inner, Some((gdb.integer(&format!("sizeof({first})"))?, offset)))
+        };
+        let Some(element) = inner.element() else {
+            match inner.core.as_str() {
+                "void" => bail!("it points to void; give it a type, as in (double *){head}"),
+                core => bail!(
+                    "it holds `{core}`, not integers, floats or doubles; name a member, as in \
+                     grid.u or cells[:].rho"
+                ),
+            }
+        };
+        let core = core.unwrap_or((element.size() as i64, 0));
+        Ok(Recipe { head: head.to_owned(), layers: whole.layers, picks, element, core })
+    }
+
+    /// The size of what is inside layer `outer`.
+    fn stride(&self, outer: usize) -> Result<i64> {
+        self.layers[outer + 1..].iter().rev().try_fold(self.core.0, |inner, layer| match *layer {
+            Layer::Array(length) => {
+                Ok(inner * length.context("the length of its rows is unknown")?)
+            }
+            Layer::StdArray(length) => Ok(inner * length),
+            Layer::Pointer => Ok(8),
+            Layer::Handle(bytes) => Ok(bytes),
+            Layer::Vector => Ok(24),
+        })
+    }
+
+    pub fn follow(&mut self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
+        let head = &self.head;
+        let mut base = match self.layers.first() {
+            None => return Ok(Array::scalar(gdb.number(head)?, self.element, Notation::C)),
+            // It may be in a register, or be worked out.
+            Some(Layer::Pointer) => gdb.integer(&format!("(long)({head})"))?,
+            Some(_) => gdb.integer(&format!("(long)&({head})"))?,
+        } as u64;
+        let (mut steps, mut axes, mut room) = (Vec::new(), Vec::new(), None);
+        for (depth, (&layer, pick)) in self.layers.iter().zip(&self.picks).enumerate() {
+            let stride = self.stride(depth)?;
+            let extent = match layer {
+                Layer::Array(length) => length,
+                Layer::StdArray(length) => Some(length),
+                Layer::Pointer | Layer::Handle(_) => {
+                    steps.extend((depth > 0 || layer != Layer::Pointer).then_some(Step::Follow));
+                    None
+                }
+                Layer::Vector => {
+                    let [start, end] = process.words(address(process, base, &steps, [0; 3], 0)?)?;
+                    ensure!(start != end, "the vector is empty");
+                    let bytes =
+                        end.checked_sub(start).context("the vector is not constructed yet")?;
+                    steps.push(Step::FollowVector(bytes));
+                    Some(bytes as i64 / stride)
+                }
+            };
+            if axes.is_empty() {
+                if steps.last() == Some(&Step::Follow) {
+                    steps.pop();
+                    [base] = process.words(address(process, base, &steps, [0; 3], 0)?)?;
+                } else {
+                    base = address(process, base, &steps, [0; 3], 0)?;
+                }
+                steps.clear();
+                room = if extent.is_none() { heap::room(process, base)? } else { None };
+                room = room.map(|bytes| bytes / stride.max(1) as u64);
+            }
+            match pick {
+                Some(index) => {
+                    let index = gdb.integer(index)?;
+                    let inside = extent.is_none_or(|extent| (0..extent).contains(&index));
+                    ensure!(inside, "the subscript {index} is out of bounds");
+                    steps.push(Step::Offset(index.wrapping_mul(stride)));
+                }
+                None => {
+                    steps.push(Step::Index(stride));
+                    axes.insert(0, Bounds { lower: 0, extent });
+                }
+            }
+        }
+        steps.push(Step::Offset(self.core.1));
+        if axes.is_empty() {
+            let mut bytes = vec![0; self.element.size()];
+            process.gather(&[address(process, base, &steps, [0; 3], 0)?], &mut bytes)?;
+            let mut value = Vec::new();
+            self.element.decode(&bytes, &mut value);
+            return Ok(Array::scalar(value[0], self.element, Notation::C));
+        }
+        let room = room.map(|room| room as i64);
+        let declared =
+            Declared { element: self.element, notation: Notation::C, axes, room, on_device: false };
+        Array::new(declared, base, steps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_subscripts_are_split_off() {
+        let pick = |index: &str| Some(index.to_owned());
+        assert_eq!(
+            split("b[1].q[k[0]][:][2].v[1]"),
+            ("b[1].q", vec![pick("k[0]"), None, pick("2")], ".v[1]")
+        );
+        assert_eq!(split("u[now]"), ("u", vec![pick("now")], ""));
+        assert_eq!(split("&u[-1]"), ("&u[-1]", vec![], ""));
+        assert_eq!(split("b[1].u"), ("b[1].u", vec![], ""));
+    }
+}

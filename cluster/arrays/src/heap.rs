@@ -1,0 +1,106 @@
+//! What a bare pointer has behind it.
+//!
+//! glibc's `malloc` keeps a chunk's size in the word before it. A pointer into the middle of an
+//! array has data there, so the word is believed only if it leads to a chain of further chunks.
+
+use anyhow::{Result, bail, ensure};
+use haloscope_gpu_abi::arena;
+
+use crate::process::Process;
+
+const PAGE: u64 = 4096;
+const HEADER: u64 = 16;
+const PREVIOUS_IN_USE: u64 = 1;
+const MAPPED_ALONE: u64 = 2;
+const CHAIN: usize = 4;
+
+/// How many bytes from `pointer` on are allocated, if that can be told.
+pub fn room(process: &Process, pointer: u64) -> Result<Option<u64>> {
+    ensure!(pointer != 0, "it is a null pointer; has it been allocated yet?");
+    let found = on_virtual_gpu(process, pointer).or_else(|| chunk(process, pointer));
+    match found {
+        Some(Chunk::Freed) => bail!("it is a dangling pointer: {pointer:#x} has been freed"),
+        Some(Chunk::Live(bytes)) => Ok(Some(bytes)),
+        None => process.gather(&[pointer], &mut [0]).map(|()| None),
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Chunk {
+    Live(u64),
+    Freed,
+}
+
+fn on_virtual_gpu(process: &Process, pointer: u64) -> Option<Chunk> {
+    let [base, bytes, freed] = process.peek(arena::entry_address(pointer)?)?;
+    let inside = (base..base + bytes).contains(&pointer);
+    Some(if freed == 0 {
+        Chunk::Live(if inside { base + bytes - pointer } else { 0 })
+    } else {
+        Chunk::Freed
+    })
+}
+
+fn size_in(word: u64) -> Option<u64> {
+    let size = word & !7;
+    (size % 16 == 0 && (32..1 << 44).contains(&size)).then_some(size)
+}
+
+fn chunk(process: &Process, pointer: u64) -> Option<Chunk> {
+    let start = pointer.checked_sub(HEADER).filter(|start| start % 16 == 0)?;
+    let [padding, word, link, key] = process.peek(start)?;
+    let size = size_in(word)?;
+    if word & MAPPED_ALONE != 0 {
+        // An aligned allocation records how far into its pages it starts.
+        let whole_pages = start.checked_sub(padding)? % PAGE == 0 && (start + size) % PAGE == 0;
+        return (whole_pages && word & 7 == MAPPED_ALONE).then_some(Chunk::Live(size - HEADER));
+    }
+    let is_top = |end: u64| {
+        end % PAGE == 0 && process.peek::<1>(end - 8).is_some() && header(process, end).is_none()
+    };
+    if is_top(start + size) {
+        return Some(Chunk::Freed);
+    }
+    let mut next = start;
+    for _ in 0..CHAIN {
+        next += size_in(header(process, next)?)?;
+        if is_top(next) {
+            break;
+        }
+    }
+    // A small chunk waits in a cache, still marked as in use, with a masked link and a random key.
+    let unmasked = link ^ (pointer >> 12);
+    let cached = size <= 1040
+        && key != 0
+        && (unmasked == 0 || unmasked % 16 == 0 && unmasked >> 32 == pointer >> 32);
+    let released = header(process, start + size)? & PREVIOUS_IN_USE == 0;
+    Some(if cached || released { Chunk::Freed } else { Chunk::Live(size - 8) })
+}
+
+/// The size and flags of a chunk that starts at `start`, if it looks like one in a heap.
+fn header(process: &Process, start: u64) -> Option<u64> {
+    let [word] = process.peek(start + 8)?;
+    (size_in(word).is_some() && word & MAPPED_ALONE == 0).then_some(word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_and_frees_are_read_from_this_process() {
+        let process = Process::new(std::process::id());
+        for count in [30, 1000, 5_000_000] {
+            let (array, _after) = (vec![1.5f64; count], vec![0u8; count * 8]);
+            let (address, bytes) = (array.as_ptr() as u64, count as u64 * 8);
+            let found = room(&process, address).unwrap().unwrap();
+            assert!((bytes..bytes + PAGE).contains(&found), "{found} for {bytes}");
+            assert_eq!(room(&process, address + 32).unwrap(), None);
+            drop(array);
+            assert!(
+                room(&process, address).unwrap_err().to_string().contains("dangling"),
+                "{count}"
+            );
+        }
+    }
+}

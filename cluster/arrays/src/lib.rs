@@ -1,0 +1,133 @@
+//! A stopped rank's arrays. The debugger says where one is; its values are then read straight
+//! from the process, which is about a hundred times faster than through the debugger.
+
+mod array;
+mod c;
+mod c_type;
+mod fortran;
+mod heap;
+mod process;
+mod rust;
+mod scope;
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use haloscope_analysis::Rank;
+use haloscope_debugger::Debugger;
+use haloscope_grids::task::Memory;
+use haloscope_grids::{Block, Declared, Fit, Patch, Region};
+use haloscope_inspection::Language;
+
+use array::Array;
+use process::Process;
+use scope::Scope;
+
+/// The grid does not fit an array.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misfit(String);
+
+/// How to find an operand again at the same line, with little help from the debugger.
+enum Recipe {
+    C(c::Recipe),
+    Fortran(fortran::Recipe),
+    Rust(rust::Recipe),
+}
+
+/// What one rank's operands turned out to be, at one line of the program.
+#[derive(Default)]
+pub struct Recipes(HashMap<String, (Scope, Recipe)>);
+
+/// One rank, for as long as it stays stopped.
+pub struct Reader<'a> {
+    debugger: &'a mut Debugger,
+    rank: Rank,
+    process: Process,
+    recipes: &'a mut Recipes,
+    found: HashMap<String, Array>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(debugger: &'a mut Debugger, rank: Rank, pid: u32, recipes: &'a mut Recipes) -> Self {
+        Reader { debugger, rank, process: Process::new(pid), recipes, found: HashMap::new() }
+    }
+
+    pub fn integer(&mut self, expression: &str) -> Result<i64> {
+        scope::integer(self.debugger, self.rank, expression)
+    }
+
+    pub fn declared(&mut self, operand: &str) -> Result<Declared> {
+        self.find(operand).with_context(|| format!("`{operand}`"))?;
+        Ok(self.found[operand].declared.clone())
+    }
+
+    /// The rank's arrays, laid over its block.
+    pub fn over<'r>(&'r mut self, block: &'r Block, dims: usize) -> Laid<'r, 'a> {
+        Laid { reader: self, block, dims }
+    }
+
+    fn find(&mut self, operand: &str) -> Result<()> {
+        if !self.found.contains_key(operand) {
+            let array = self.locate(operand)?;
+            self.found.insert(operand.to_owned(), array);
+        }
+        Ok(())
+    }
+
+    fn locate(&mut self, operand: &str) -> Result<Array> {
+        if !self.recipes.0.contains_key(operand) {
+            let recipe = scope::search(self.debugger, self.rank, |gdb| match gdb.scope.language {
+                Language::Fortran => fortran::Recipe::new(gdb, operand).map(Recipe::Fortran),
+                Language::Rust => rust::Recipe::new(gdb, operand).map(Recipe::Rust),
+                Language::C | Language::Cpp => c::Recipe::new(gdb, operand).map(Recipe::C),
+            })?;
+            self.recipes.0.insert(operand.to_owned(), recipe);
+        }
+        let (scope, recipe) = self.recipes.0.get_mut(operand).expect("it has just been made");
+        let gdb = &mut scope::Gdb { debugger: self.debugger, rank: self.rank, scope: *scope };
+        match recipe {
+            Recipe::C(recipe) => recipe.follow(gdb, &self.process),
+            Recipe::Fortran(recipe) => recipe.follow(gdb, &self.process),
+            Recipe::Rust(recipe) => recipe.follow(gdb, &self.process),
+        }
+    }
+}
+
+pub struct Laid<'r, 'a> {
+    reader: &'r mut Reader<'a>,
+    block: &'r Block,
+    dims: usize,
+}
+
+impl Laid<'_, '_> {
+    fn fit(&mut self, operand: &str) -> Result<Fit> {
+        self.reader.find(operand)?;
+        let declared = &self.reader.found[operand].declared;
+        if declared.is_scalar() {
+            return Ok(Fit { stored: self.block.held(), lower: [0; 3], flat: false });
+        }
+        Ok(declared.fit(self.block, self.dims).map_err(Misfit)?)
+    }
+
+    fn values(&mut self, operand: &str, region: &Region) -> Result<Patch> {
+        let fit = self.fit(operand)?;
+        if !fit.stored.encloses(region) {
+            let (has, wanted) = (fit.stored.describe(self.dims), region.describe(self.dims));
+            return Err(Misfit(format!("has elements for {has}, not for all of {wanted}")).into());
+        }
+        self.reader.found[operand].read(&mut self.reader.process, &fit, region)
+    }
+}
+
+impl Memory for Laid<'_, '_> {
+    type Error = anyhow::Error;
+
+    fn stored(&mut self, operand: &str) -> Result<Region> {
+        Ok(self.fit(operand).with_context(|| format!("`{operand}`"))?.stored)
+    }
+
+    fn read(&mut self, operand: &str, region: &Region) -> Result<Patch> {
+        self.values(operand, region).with_context(|| format!("`{operand}`"))
+    }
+}

@@ -1,0 +1,110 @@
+//! Another process's memory.
+
+use std::fs::File;
+use std::io::IoSliceMut;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result, bail};
+use haloscope_gpu_abi::unguarded;
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+/// The system's limit on the spans of one call.
+const MOST_SPANS: usize = 1024;
+
+pub struct Process {
+    pid: u32,
+    /// Kept between reads that have gaps to drop.
+    pub scratch: Vec<u8>,
+}
+
+impl Process {
+    pub fn new(pid: u32) -> Process {
+        Process { pid, scratch: Vec::new() }
+    }
+
+    /// Fills `bytes` with the spans that start at `starts`, all of one length.
+    pub fn gather(&self, starts: &[u64], bytes: &mut [u8]) -> Result<()> {
+        let length = bytes.len() / starts.len();
+        for (starts, bytes) in starts.chunks(MOST_SPANS).zip(bytes.chunks_mut(MOST_SPANS * length))
+        {
+            if self.read_spans(starts.iter().copied(), length, bytes)? {
+                continue;
+            }
+            // The virtual GPU guards its memory against the host, and maps it again for us.
+            if self.read_spans(starts.iter().filter_map(|&at| unguarded(at)), length, bytes)? {
+                continue;
+            }
+            for (&start, span) in starts.iter().zip(bytes.chunks_mut(length)) {
+                if !self.read_spans([start].into_iter(), length, span)? {
+                    self.read_through_driver(start, span)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether all of `bytes` could be filled.
+    fn read_spans(
+        &self,
+        starts: impl Iterator<Item = u64>,
+        len: usize,
+        bytes: &mut [u8],
+    ) -> Result<bool> {
+        let spans: Vec<_> = starts.map(|base| RemoteIoVec { base: base as usize, len }).collect();
+        let wanted = bytes.len();
+        match process_vm_readv(
+            Pid::from_raw(self.pid as i32),
+            &mut [IoSliceMut::new(bytes)],
+            &spans,
+        ) {
+            Ok(read) => Ok(read == wanted),
+            Err(Errno::EFAULT) => Ok(false),
+            Err(other) => {
+                Err(other).context("the system does not let the agent read the rank's memory")
+            }
+        }
+    }
+
+    /// Memory that a GPU's driver has mapped has no pages to lend, but the driver may copy it.
+    fn read_through_driver(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        match self.mapping(start) {
+            Some((_, file)) if file.starts_with("/dev/") => {
+                let memory = File::open(format!("/proc/{}/mem", self.pid))?;
+                memory.read_exact_at(bytes, start).with_context(|| {
+                    format!("{file} does not let {start:#x} be read; copy the array to the host")
+                })
+            }
+            _ => bail!(
+                "the memory at {start:#x} cannot be read: the pointer is dangling or was never \
+                 set, the shape runs past the allocation, or the array is on a discrete GPU"
+            ),
+        }
+    }
+
+    pub fn words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.gather(&[address], words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    /// As [`Process::words`], for memory that may well not be there.
+    pub fn peek<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        let read = self.read_spans([address].into_iter(), 8 * N, words.as_flattened_mut()).ok()?;
+        read.then(|| words.map(u64::from_ne_bytes))
+    }
+
+    /// The mapping that holds `address`, and its file or name.
+    fn mapping(&self, address: u64) -> Option<(Range<u64>, String)> {
+        let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).ok()?;
+        String::from_utf8_lossy(&maps).lines().find_map(|line| {
+            let mut columns = line.split_whitespace();
+            let (start, end) = columns.next()?.split_once('-')?;
+            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+            range.contains(&address).then(|| (range, columns.nth(4).unwrap_or_default().to_owned()))
+        })
+    }
+}
