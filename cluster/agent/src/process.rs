@@ -15,6 +15,11 @@ pub fn standard_input_socket() -> io::Result<UnixStream> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
+/// As it was started. Unlike `current_exe`, this still names a file after an upgrade.
+pub fn own_program() -> String {
+    std::env::args().next().unwrap_or_default()
+}
+
 /// Starts `command` in a process group of its own. It gets `signal` if the calling thread dies.
 pub fn spawn_tied(command: &mut Command, signal: Signal) -> io::Result<Child> {
     // SAFETY: prctl is async-signal-safe, and nothing else runs between fork and exec.
@@ -27,12 +32,20 @@ pub fn signal_group(leader: u32, signal: Signal) {
     let _ = killpg(Pid::from_raw(leader as i32), signal);
 }
 
+pub fn ends_within(child: &mut Child, patience: Duration) -> bool {
+    let started = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) {
+        if started.elapsed() >= patience {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 10);
+    }
+    true
+}
+
 /// Gives a group's leader `patience` to leave by itself, then kills the group.
 pub fn end_group(leader: &mut Child, patience: Duration) {
-    let deadline = Instant::now() + patience;
-    while matches!(leader.try_wait(), Ok(None)) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    ends_within(leader, patience);
     signal_group(leader.id(), Signal::SIGKILL);
     let _ = leader.wait();
 }

@@ -8,16 +8,20 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use haloscope_analysis::Rank;
 use haloscope_record::RANK_DIR_VARIABLE;
+use haloscope_scheduler::{binding, variables};
 use haloscope_wire::{Ending, Program, Stream, frame};
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use crate::process::{signal_group, spawn_tied};
@@ -27,6 +31,7 @@ pub const SOCKET: &str = "node";
 /// Set when no launcher numbers the rank.
 pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
 const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
+const AGENT_START: Duration = Duration::from_secs(120);
 const CHUNK: usize = 32 << 10;
 
 /// The node's greeting to a wrapper.
@@ -55,8 +60,7 @@ pub fn rank_folder(job_folder: &Path, rank: Rank) -> PathBuf {
 
 /// Returns the status to exit with.
 pub fn run(folder: &Path) -> Result<i32> {
-    let mut node =
-        UnixStream::connect(folder.join(SOCKET)).context("cannot reach the node's agent")?;
+    let mut node = connect(folder).context("cannot reach the node's agent")?;
     let orders: Orders = frame::receive(&mut node)?.context("the job has ended")?;
     let watched =
         SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
@@ -72,7 +76,7 @@ pub fn run(folder: &Path) -> Result<i32> {
     };
     let pid = child.id();
     frame::send(&mut node, &Message::Started { rank, pid })?;
-    let mut wrapper = Wrapper { node, signals, child, outputs };
+    let mut wrapper = Wrapper { node, signals, child, outputs, folder: folder.to_owned() };
     let ending = wrapper.attend();
     signal_group(pid, Signal::SIGKILL);
     let ending = ending?;
@@ -85,11 +89,27 @@ pub fn run(folder: &Path) -> Result<i32> {
     Ok(ending.code())
 }
 
+/// In an allocation the node's agent is starting at the same time.
+fn connect(folder: &Path) -> Result<UnixStream> {
+    let started = Instant::now();
+    let node = loop {
+        match UnixStream::connect(folder.join(SOCKET)) {
+            Ok(node) => break node,
+            Err(error) if started.elapsed() > AGENT_START => return Err(error.into()),
+            Err(_) => std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 20),
+        }
+    };
+    // The folder's name shows in `ps`, so another user could have got there first.
+    let owner = getsockopt(&node, PeerCredentials)?.uid();
+    ensure!(owner == geteuid().as_raw(), "{} belongs to another user", folder.display());
+    Ok(node)
+}
+
 fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Vec<(Stream, File)>)> {
     let variable = |name: &str| std::env::var(name).ok();
     let rank = variable(DIRECT_VARIABLE)
         .map(|_| 0)
-        .or_else(|| haloscope_scheduler::variables::rank(variable))
+        .or_else(|| variables::rank(variable))
         .context("the launcher did not give this process a rank")?;
     let folder = rank_folder(folder, rank);
     std::fs::create_dir(&folder).with_context(|| format!("rank {rank} was started twice"))?;
@@ -107,6 +127,12 @@ fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Vec<(Stream, Fi
     command.args(&program.arguments).current_dir(&program.directory).envs(&program.variables);
     command.env(RANK_DIR_VARIABLE, &folder).env(AGENT_PID_VARIABLE, orders.agent_pid.to_string());
     command.env("LD_PRELOAD", preload_list(&program.preload, &folder)?).env_remove(DIRECT_VARIABLE);
+    if let Some(count) = program.variables.get(binding::VARIABLE) {
+        let place = variables::rank_on_node(variable).unwrap_or(rank);
+        let is_amd = Path::new("/dev/kfd").exists();
+        let (list, device) = binding::one_device(place, count.parse()?, is_amd, variable);
+        command.env(list, device).env_remove(binding::VARIABLE);
+    }
     command.stdin(input).stdout(terminal).stderr(pipe);
     let agent = libc::c_ulong::from(orders.agent_pid);
     // SAFETY: both calls are async-signal-safe.
@@ -162,6 +188,7 @@ struct Wrapper {
     signals: SignalFd,
     child: Child,
     outputs: Vec<(Stream, File)>,
+    folder: PathBuf,
 }
 
 impl Wrapper {
@@ -192,6 +219,9 @@ impl Wrapper {
         if open {
             self.forward_output()?;
             frame::send(&mut self.node, &Message::Flushed)?;
+        } else {
+            // The node's agent would do this, unless it was killed.
+            let _ = std::fs::remove_dir_all(&self.folder);
         }
         Ok(open)
     }

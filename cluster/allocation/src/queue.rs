@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use haloscope_scheduler::{Scheduler, State, Status};
+use haloscope_scheduler::{End, Scheduler, State, Status};
 use haloscope_toolchain::Host;
 use haloscope_toolchain::process::Interrupted;
 
@@ -156,7 +156,7 @@ impl Allocation {
             State::Stuck(reason) => bail!(
                 "it can never start ({reason}). Ask for fewer nodes, ranks or minutes, or name another queue or account."
             ),
-            State::Ended(end @ haloscope_scheduler::End::Cancelled) => {
+            State::Ended(end @ End::Cancelled) => {
                 bail!("it {end} while it waited")
             }
             State::Ended(end) => {

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use haloscope_scheduler::State;
 use haloscope_tunnel::{Access, Listener, Tunnel};
 
 use crate::{Allocation, Connect, Console, spoken};
@@ -107,16 +108,17 @@ impl Allocation {
         let Callbacks { listener, calls } = self.callbacks.get().expect("it has just been set");
         std::fs::write(self.record.folder.callers().join(&listener.address), "")?;
         let (since, silence) = (Instant::now(), self.site().silence);
-        let mut has_asked = false;
+        let mut next_question = Duration::from_secs(2);
         loop {
             // A spare connection may have died while it waited.
             if let Some(tunnel) = calls.try_iter().find(|tunnel| tunnel.health.is_open()) {
                 return Ok(tunnel);
             }
             let waited = since.elapsed();
-            if waited > Duration::from_secs(2) && !std::mem::replace(&mut has_asked, true) {
+            if waited > next_question {
+                next_question *= 2;
                 let state = self.status(console)?.state;
-                ensure!(!matches!(state, haloscope_scheduler::State::Ended(_)), "it has ended");
+                ensure!(!matches!(state, State::Ended(_)), "it has ended");
             }
             ensure!(
                 waited < silence * SILENCES_TO_CALL,

@@ -57,6 +57,10 @@ impl Access {
         let key = || PrivatePkcs8KeyDer::from(stored.key.clone()).into();
         let mut trusted = RootCertStore::empty();
         trusted.add(certificate.clone())?;
+        #[allow(
+            deprecated,
+            reason = "ring is not post-quantum, which keys of a day can do without"
+        )]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
         let clients =
             WebPkiClientVerifier::builder_with_provider(trusted.clone().into(), ring.clone());

@@ -1,6 +1,6 @@
 //! Messages between the kernel and its agents.
 //!
-//! One connection carries one job. The kernel opens it with a [`Launch`] and then sends
+//! One connection carries one job. The kernel opens it with a [`lead::Start`] and then sends
 //! [`Request`]s, which the lead agent passes to every node. [`Notice`]s flow back. Closing the
 //! connection ends the job, so no rank outlives its kernel.
 
@@ -101,6 +101,10 @@ pub enum Notice {
     Answer {
         id: u64,
         answer: Result<Answer, String>,
+    },
+    /// Follows the last answer of the nodes that were asked: those on which a rank had started.
+    AllAnswered {
+        id: u64,
     },
     /// The launcher has gone, with the last of what it printed.
     LauncherEnded {

@@ -6,16 +6,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use haloscope_scheduler::Launcher;
 use haloscope_toolchain::Host;
 use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
-use haloscope_wire::{Launch, Program};
+use haloscope_wire::Program;
 
-use super::{Job, Link, Merger, RankState, debug, heap, models, mpi};
+use super::{Job, Link, Merger, RankState, debug, heap, models, mpi, placement};
+use crate::magics::cluster;
 use crate::session::Session;
-
-/// More than this on one machine is a typing mistake.
-const MOST_LOCAL_RANKS: u32 = 512;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct LaunchOptions {
@@ -28,6 +25,8 @@ pub struct LaunchOptions {
     /// The MPI whose launcher starts the ranks, `openmpi` or `mpich`; by default the program's own
     #[arg(long, value_name = "NAME")]
     pub mpi: Option<Flavour>,
+    #[command(flatten)]
+    pub place: placement::Options,
     #[command(flatten)]
     pub checking: mpi::Options,
     #[command(flatten)]
@@ -71,6 +70,14 @@ pub fn start(
     options: &LaunchOptions,
     adjust: impl FnOnce(&mut Plan) -> Result<()>,
 ) -> Result<()> {
+    // Before the nodes, so that a slip of the hand does not cost a wait in the queue.
+    cluster::settle_in(session)?;
+    find_program(&options.command[0], &session.host)?;
+    let allocation = match options.place.local {
+        true => None,
+        false => cluster::nodes_for(session, options.ranks)?,
+    };
+    placement::check_room(options.ranks, allocation.as_deref())?;
     let host = haloscope_toolchain::for_running(&session.host)?;
     let mut plan = Plan::new(options, &host)?;
     let mpi = mpi::prepare(&mut plan, &host)?;
@@ -78,19 +85,13 @@ pub fn start(
     let models = models::prepare(&mut plan, &host)?;
     heap::prepare(&mut plan, &host)?;
     adjust(&mut plan)?;
+    let orders = placement::orders(&plan, allocation.as_deref(), &host)?;
     // Only now, so that a mistake in the cell does not cost the job that is being looked at.
     session.job = None;
     session.last_findings = None;
 
-    let launcher = plan.mpi.as_ref().map_or(Launcher::Direct, Mpi::launcher);
-    let launch = Launch {
-        launcher,
-        ranks: options.ranks,
-        environment: host.environment.clone(),
-        program: plan.program.clone(),
-    };
     session.job = Some(Job {
-        link: Link::open(&launch, &host)?,
+        link: Link::open(&orders, allocation, &host, &session.output)?,
         plan,
         ranks: vec![RankState::default(); options.ranks as usize],
         started: Instant::now(),
@@ -108,11 +109,6 @@ pub fn start(
 
 impl Plan {
     fn new(options: &LaunchOptions, host: &Host) -> Result<Plan> {
-        ensure!(
-            options.ranks <= MOST_LOCAL_RANKS,
-            "{} ranks are too many for one machine; the limit is {MOST_LOCAL_RANKS}",
-            options.ranks
-        );
         let mut arguments = options.command[1..].to_vec();
         let mut input = None;
         if let [.., mark, file] = arguments.as_slice()
@@ -130,10 +126,6 @@ impl Plan {
             None if linkage == Linkage::NoMpi && options.ranks == 1 => None,
             wanted => Mpi::choose(host, wanted)?,
         };
-        ensure!(
-            mpi.is_some() || options.ranks == 1,
-            "no MPI launcher (mpiexec or mpirun) is on PATH. Install one (`sudo apt install openmpi-bin`), or load its module."
-        );
         let directory = host.directory.clone();
         let program = Program {
             path,

@@ -7,6 +7,8 @@ mod link;
 mod merge;
 pub mod models;
 pub mod mpi;
+mod placement;
+mod sharing;
 mod summary;
 mod wait;
 
@@ -18,7 +20,7 @@ use haloscope_analysis::{Finding, Rank, RankSet, merge_across_ranks};
 use haloscope_record::Device;
 use haloscope_wire::{Answer, Ending, Notice, Query, Request};
 
-pub use launch::{LaunchOptions, Plan, start};
+pub use launch::{LaunchOptions, Plan, duration, start};
 pub use summary::device_name;
 pub use wait::run_on;
 
@@ -85,9 +87,10 @@ impl Job {
         let request = Request { id: self.next_request, query };
         self.link.send(&request)?;
         let mut answers = Vec::new();
-        while answers.len() < self.link.nodes() {
+        loop {
             match self.link.receive(TICK)? {
                 Some(Notice::Answer { id, answer }) if id == request.id => answers.push(answer),
+                Some(Notice::AllAnswered { id }) if id == request.id => break,
                 Some(notice) => self.absorb(notice)?,
                 None => self.output.check_interrupt()?,
             }
@@ -162,7 +165,7 @@ impl Job {
             }
             Notice::Debug(notice) => debug::absorb(self, notice),
             // To a question that an interrupt cut short.
-            Notice::Answer { .. } => {}
+            Notice::Answer { .. } | Notice::AllAnswered { .. } => {}
             Notice::LauncherEnded { success, output } => {
                 self.launcher_end = Some((success, output))
             }

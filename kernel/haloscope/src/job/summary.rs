@@ -17,6 +17,7 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     let seconds = job.started.elapsed().as_secs_f64();
     let mut findings = mpi::findings(job)?;
     findings.extend(wrong_world(job));
+    findings.extend(super::sharing::shared_devices(&job.ranks));
     let (state, report) = match halt {
         Halt::Open { state, report } => (state, report),
         Halt::TimedOut(limit, stacks) => {

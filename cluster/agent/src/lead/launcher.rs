@@ -1,0 +1,78 @@
+//! A launcher that is running, and what it has printed.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use haloscope_scheduler::Invocation;
+use haloscope_wire::Launch;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::Signal;
+
+use crate::process::{end_group, signal_group, spawn_tied};
+
+const OUTPUT_KEPT: u64 = 8 << 10;
+
+/// Dropping it ends the launcher.
+pub struct Running {
+    child: Child,
+    log: File,
+    has_ended: bool,
+    /// How long it gets to leave by itself, and again once it has been asked to.
+    patience: Duration,
+}
+
+pub fn command(words: &[String], launch: &Launch) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear().envs(&launch.environment);
+    command.current_dir(&launch.program.directory);
+    command
+}
+
+impl Running {
+    pub fn start(
+        mut invocation: Invocation,
+        launch: &Launch,
+        patience: Duration,
+    ) -> Result<Running> {
+        let log = File::from(memfd_create("launcher", MFdFlags::MFD_CLOEXEC)?);
+        let mut launcher = command(&invocation.words, launch);
+        invocation.defaults.retain(|(name, _)| !launch.environment.contains_key(*name));
+        launcher.envs(invocation.defaults);
+        launcher.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let child = spawn_tied(&mut launcher, Signal::SIGTERM)
+            .with_context(|| format!("cannot start the launcher {}", invocation.words[0]))?;
+        Ok(Running { child, log, has_ended: false, patience })
+    }
+
+    /// Once, when it has ended: whether it succeeded, and what it said.
+    pub fn news(&mut self) -> Result<Option<(bool, String)>> {
+        match self.child.try_wait()? {
+            Some(status) if !std::mem::replace(&mut self.has_ended, true) => {
+                Ok(Some((status.success(), self.said()?)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The end of its output.
+    pub fn said(&self) -> Result<String> {
+        let length = self.log.metadata()?.len();
+        let mut bytes = vec![0; length.min(OUTPUT_KEPT) as usize];
+        self.log.read_exact_at(&mut bytes, length.saturating_sub(OUTPUT_KEPT))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Killed outright, a launcher may leave its helpers on other nodes.
+        if !self.patience.is_zero() && !crate::process::ends_within(&mut self.child, self.patience)
+        {
+            signal_group(self.child.id(), Signal::SIGTERM);
+        }
+        end_group(&mut self.child, self.patience);
+    }
+}

@@ -1,0 +1,90 @@
+//! The lead agent: starts a job's launcher, and carries messages between the kernel and the nodes.
+
+mod launcher;
+mod relay;
+mod start;
+
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use haloscope_wire::lead::{FromLead, Start};
+use haloscope_wire::{Notice, Request, frame};
+
+use relay::Relay;
+use start::Processes;
+
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// For the nodes' agents to end their ranks.
+const CLOSING_TIME: Duration = Duration::from_secs(3);
+
+pub fn run(mut connection: UnixStream) -> Result<()> {
+    let Some(start) = frame::receive::<Start>(&mut connection)? else { return Ok(()) };
+    let relay = Arc::new(Relay::new(connection.try_clone()?));
+    if let Err(error) = serve(&start, connection, &relay) {
+        relay.report(&error);
+    }
+    Ok(())
+}
+
+fn serve(start: &Start, connection: UnixStream, relay: &Arc<Relay>) -> Result<()> {
+    let mut processes = match &start.spread {
+        None => Processes::on_this_machine(&start.launch, relay)?,
+        Some(spread) => Processes::in_allocation(&start.launch, spread, relay)?,
+    };
+    let (to_nodes, main) = (relay.clone(), thread::current());
+    thread::spawn(move || {
+        frame::incoming::<Request>(connection).for_each(|request| to_nodes.ask(&request));
+        to_nodes.close();
+        main.unpark();
+    });
+    if let Err(error) = watch(start, &mut processes, relay) {
+        relay.report(&error);
+    }
+    relay.close();
+    relay.await_nodes(CLOSING_TIME);
+    if start.spread.is_some() {
+        // The ranks have gone. The kernel need not wait for the scheduler to note it.
+        relay.hang_up();
+    }
+    Ok(())
+}
+
+/// Returns when the kernel has had enough of the job.
+fn watch(start: &Start, processes: &mut Processes, relay: &Relay) -> Result<()> {
+    let (mut started, mut last_start) = (0, Instant::now());
+    while !relay.is_closing() {
+        if let Some((success, output)) = processes.ranks.news()? {
+            relay.tell(Notice::LauncherEnded { success, output });
+        }
+        let now = relay.ranks_started();
+        if now != started {
+            (started, last_start) = (now, Instant::now());
+        }
+        let is_starting = started < start.launch.ranks;
+        if let (Some(spread), Some(agents), true) =
+            (&start.spread, &mut processes.agents, is_starting)
+        {
+            if let Some((false, output)) = agents.news()? {
+                bail!(
+                    "the launcher could not start an agent on each node. It said:\n{}",
+                    output.trim()
+                );
+            }
+            if last_start.elapsed() > spread.patience {
+                let cause = format!(
+                    "{started} of {} ranks have started, and none in the last {} s, so a node or the scheduler is not answering.\n{}",
+                    start.launch.ranks,
+                    spread.patience.as_secs(),
+                    processes.ranks.said()?
+                );
+                relay.send(&FromLead::Unreachable { cause: cause.trim_end().into() });
+                break;
+            }
+        }
+        thread::park_timeout(if is_starting { LOOK_EVERY } else { 10 * LOOK_EVERY });
+    }
+    Ok(())
+}
