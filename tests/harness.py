@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,13 +87,19 @@ class Cell:
 
 
 class Kernel:
-    """A kernel that works in `folder`."""
+    """A kernel that works in `folder`. `prefix` goes before its command."""
 
-    def __init__(self, folder: Path, env: dict[str, str] | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        env: dict[str, str] | None = None,
+        prefix: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
         self.folder = folder
         self.manager = KernelManager(**options)
         self.manager._kernel_spec = KernelSpec(
-            argv=[str(HALOSCOPE), "kernel", "{connection_file}"], interrupt_mode="message"
+            argv=[*prefix, str(HALOSCOPE), "kernel", "{connection_file}"], interrupt_mode="message"
         )
         self.manager.start_kernel(cwd=str(folder), env={**os.environ, **(env or {})})
         self.client = self.manager.blocking_client()

@@ -1,0 +1,122 @@
+"""PBS and PALS, against stand-in commands that follow their documented contracts."""
+
+import subprocess
+import time
+
+import pytest
+
+from harness import MPIS, PROGRAMS, Kernel
+from testbed import stand_ins
+
+WHERE = PROGRAMS / "cluster" / "where.sh"
+
+
+@pytest.fixture
+def server(tmp_path):
+    return tmp_path / "stand-ins"
+
+
+@pytest.fixture
+def kernel(tmp_path, server, request):
+    with Kernel(tmp_path, stand_ins(server, *getattr(request, "param", []))) as kernel:
+        yield kernel
+        kernel.run("%release --all")
+
+
+def calls(server, command):
+    return [
+        line for line in (server / "calls").read_text().splitlines() if line.startswith(command)
+    ]
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_launches_go_through_one_job(kernel, server, mpi):
+    kernel.build("cluster/strips.c", options=f"--mpi {mpi}")
+    assert "PBS cluster" in kernel.error("%run -n 4 ./strips")
+    assert kernel.run("%alloc --time 10m").report["job"] == "0.server"
+    assert "world of 4" in kernel.run("%run -n 4 ./strips").stdout
+    assert kernel.run("%run -n 4 ./strips deadlock").report["state"] == "deadlocked"
+    assert kernel.run("%run printenv PBS_JOBID").stdout == "[0] 0.server\n"
+    assert 300 < kernel.run("%jobs").report["jobs"][0]["seconds_left"] <= 600
+    kernel.run("%release")
+    assert (len(calls(server, "qsub")), calls(server, "qdel")) == (1, ["qdel 0.server"])
+
+
+@pytest.mark.parametrize("kernel", [["mpiexec", "ws_find", "ws_allocate"]], indirect=True)
+def test_a_site_like_hunter(kernel, server):
+    # Hunter's own profile, less its modules and compilers.
+    kernel.run("%%writefile haloscope.toml\nmodules = []\ngpu = 'virtual'")
+    for _ in range(2):
+        kernel.run("%release\n%alloc --site hunter --nodes 2")
+    assert len(calls(server, "ws_allocate haloscope 30")) == 1
+    assert kernel.run("!echo $WORKSPACE").stdout == f"{server}/ws-haloscope\n"
+    assert "`CC` (HALOSCOPE_MPICXX) is not on PATH" in kernel.error(f"%run -n 8 {WHERE}")
+
+    kernel.run("%env HALOSCOPE_MPICC=mpicc.mpich HALOSCOPE_MPICXX= HALOSCOPE_MPIFC=")
+    cell = kernel.run("%run -n 8 --gpu-bind printenv PALS_NODEID HSA_XNACK")
+    assert (len(cell.report["exit_codes"]), cell.codes) == (8, [])
+    assert set(cell.report["exit_codes"].values()) == {0}
+    assert "--gpu-bind list:0:1:2:3" in calls(server, "mpiexec -n 8 --ppn 4")[0]
+    kernel.build("launch/ring.c")
+    assert "libmpich" in kernel.run("!ldd ring").stdout
+
+
+def test_a_dry_run_shows_the_script_and_does_nothing(kernel, server):
+    cell = kernel.run("%alloc --dry-run --site hunter --nodes 2 --time 01:30:00")
+    assert "#PBS -l select=2:node_type=mi300a:mpiprocs=4\n" in cell.report["script"]
+    assert "walltime=01:30:00" in cell.text and "Unconfirmed" in cell.text
+    script = kernel.run("%alloc --dry-run --site perlmutter --account m1").report["script"]
+    assert "#SBATCH --account=m1\n" in script and "#SBATCH --gpus-per-node=4\n" in script
+    assert "give a unit" in kernel.error("%alloc --time 30")
+    assert "there is no site huntr" in kernel.error("%alloc --site huntr")
+    assert not (server / "calls").exists() and not (server / "haloscope").exists()
+
+
+def test_a_waiting_job_is_polled_gently_and_an_interrupt_cancels_it(kernel, server):
+    (server / "waiting").write_text("Not Running: Insufficient amount of resource: ncpus")
+    request = kernel.start("%alloc")
+    shown = "number 1 in the queue workq, reason: Not Running: Insufficient"
+    kernel.follow(request, lambda message: shown in str(message["content"]), timeout=60)
+    time.sleep(8)
+    kernel.interrupt()
+    assert kernel.finish(request).reply["ename"] == "Interrupted"
+    assert len(calls(server, "qstat")) <= 5 and calls(server, "qdel") == ["qdel 0.server"]
+
+
+def test_jobs_that_are_refused_or_can_never_start(kernel, server):
+    assert "PBS refused the job: qsub: Unknown queue" in kernel.error("%alloc --queue absent")
+    (server / "waiting").write_text("Can Never Run: Insufficient amount of resource: ncpus")
+    assert "can never start" in kernel.error("%alloc")
+    assert calls(server, "qdel") == ["qdel 0.server"]
+    (server / "waiting").unlink()
+    kernel.run("%alloc\n%run true")
+
+
+def test_broken_json_is_read_as_text_or_named(kernel, server):
+    (server / "bad-json").touch()
+    assert kernel.run("%alloc --nodes 2").report["hosts"] == "node0,node1"
+    (server / "bad-text").touch()
+    assert "cannot be read, as JSON or as text" in kernel.error("%jobs")
+    (server / "bad-text").unlink()
+    assert kernel.run("%jobs").report["jobs"][0]["state"] == "running"
+
+
+@pytest.mark.parametrize("history", ["history", "no-history"])
+def test_the_time_limit(kernel, server, history):
+    (server / history).touch()
+    assert "reached its time limit" in kernel.error(f"%alloc --time 8s\n%run {WHERE} 600")
+    kernel.run("%alloc\n%run true")
+
+
+def test_a_cancel_from_outside(kernel, server):
+    request = kernel.start(f"%alloc\n%run -n 2 {WHERE} 600")
+    kernel.await_output(request, " as ")
+    subprocess.run([server / "qdel", "0.server"], env={"STAND_IN": str(server)}, check=True)
+    assert "was cancelled from outside" in kernel.finish(request).reply["evalue"]
+    kernel.run("%alloc\n%run true")
+
+
+def test_on_a_laptop_the_same_notebook_runs(tmp_path):
+    with Kernel(tmp_path, {"XDG_STATE_HOME": str(tmp_path)}) as laptop:
+        assert laptop.run("%alloc --nodes 2").report["state"] == "local"
+        assert laptop.run("%run -n 2 true\n%release\n%jobs").report["jobs"] == []
