@@ -42,13 +42,19 @@
 #define hipGridDim_y gridDim.y
 #define hipGridDim_z gridDim.z
 
-#define __shfl(...) __shfl_sync(~0u, __VA_ARGS__)
-#define __shfl_up(...) __shfl_up_sync(~0u, __VA_ARGS__)
-#define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)
-#define __shfl_xor(...) __shfl_xor_sync(~0u, __VA_ARGS__)
-#define __ballot(predicate) __ballot_sync(__activemask(), predicate)
-#define __any(predicate) __any_sync(__activemask(), predicate)
-#define __all(predicate) __all_sync(__activemask(), predicate)
+/* Templates, so that they clash with nothing that a release of CUDA still declares. */
+#define __HALOSCOPE_UNMASKED(name, mask)                                                           \
+  template <class... Arguments>                                                                    \
+  __device__ inline auto name(Arguments... arguments) -> decltype(name##_sync(0u, arguments...)) { \
+    return name##_sync(mask, arguments...);                                                        \
+  }
+__HALOSCOPE_UNMASKED(__shfl, ~0u)
+__HALOSCOPE_UNMASKED(__shfl_up, ~0u)
+__HALOSCOPE_UNMASKED(__shfl_down, ~0u)
+__HALOSCOPE_UNMASKED(__shfl_xor, ~0u)
+__HALOSCOPE_UNMASKED(__ballot, __activemask())
+__HALOSCOPE_UNMASKED(__any, __activemask())
+__HALOSCOPE_UNMASKED(__all, __activemask())
 #endif
 
 #ifdef __cplusplus

@@ -73,6 +73,7 @@ int main(int argc, char **argv) {
     if (wanted) {
       int before = failures;
       each->run();
+      hipDeviceSynchronize();
       printf("%s %s\n", failures == before ? "ok" : "FAILED", each->name);
       ran++;
     }

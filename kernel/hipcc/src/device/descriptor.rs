@@ -61,6 +61,9 @@ fn add_constructor(program: &Program, descriptor: Value) {
     let builder = Builder::at_end(constructor.append_block());
     builder.call(register, &[descriptor]);
     builder.finish();
-    let entry = [Value::int(32, CONSTRUCTOR_PRIORITY), constructor, Type::pointer().zero()];
-    module.add_global("llvm.global_ctors", Linkage::Appending, Value::record(&entry).singleton());
+    // LLVM's C interface would put `llvm.global_ctors` in `.ctors`, which lld, Rust's linker, leaves unrun.
+    let name = format!("__haloscope_start_{}", program.settings.id);
+    let entry = module.add_global(&name, Linkage::Weak, constructor);
+    entry.set_section(&format!(".init_array.{CONSTRUCTOR_PRIORITY:05}"));
+    entry.set_alignment(8);
 }

@@ -115,7 +115,6 @@ functions! {
     ConstInt(of: Type, value: u64, signed: Bool) -> Value;
     ConstNull(of: Type) -> Value;
     ConstStruct(fields: *const Value, count: c_uint, packed: Bool) -> Value;
-    ConstArray2(element: Type, values: *const Value, count: u64) -> Value;
     ConstString(text: *const u8, length: c_uint, bare: Bool) -> Value;
     ConstIntGetSExtValue(constant: Value) -> i64;
 

@@ -60,7 +60,6 @@ pub enum Op {
 pub enum Linkage {
     External = 0,
     Weak = 5,
-    Appending = 7,
     Internal = 8,
     Private = 9,
     MaybeAbsent = 12,
@@ -124,11 +123,6 @@ impl Value {
 
     pub fn c_text(text: &str) -> Value {
         api::ConstString(text.as_ptr(), text.len() as u32, 0)
-    }
-
-    /// An array of one element.
-    pub fn singleton(self) -> Value {
-        api::ConstArray2(self.type_of(), &self, 1)
     }
 
     pub fn as_int(self) -> Option<i64> {
