@@ -23,6 +23,7 @@ pub struct Session {
     /// The last report that had findings, for `%explain`.
     pub last_findings: Option<Report>,
     pub debug: magics::debug::Memory,
+    pub gutter: crate::job::debug::gutter::Gutter,
     pub arrays: magics::arrays::Memory,
     pub cluster: magics::cluster::Memory,
     pub rust: magics::rust::Memory,
@@ -53,6 +54,15 @@ pub struct CellError {
     pub message: String,
 }
 
+impl From<anyhow::Error> for CellError {
+    fn from(error: anyhow::Error) -> CellError {
+        match error.is::<Interrupted>() {
+            true => CellError { name: "Interrupted", message: "the cell was interrupted".into() },
+            false => CellError { name: "Error", message: format!("{error:#}") },
+        }
+    }
+}
+
 impl Session {
     pub fn new(host: Host, output: Output) -> Session {
         Session {
@@ -61,6 +71,7 @@ impl Session {
             job: None,
             last_findings: None,
             debug: Default::default(),
+            gutter: Default::default(),
             arrays: Default::default(),
             cluster: Default::default(),
             rust: Default::default(),
@@ -97,10 +108,7 @@ impl Session {
         let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
             Err(anyhow!("Haloscope itself failed; the kernel's log has the details."))
         });
-        let outcome = outcome.map_err(|error| match error.is::<Interrupted>() {
-            true => CellError { name: "Interrupted", message: "the cell was interrupted".into() },
-            false => CellError { name: "Error", message: format!("{error:#}") },
-        });
+        let outcome = outcome.map_err(CellError::from);
         self.journal
             .end_cell(self.output.recorded(0, &outcome), self.output.check_interrupt().is_err());
         outcome

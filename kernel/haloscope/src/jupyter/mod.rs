@@ -7,6 +7,7 @@ mod history;
 mod message;
 mod shell;
 mod sockets;
+mod visual;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -63,6 +64,7 @@ pub fn kernelspec(executable: &Path) -> Value {
         "display_name": DISPLAY_NAME,
         "language": "rust",
         "interrupt_mode": "message",
+        "metadata": {"debugger": true},
     })
 }
 
@@ -83,5 +85,7 @@ fn kernel_info() -> Value {
         "language_info": language_info(),
         "banner": "Haloscope: build, launch and inspect MPI and GPU programs. %help lists the magics.",
         "help_links": [],
+        "debugger": true,
+        "supported_features": ["debugger"],
     })
 }

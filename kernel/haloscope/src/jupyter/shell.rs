@@ -15,6 +15,7 @@ use super::history::History;
 use super::kernel_info;
 use super::message::Request;
 use super::sockets::{Post, shutdown_reply};
+use super::visual::Attendant;
 use crate::output::{Output, Publication};
 use crate::session::{CellError, Session};
 use crate::{assist, notebook};
@@ -29,6 +30,7 @@ struct Shell<'a> {
     /// Requests that were waiting when a cell failed.
     behind_error: VecDeque<Request>,
     history: History,
+    attendant: Attendant,
     publisher: Rc<RefCell<Publisher>>,
 }
 
@@ -43,7 +45,13 @@ struct Publisher {
     result: Option<String>,
 }
 
-pub fn serve(host: Host, post: Post, requests: &Receiver<Request>, interrupt: Arc<AtomicBool>) {
+pub fn serve(
+    host: Host,
+    post: Post,
+    requests: &Receiver<Request>,
+    attendant: Attendant,
+    interrupt: Arc<AtomicBool>,
+) {
     let publisher = Rc::new(RefCell::new(Publisher {
         post: post.clone(),
         parent: None,
@@ -63,6 +71,7 @@ pub fn serve(host: Host, post: Post, requests: &Receiver<Request>, interrupt: Ar
         requests,
         behind_error: VecDeque::new(),
         history: History::default(),
+        attendant,
         publisher,
     };
     loop {
@@ -143,7 +152,12 @@ impl Shell<'_> {
         *self.publisher.borrow_mut() =
             Publisher { post: self.post.clone(), parent, count, progress_id: None, result: None };
         let outcome = match code {
-            Some(code) => self.session.run_cell(code),
+            Some(code) => {
+                self.attendant.synchronise(&mut self.session);
+                self.session
+                    .run_cell(code)
+                    .and_then(|()| Ok(self.attendant.attend(&mut self.session, request)?))
+            }
             None => Err(CellError { name: "Error", message: "the request has no code".into() }),
         };
         if stored {

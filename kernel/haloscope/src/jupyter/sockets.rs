@@ -12,6 +12,7 @@ use zeromq::{
 };
 
 use super::message::{Codec, Request};
+use super::visual::{Attendant, Debugger};
 use super::{Connection, kernel_info, shell};
 
 /// How long a shutdown waits for the running cell, and then for the last messages to leave.
@@ -93,8 +94,10 @@ pub async fn serve(connection: &Connection, interrupt: Arc<AtomicBool>) -> Resul
     let (to_cells, requests) = mpsc::channel();
     let host = haloscope_toolchain::Host::current()?;
     let flag = interrupt.clone();
+    let (debugger, for_cells) = Debugger::new(control.clone());
+    let attendant = Attendant::new(debugger.clone(), for_cells);
     let cells = std::thread::Builder::new().name("cells".into()).stack_size(16 << 20);
-    let cells = cells.spawn(move || shell::serve(host, post, &requests, flag))?;
+    let cells = cells.spawn(move || shell::serve(host, post, &requests, attendant, flag))?;
 
     // Jupyter sets this for a kernel that should not outlive it.
     let parent = std::env::var_os("JPY_PARENT_PID").map(|_| std::os::unix::process::parent_id());
@@ -106,7 +109,7 @@ pub async fn serve(connection: &Connection, interrupt: Arc<AtomicBool>) -> Resul
                 None => continue,
             },
             frames = control_requests.recv() => {
-                if control.accept(frames).is_some_and(|request| !obey(&request, &control, &interrupt)) {
+                if control.accept(frames).is_some_and(|request| !obey(&request, &control, &debugger, &interrupt)) {
                     break;
                 }
             }
@@ -132,10 +135,11 @@ pub async fn serve(connection: &Connection, interrupt: Arc<AtomicBool>) -> Resul
 }
 
 /// Answers a control request. False after a shutdown.
-fn obey(request: &Request, post: &Post, interrupt: &AtomicBool) -> bool {
+fn obey(request: &Request, post: &Post, debugger: &Debugger, interrupt: &AtomicBool) -> bool {
     post.status("busy", request);
     match request.kind() {
         "kernel_info_request" => post.reply(request, kernel_info()),
+        "debug_request" => debugger.receive(request, interrupt),
         "interrupt_request" => {
             interrupt.store(true, Ordering::Relaxed);
             post.reply(request, json!({"status": "ok"}));

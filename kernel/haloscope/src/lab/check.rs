@@ -26,6 +26,7 @@ pub struct Failure {
 /// Runs the current stage's checks, up to the first that fails. This ends the session's job.
 pub fn run(work: &Work, session: &mut Session) -> Result<Option<Failure>> {
     let files = work.check_files()?;
+    let gutter = std::mem::take(&mut session.gutter);
     // The student's breakpoints and grid stay out of the check, and are back afterwards.
     let saved = (
         session.host.clone(),
@@ -40,7 +41,7 @@ pub fn run(work: &Work, session: &mut Session) -> Result<Option<Failure>> {
         .iter()
         .find_map(|check| run_one(check, session).transpose())
         .transpose();
-    session.job = None;
+    (session.job, session.gutter) = (None, gutter);
     (session.host, session.debug, session.arrays) = saved;
     failure
 }

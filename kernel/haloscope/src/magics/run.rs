@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use super::Magic;
-use crate::job::{self, LaunchOptions};
+use crate::job::{self, LaunchOptions, debug};
 use crate::report::Report;
 use crate::session::Session;
 
@@ -19,6 +19,11 @@ pub struct Run {
 
 impl Magic for Run {
     fn run(self, session: &mut Session) -> Result<Report> {
+        if !session.gutter.is_empty() {
+            session.job = None;
+            debug::gutter::plant(session);
+            return debug::launch(session, &self.launch, debug::Start::Running);
+        }
         job::start(session, &self.launch, |_| Ok(()))?;
         job::run_on(session)
     }

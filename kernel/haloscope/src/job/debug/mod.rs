@@ -7,6 +7,7 @@ mod breakpoints;
 mod checkpoints;
 mod control;
 mod crash;
+pub mod gutter;
 mod launch;
 mod look;
 pub mod stacks;
