@@ -13,7 +13,7 @@ def faults(tmp_path_factory):
 
 
 # The case, the code, the marker of its line, and fields of the finding.
-ERRORS = [
+FAULTS = [
     ("one_byte_too_far", "out-of-bounds", "fill", {"offset": 100, "thread": [100, 0, 0]}),
     ("before_the_start", "out-of-bounds", "fill", {"offset": -24, "size": 800, "count": 3}),
     ("far_beyond_and_harmless", "out-of-bounds", "fill", {"count": 99000, "block": [3, 0, 0]}),
@@ -33,7 +33,7 @@ ERRORS = [
     ("atomics_before_the_reset_is_seen", "race", "early atomic", {"thread": [64, 0, 0]}),
     ("barrier_in_a_branch", "barrier-divergence", "half barrier", {"arrived": 64}),
     ("barrier_in_each_branch", "barrier-divergence", "even barrier", {"thread": [1, 0, 0]}),
-    ("host_reads_device", "host-access", "host read", {"offset": 12}),
+    ("host_reads_device", "host-access", "host read", {"offset": 12, "severity": "warning"}),
     ("host_reads_before_the_copy_lands", "missing-sync", "early read", {"offset": 20}),
     ("host_overwrites_what_is_being_sent", "missing-sync", "early write", {"offset": 4}),
     ("host_reads_managed_after_a_launch", "missing-sync", "managed read", {"pending": "fill<int>"}),
@@ -43,7 +43,7 @@ ERRORS = [
 ]
 
 
-@pytest.mark.parametrize(("case", "code", "marker", "fields"), ERRORS, ids=[e[0] for e in ERRORS])
+@pytest.mark.parametrize(("case", "code", "marker", "fields"), FAULTS, ids=[e[0] for e in FAULTS])
 def test_a_fault_is_found_and_the_program_carries_on(faults, case, code, marker, fields):
     cell = faults.run(f"%run faults {case}")
     assert f"ok {case}" in cell.stdout

@@ -53,6 +53,8 @@ def test_cuda_has_its_own_warps_and_errors(kernel):
     assert "32 992 3040 1" in cell.stdout
     assert "cudaErrorMemoryAllocation" in cell.stdout
     assert cell.codes == []
+    finding = kernel.run("%run warp touch").finding("gpu.host-access")
+    assert (finding["severity"], finding["line"]) == ("error", kernel.line("warp.cu", "host write"))
 
 
 @pytest.mark.parametrize("mpi", MPIS)

@@ -43,18 +43,27 @@
 #define hipGridDim_z gridDim.z
 
 /* Templates, so that they clash with nothing that a release of CUDA still declares. */
-#define __HALOSCOPE_UNMASKED(name, mask)                                                           \
+#define __HALOSCOPE_UNMASKED(name)                                                                 \
   template <class... Arguments>                                                                    \
   __device__ inline auto name(Arguments... arguments) -> decltype(name##_sync(0u, arguments...)) { \
-    return name##_sync(mask, arguments...);                                                        \
+    return name##_sync(~0u, arguments...);                                                         \
   }
-__HALOSCOPE_UNMASKED(__shfl, ~0u)
-__HALOSCOPE_UNMASKED(__shfl_up, ~0u)
-__HALOSCOPE_UNMASKED(__shfl_down, ~0u)
-__HALOSCOPE_UNMASKED(__shfl_xor, ~0u)
-__HALOSCOPE_UNMASKED(__ballot, __activemask())
-__HALOSCOPE_UNMASKED(__any, __activemask())
-__HALOSCOPE_UNMASKED(__all, __activemask())
+__HALOSCOPE_UNMASKED(__shfl)
+__HALOSCOPE_UNMASKED(__shfl_up)
+__HALOSCOPE_UNMASKED(__shfl_down)
+__HALOSCOPE_UNMASKED(__shfl_xor)
+
+/* CUDA still declares these three, and cannot compile them for a current device. */
+#define __HALOSCOPE_VOTE(Result, name)                                                             \
+  __device__ inline Result __haloscope##name(int predicate) {                                      \
+    return name##_sync(__activemask(), predicate);                                                 \
+  }
+__HALOSCOPE_VOTE(unsigned, __ballot)
+__HALOSCOPE_VOTE(int, __any)
+__HALOSCOPE_VOTE(int, __all)
+#define __ballot __haloscope__ballot
+#define __any __haloscope__any
+#define __all __haloscope__all
 #endif
 
 #ifdef __cplusplus

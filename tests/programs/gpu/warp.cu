@@ -13,7 +13,7 @@ __global__ void warp_sums(float *out) {
     out[threadIdx.x / 32] = sum;
 }
 
-int main() {
+int main(int argc, char **argv) {
   cudaDeviceProp device;
   float *sums, host[2], two = 2;
   cudaGetDeviceProperties(&device, 0);
@@ -24,5 +24,7 @@ int main() {
   cudaMemcpy(host, sums, sizeof host, cudaMemcpyDeviceToHost);
   cudaError_t late = cudaGetLastError();
   printf("%d %g %g %d\n", device.warpSize, host[0], host[1], late != cudaSuccess);
+  if (argc > 1)
+    sums[0] = 0; // host write
   puts(cudaGetErrorName(cudaMalloc(&sums, size_t(1) << 50)));
 }

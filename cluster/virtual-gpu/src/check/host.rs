@@ -45,10 +45,23 @@ pub fn fault(runtime: &mut Runtime, address: usize, pc: usize, writes: bool) {
     if is_in_mpi(&trace) {
         return region.lent.set(true);
     }
-    runtime.checker.report(Key::new("gpu.host-access", &trace), Severity::Error, |_| {
+    // AMD's Instinct devices map all their memory for the host, and some programs count on it.
+    let is_mapped = runtime.node().arch.starts_with("gfx9") && !runtime.modules.only_cuda();
+    let (severity, outcome) = match is_mapped {
+        true => (
+            Severity::Warning,
+            "An AMD Instinct allows this, slowly; on most other GPUs it crashes.",
+        ),
+        false => (
+            Severity::Error,
+            "This device's memory is not the host's, and the access would crash there.",
+        ),
+    };
+    runtime.checker.report(Key::new("gpu.host-access", &trace), severity, |_| {
         let symptom = format!("{action} offset {} of {}.", offset as isize, region.description());
-        let diagnosis = "This device's memory is not the host's, and the access would crash there. \
-            Copy with hipMemcpy, or allocate with hipMallocManaged or hipHostMalloc.";
+        let diagnosis = format!(
+            "{outcome} Copy with hipMemcpy, or allocate with hipMallocManaged or hipHostMalloc."
+        );
         Draft::new(symptom, diagnosis, &trace).region(region, offset as isize)
     });
 }

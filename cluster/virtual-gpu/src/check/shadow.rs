@@ -3,6 +3,8 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::ops::Range;
 
+use crate::memory::huge_pages;
+
 /// A region that would need more than this is checked for bounds only.
 pub const MOST_BYTES: usize = 2 << 30;
 const WIDEST_CELL: usize = 8;
@@ -85,6 +87,7 @@ pub struct Shadow {
 fn zeroed(count: usize) -> Box<[History]> {
     // The system gives zeroed pages only as they are touched.
     let words = Box::into_raw(vec![[0u64; 2]; count].into_boxed_slice());
+    huge_pages(words.cast::<u8>() as usize, count * size_of::<History>());
     // SAFETY: a `History` is two words, and zeros are its default.
     unsafe { Box::from_raw(words as *mut [History]) }
 }

@@ -49,6 +49,13 @@ fn advise(range: Range<usize>, advice: c_int) {
     unsafe { libc::madvise(range.start as *mut c_void, range.len(), advice) };
 }
 
+/// A large array would otherwise spend longer in page faults than in kernels.
+pub fn huge_pages(start: usize, bytes: usize) {
+    if bytes >= GRANULE as usize {
+        advise(pages(start..start + bytes), libc::MADV_HUGEPAGE);
+    }
+}
+
 /// The granules that an allocation needs, with room on both sides for indices that overshoot.
 fn span(bytes: usize) -> usize {
     (3 * bytes + GRANULE as usize).next_power_of_two()
@@ -102,6 +109,9 @@ impl Arena {
             let start = self.unused;
             (start + length <= START + LENGTH).then(|| self.unused += length).map(|()| start)
         })?;
+        if self.alias == 0 {
+            huge_pages(start + Arena::margin(bytes), bytes);
+        }
         // Arrays that all began on a page would compete for the same sets of the cache.
         self.count += 1;
         Some(start + Arena::margin(bytes) + self.count * 5 % 16 * ALIGNMENT)

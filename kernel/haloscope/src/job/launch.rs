@@ -84,6 +84,7 @@ pub fn start(
     let debug = debug::prepare(&mut plan, &host)?;
     let models = models::prepare(&mut plan, &host)?;
     heap::prepare(&mut plan, &host)?;
+    plan.program.preload.extend(haloscope_toolchain::gpu_watch(&host)?);
     adjust(&mut plan)?;
     let orders = placement::orders(&plan, allocation.as_deref(), &host)?;
     // Only now, so that a mistake in the cell does not cost the job that is being looked at.

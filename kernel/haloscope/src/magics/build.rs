@@ -100,7 +100,7 @@ impl CompilerFlags {
 impl Magic for Build {
     fn run(self, session: &mut Session) -> Result<Report> {
         let options = Options {
-            gpu: self.gpu.unwrap_or_default(),
+            gpu: self.gpu.map_or_else(|| Gpu::usual(&session.host), Ok)?,
             arch: self.arch.clone(),
             mpi: self.mpi,
             release: self.release,
