@@ -2,10 +2,12 @@
 
 import platform
 import re
+import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Kernel
+from harness import ROOT, Kernel
 
 from bench import Comparison
 
@@ -23,6 +25,28 @@ def kernels(kernel: Kernel) -> Iterator[Comparison]:
         yield Comparison(what, "ns", float(ours), "plain loop", float(plain), goal)
 
 
+def checks(kernel: Kernel) -> Iterator[Comparison]:
+    """Processor time of the solved hydro lab on one rank, start-up included."""
+    folder = shutil.copytree(ROOT / "exercises" / "hydro", kernel.folder / "hydro")
+    for patch in sorted(folder.glob("solutions/*.patch")):
+        subprocess.run(["git", "apply", patch], cwd=folder, check=True)
+    kernel.run("%cd hydro")
+
+    def time_of(options: str) -> float:
+        timed = "bash -c 'TIMEFORMAT=\"took %U %S\"; time ./hydro hydro.in'"
+        cell = kernel.run(f"%run {options} {timed}", timeout=600)
+        assert cell.report["exit_codes"] == {"0": 0}, cell.text
+        ((user, system),) = re.findall(r"took ([\d.]+) ([\d.]+)", cell.stderr)
+        return float(user) + float(system)
+
+    kernel.run("%build . ARCH=gfx942", timeout=600)
+    checked, unchecked = time_of(""), time_of("--no-check")
+    yield Comparison("hydro with every check", "s", checked, "--no-check", unchecked, 5)
+    kernel.run("%build . ARCH=gfx942 --release", timeout=600)
+    yield Comparison("hydro with every check", "s", checked, "--release", time_of(""), None)
+
+
 def measure(folder: Path) -> Iterator[Comparison]:
     with Kernel(folder) as kernel:
         yield from kernels(kernel)
+        yield from checks(kernel)

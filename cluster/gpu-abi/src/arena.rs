@@ -19,6 +19,7 @@ pub struct Entry {
 }
 
 /// The address of the [`Entry`] for the allocation at or nearest to `address`. It is never guarded.
+#[inline]
 pub fn entry_address(address: u64) -> Option<u64> {
     let granule = address.wrapping_sub(ARENA.start) / GRANULE;
     (granule < GRANULES).then(|| ARENA.start + granule * size_of::<Entry>() as u64)

@@ -9,7 +9,7 @@ use super::now::{Class, NOW, Now};
 use super::report::Touch;
 use super::shadow::{History, MOST_SITES, Stamp};
 use super::{SeenSite, bounds, freed, missing_sync, race, uninitialized};
-use crate::memory::{Kind, Region, RegionRef};
+use crate::memory::{self, Kind, Region, RegionRef};
 use crate::runtime::{self, Runtime};
 use crate::trace::Trace;
 
@@ -20,7 +20,11 @@ const NUMBER: usize = 1;
 #[inline(always)]
 fn quick(site: &Site, address: usize) -> Option<(RegionRef, &'static History)> {
     // SAFETY: the cache holds null or a region, and those are never deallocated.
-    let region = unsafe { (site.cache[REGION] as *const Region).as_ref() }?;
+    let mut region = unsafe { (site.cache[REGION] as *const Region).as_ref() }?;
+    if address.wrapping_sub(region.base) >= region.shadow.quick_bytes.get() {
+        // A function that serves several arrays.
+        region = memory::beside(region, address)?;
+    }
     let (offset, shadow) = (address.wrapping_sub(region.base), &region.shadow);
     let index = offset >> shadow.shift.get();
     if offset >= shadow.quick_bytes.get()

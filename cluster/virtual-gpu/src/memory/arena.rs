@@ -61,6 +61,22 @@ fn span(bytes: usize) -> usize {
     (3 * bytes + GRANULE as usize).next_power_of_two()
 }
 
+/// # Safety
+/// The arena must be mapped.
+#[inline]
+unsafe fn look_up(address: usize) -> Option<RegionRef> {
+    let slot = entry_address(address as u64)? as *const Entry;
+    // SAFETY: the table holds null or regions, which are never deallocated.
+    unsafe { ((*slot).region as *const super::Region).as_ref() }
+}
+
+/// [`Arena::around`] with no runtime at hand, if `known` is an allocation too.
+#[inline]
+pub fn beside(known: RegionRef, address: usize) -> Option<RegionRef> {
+    // SAFETY: a region in the arena shows that it is mapped.
+    ARENA.contains(&(known.base as u64)).then(|| unsafe { look_up(address) })?
+}
+
 pub struct Arena {
     /// The distance to the second mapping, or 0.
     pub alias: usize,
@@ -144,9 +160,8 @@ impl Arena {
 
     /// The allocation at or nearest to an address.
     pub fn around(&self, address: usize) -> Option<RegionRef> {
-        let slot = entry_address(address as u64)? as *const Entry;
-        // SAFETY: the table is mapped, and holds null or regions, which are never deallocated.
-        unsafe { ((*slot).region as *const super::Region).as_ref() }
+        // SAFETY: there is an `Arena`.
+        unsafe { look_up(address) }
     }
 
     pub fn free(&mut self, region: RegionRef) {

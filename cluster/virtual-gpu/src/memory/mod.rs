@@ -9,7 +9,7 @@ use std::ffi::CStr;
 
 use haloscope_gpu_abi::code::{Module, RED_ZONE, Space};
 
-pub use arena::huge_pages;
+pub use arena::{beside, huge_pages};
 pub use region::{Kind, Region, RegionRef};
 
 use crate::error::{Code, Result};

@@ -73,7 +73,7 @@ struct Fiber {
 }
 
 static FIBERS: Locked<Vec<Fiber>> = Locked::new(Vec::new());
-static RUNNING: Locked<Cell<*mut Lane>> = Locked::new(Cell::new(null_mut()));
+pub static RUNNING: Locked<Cell<*mut Lane>> = Locked::new(Cell::new(null_mut()));
 
 /// The running thread's lane, or null if it is not on a fiber.
 pub fn running() -> *mut Lane {

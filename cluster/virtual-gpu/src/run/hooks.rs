@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::fibers::{Caller, Wait, park, running};
+use super::fibers::{Caller, RUNNING, Wait, park, running};
 use crate::check::NOW;
 use crate::memory::Kind;
 use crate::runtime::{self, Runtime};
@@ -17,7 +17,12 @@ macro_rules! hook {
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!("mov rcx, [rsp]", "lea r8, [rsp + 8]", "mov r9, rbp", "jmp {}", sym $inner);
+            std::arch::naked_asm!(
+                // Most lines run off fibers, and pay only for these first instructions.
+                "mov rax, [rip + {running}]", "test rax, rax", "jnz 2f", "ret",
+                "2: mov rcx, [rsp]", "lea r8, [rsp + 8]", "mov r9, rbp", "jmp {inner}",
+                running = sym RUNNING, inner = sym $inner,
+            );
             #[cfg(target_arch = "aarch64")]
             std::arch::naked_asm!("mov x3, x30", "mov x4, sp", "mov x5, x29", "b {}", sym $inner);
         }

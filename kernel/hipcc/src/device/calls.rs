@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use haloscope_gpu_abi::code::Access;
 
 use super::hooks::Hook;
-use super::origin::{Origin, origin, touches};
+use super::origin::{Origin, escapes, origin, touches};
 use super::{Program, symbols};
 use crate::llvm::{Kind, Value};
 
@@ -55,14 +55,7 @@ pub struct Calls {
 impl Calls {
     pub fn of(program: &Program) -> Calls {
         let definitions = program.module.definitions();
-        let escapes = |function: &Value| {
-            let only_calls = |user: &Value| {
-                let uses = user.operands().iter().filter(|&operand| operand == function).count();
-                user.callee() == Some(*function) && uses == 1
-            };
-            !function.users().iter().all(only_calls)
-        };
-        let address_taken = definitions.iter().copied().filter(escapes).collect();
+        let address_taken = definitions.iter().copied().filter(|&f| escapes(f)).collect();
         let mut calls = Calls { direct: HashMap::new(), address_taken };
         calls.direct = definitions.iter().map(|&f| (f, calls.survey(program, f))).collect();
         calls
@@ -76,8 +69,7 @@ impl Calls {
             own.foreign |= is_foreign(program, instruction);
             own.volatile |= touches(instruction).iter().any(|touch| {
                 matches!(touch.access, Access::VolatileRead | Access::VolatileWrite)
-                    && origin(program, function, instruction.operand(touch.operand))
-                        != Origin::Private
+                    && origin(program, instruction.operand(touch.operand)) != Origin::Private
             });
             let mut operands = instruction.operands();
             while let Some(operand) = operands.pop() {

@@ -19,7 +19,7 @@ pub fn add_checks(program: &Program) {
                 position = instruction.operand(0).as_int().expect("hooks are numbered") as u32;
             }
             for touch in touches(instruction) {
-                let variable = match origin(program, function, instruction.operand(touch.operand)) {
+                let variable = match origin(program, instruction.operand(touch.operand)) {
                     Origin::Private => continue,
                     Origin::Variable(index) if program.indices.contains(&index) => continue,
                     Origin::Variable(variable) => variable,

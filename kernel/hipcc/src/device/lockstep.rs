@@ -116,7 +116,7 @@ impl Flow {
             Some(_) => Some(Event::Exchange),
             None => match calls.behind(program, instruction) {
                 Some(reach) => (communicates || reach.cooperates()).then_some(Event::Call),
-                None => communicates.then(|| access(program, function, instruction))?,
+                None => communicates.then(|| access(program, instruction))?,
             },
         };
         let events_of = |block: &Block| {
@@ -196,12 +196,12 @@ impl Flow {
     }
 }
 
-fn access(program: &Program, function: Value, instruction: Value) -> Option<Event> {
+fn access(program: &Program, instruction: Value) -> Option<Event> {
     let mut found = touches(instruction).into_iter().filter_map(|touch| {
         let pointer = instruction.operand(touch.operand);
         let volatile = matches!(touch.access, Access::VolatileRead | Access::VolatileWrite);
         let rest = if volatile { VOLATILE } else { 0 };
-        let (memory, doubt) = match origin(program, function, pointer) {
+        let (memory, doubt) = match origin(program, pointer) {
             Origin::Private => (0, None),
             Origin::Device => (rest, None),
             Origin::Variable(variable) => {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use haloscope_gpu_abi::code::Access;
 
 use super::Program;
-use crate::llvm::{Kind, Op, Value};
+use crate::llvm::{Kind, Linkage, Op, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -47,19 +47,38 @@ pub fn touches(instruction: Value) -> Vec<Touch> {
     }
 }
 
-/// Where a pointer in `function` leads.
-pub fn origin(program: &Program, function: Value, pointer: Value) -> Origin {
-    let mut search =
-        Search { in_kernel: program.kernels.contains(&function), seen: HashSet::new() };
+pub fn origin(program: &Program, pointer: Value) -> Origin {
+    let mut search = Search { kernels: &program.kernels, seen: HashSet::new() };
     search.follow(pointer).unwrap_or(Origin::Unknown)
 }
 
-struct Search {
-    in_kernel: bool,
+/// Whether a function may be called other than by name.
+pub fn escapes(function: Value) -> bool {
+    let only_calls = |user: &Value| {
+        let uses = user.operands().iter().filter(|&&operand| operand == function).count();
+        user.callee() == Some(function) && uses == 1
+    };
+    !function.users().iter().all(only_calls)
+}
+
+struct Search<'a> {
+    kernels: &'a [Value],
     seen: HashSet<Value>,
 }
 
-impl Search {
+impl Search<'_> {
+    fn is_from_host(&self, value: Value) -> bool {
+        value.kind() == Kind::Parameter && self.kernels.contains(&value.place().0)
+    }
+
+    fn passed_to(&mut self, parameter: Value) -> Option<Origin> {
+        let (function, index) = parameter.place();
+        if !function.has_linkage(Linkage::Internal) || escapes(function) {
+            return Some(Origin::Unknown);
+        }
+        self.merge(function.users().into_iter().map(|call| call.operand(index)).collect())
+    }
+
     /// `None` adds nothing: a null pointer, or a value that is being followed already.
     fn follow(&mut self, pointer: Value) -> Option<Origin> {
         if !self.seen.insert(pointer) {
@@ -69,7 +88,8 @@ impl Search {
             (Kind::Variable, _) => Some(Origin::Variable(pointer)),
             (Kind::Constant, _) => None,
             (Kind::Parameter, _) if pointer.by_value_type().is_some() => Some(Origin::Private),
-            (Kind::Parameter, _) if self.in_kernel => Some(Origin::Device),
+            _ if self.is_from_host(pointer) => Some(Origin::Device),
+            (Kind::Parameter, _) => self.passed_to(pointer),
             (_, Op::Alloca) => Some(Origin::Private),
             (_, Op::Address) => self.follow(pointer.operand(0)),
             (_, Op::Phi) => self.merge(pointer.operands()),
@@ -87,8 +107,7 @@ impl Search {
         while address.op() == Op::Address {
             address = address.operand(0);
         }
-        let from_host = self.in_kernel && address.kind() == Kind::Parameter;
-        Some(if from_host { Origin::Device } else { Origin::Unknown })
+        Some(if self.is_from_host(address) { Origin::Device } else { Origin::Unknown })
     }
 
     fn merge(&mut self, pointers: Vec<Value>) -> Option<Origin> {

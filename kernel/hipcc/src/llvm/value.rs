@@ -305,11 +305,17 @@ impl Value {
         (0..api::CountParams(self)).map(|index| api::GetParam(self, index)).collect()
     }
 
+    /// A parameter's function and index.
+    pub fn place(self) -> (Value, usize) {
+        let function = api::GetParamParent(self);
+        (function, function.parameters().iter().take_while(|&&other| other != self).count())
+    }
+
     /// The type of a parameter that points to a copy of a structure.
     pub fn by_value_type(self) -> Option<Type> {
-        let function = api::GetParamParent(self);
-        let index = function.parameters().iter().position(|&other| other == self)? as u32;
-        let attribute = api::GetEnumAttributeAtIndex(function, index + 1, attribute_kind("byval"));
+        let (function, index) = self.place();
+        let attribute =
+            api::GetEnumAttributeAtIndex(function, index as u32 + 1, attribute_kind("byval"));
         (!attribute.is_null()).then(|| api::GetTypeAttributeValue(attribute))
     }
 
