@@ -7,7 +7,7 @@
 use std::time::Instant;
 
 use haloscope_analysis::{Location, Rank, RankSet};
-use haloscope_inspection::{Motion, Origin, Reason, Stop};
+use haloscope_inspection::{Language, Motion, Origin, Reason, Stop};
 
 use crate::focus::Seek;
 use crate::gdb::PATIENCE;
@@ -186,8 +186,25 @@ impl Debugger {
                 go(if *into { "-exec-step" } else { "-exec-next" })
             }
             (Some(0), _) => Ok(Move::Arrived(arrival.clone())),
+            (Some(level), _) if stack[level - 1].language() == Language::Rust => {
+                go(&self.way_out_of_rust(rank, level - 1)?)
+            }
             (Some(level), _) => go(&format!("-exec-finish --frame {}", level - 1)),
         }
+    }
+
+    /// gdb 13 aborts when `finish` fetches a returned enum, such as an `Option`. `until` also stops when
+    /// its frame returns, and fetches nothing. An inlined frame has no return of its own, and no value.
+    fn way_out_of_rust(&mut self, rank: Rank, level: usize) -> Result<String> {
+        let mut register = |level: usize, name: &str| -> Result<String> {
+            let expression = format!("--frame {level} --language c \"(long)${name}\"");
+            let answer = self.mi(rank, &format!("-data-evaluate-expression {expression}"))?;
+            Ok(answer["value"].as_str().unwrap_or_default().to_owned())
+        };
+        Ok(match register(level, "sp")? == register(level + 1, "sp")? {
+            true => format!("-exec-finish --frame {level}"),
+            false => format!("-exec-until --frame {level} *{}", register(level + 1, "pc")?),
+        })
     }
 
     pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
