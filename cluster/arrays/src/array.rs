@@ -64,7 +64,14 @@ impl Array {
     pub fn read(&self, process: &mut Process, fit: &Fit, region: &Region) -> Result<Patch> {
         let (base, steps) = match &self.place {
             Place::Value(value) => {
-                return Ok(Patch::of_doubles(*region, region.cells().map(|_| *value)));
+                let element = self.declared.element;
+                let one = match element {
+                    Element::F64 => value.to_le_bytes().to_vec(),
+                    Element::F32 => (*value as f32).to_le_bytes().to_vec(),
+                    _ => (*value as i128).to_le_bytes()[..element.size()].to_vec(),
+                };
+                let bytes = one.repeat(region.volume() as usize);
+                return Ok(Patch { region: *region, element, bytes });
             }
             Place::Memory { base, steps } => (*base, &steps[..]),
         };

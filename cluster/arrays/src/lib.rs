@@ -6,6 +6,7 @@ mod c;
 mod c_type;
 mod fortran;
 mod heap;
+mod ndarray;
 mod process;
 mod rust;
 mod scope;

@@ -1,14 +1,19 @@
-//! Arrays in Rust: vectors, slices, arrays and raw pointers.
+//! Arrays in Rust: vectors, slices, arrays and raw pointers, and those of ndarray.
 
 use anyhow::{Context, Result};
 use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
-use crate::heap;
 use crate::process::Process;
 use crate::scope::Gdb;
+use crate::{heap, ndarray};
 
-pub struct Recipe {
+pub enum Recipe {
+    Dense(Dense),
+    Strided(ndarray::Recipe),
+}
+
+pub struct Dense {
     element: Element,
     /// An expression whose value has the address in it; the value itself for a scalar.
     address: String,
@@ -16,7 +21,7 @@ pub struct Recipe {
     extents: Vec<Option<String>>,
 }
 
-fn element(name: &str) -> Option<Element> {
+pub fn element(name: &str) -> Option<Element> {
     use Element::*;
     let name = name.replace("size", "64").replace("bool", "u8");
     [F32, F64, I8, I16, I32, I64, U8, U16, U32, U64].into_iter().find(|one| one.to_string() == name)
@@ -26,6 +31,22 @@ impl Recipe {
     pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
         let text = gdb.type_of(operand)?;
         let name = text.split(" {").next().unwrap_or_default().trim_start_matches("struct ");
+        match ndarray::Recipe::new(operand, name) {
+            Some(recipe) => Ok(Recipe::Strided(recipe)),
+            None => Dense::new(operand, name).map(Recipe::Dense),
+        }
+    }
+
+    pub fn follow(&self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
+        match self {
+            Recipe::Dense(recipe) => recipe.follow(gdb, process),
+            Recipe::Strided(recipe) => recipe.follow(gdb),
+        }
+    }
+}
+
+impl Dense {
+    fn new(operand: &str, name: &str) -> Result<Dense> {
         // gdb shows a reference as a raw pointer, and looks through it for a field.
         let pointee = name.strip_prefix("*mut ").or(name.strip_prefix("*const "));
         let field = |field: &str| format!("({operand}).{field}");
@@ -51,10 +72,10 @@ impl Recipe {
         })?;
         let lengths = pieces.filter(|piece| piece.parse::<u64>().is_ok());
         extents.splice(..0, lengths.map(|length| Some(length.to_owned())));
-        Ok(Recipe { element, address, extents })
+        Ok(Dense { element, address, extents })
     }
 
-    pub fn follow(&mut self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
+    fn follow(&self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
         let (element, notation) = (self.element, Notation::C);
         if self.extents.is_empty() {
             return Ok(Array::scalar(gdb.number(&self.address)?, element, notation));
