@@ -48,6 +48,7 @@ impl Doctor {
             "Notebooks in a browser".into(),
             jupyter.map(|path| path.display().to_string()),
         ));
+        checks.push(("Rust cells".into(), crate::magics::rust::check_toolchain(&host)));
         checks.push(("Attaching to ranks".into(), attaching()));
 
         let mut table = Table::default();

@@ -1,26 +1,25 @@
-//! A group of magics.
+//! Rust cells, which evcxr evaluates in a process of its own, and the magics that go with them.
+
+mod cell;
+mod diagnostics;
+mod kit;
+mod mpi;
+mod pull;
+mod worker;
+mod workplace;
+
+pub use cell::{complete, run_cell};
+pub use workplace::check_toolchain;
 
 use super::Definition;
 
 pub fn definitions() -> Vec<Definition> {
-    Vec::new()
+    vec![Definition::line::<pull::Pull>(), Definition::cell::<mpi::Mpi>()]
 }
 
-/// What the session keeps from one job to the next.
+/// What the session keeps from cell to cell.
 #[derive(Default)]
-pub struct Memory {}
-
-pub fn run_cell(_code: &str, _session: &mut crate::session::Session) -> anyhow::Result<()> {
-    anyhow::bail!(
-        "this cell is neither magics nor shell lines, and Rust cells are not available. %help lists the magics."
-    )
-}
-
-/// Where the text to replace starts, and what could replace it.
-pub fn complete(
-    _code: &str,
-    cursor: usize,
-    _session: &mut crate::session::Session,
-) -> (usize, Vec<String>) {
-    (cursor, Vec::new())
+pub struct Memory {
+    /// Started by the first Rust cell.
+    worker: Option<worker::Worker>,
 }

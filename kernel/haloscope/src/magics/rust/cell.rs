@@ -1,0 +1,199 @@
+//! Runs a Rust cell, shows what comes of it, and says what a mishap has cost.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Context, Result, anyhow, bail};
+use haloscope_rust_protocol::{Content, Event, Failure, Request};
+use haloscope_toolchain::process::Interrupted;
+
+use super::worker::{OFFLINE, Worker};
+use super::workplace::WITHOUT_SOURCES;
+use super::{diagnostics, kit};
+use crate::output::{Publication, Stream};
+use crate::report::{Bundle, Report};
+use crate::session::Session;
+
+pub fn run_cell(code: &str, session: &mut Session) -> Result<()> {
+    let code = code.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    with_worker(session, |worker, session| {
+        if kit::is_used_by(&code) {
+            kit::load(worker, session)?;
+        }
+        kit::leave_report(worker, session)?;
+        evaluate(&code, worker, session, true)
+    })
+}
+
+/// Where the text to replace starts, and what could replace it.
+pub fn complete(code: &str, cursor: usize, session: &mut Session) -> (usize, Vec<String>) {
+    // Starting evcxr would hold the kernel for seconds, over a key that may have been a slip.
+    let Some(worker) = &mut session.rust.worker else { return (cursor, Vec::new()) };
+    let request = Request::Complete { code: code.to_owned(), cursor };
+    let found =
+        worker.ask(&request, &session.output, drop).map(|()| worker.reply.completions.take());
+    found.ok().flatten().unwrap_or((cursor, Vec::new()))
+}
+
+/// The worker has failed, and its variables are gone with it.
+#[derive(Debug, thiserror::Error)]
+#[error("the next Rust cell starts afresh, without earlier variables, functions or dependencies")]
+struct WorkerLost;
+
+/// Starts the worker if need be, and brings it to the session's folder and environment.
+pub fn with_worker(
+    session: &mut Session,
+    action: impl FnOnce(&mut Worker, &Session) -> Result<()>,
+) -> Result<()> {
+    let mut worker = match session.rust.worker.take() {
+        Some(worker) => worker,
+        None => start(session)?,
+    };
+    let before = worker.reply.variables.clone();
+    let outcome = follow_host(&mut worker, session).and_then(|()| action(&mut worker, session));
+    let is_lost = outcome.as_ref().is_err_and(|error| error.is::<WorkerLost>());
+    session.rust.worker = (!is_lost).then_some(worker);
+    let Err(error) = outcome else { return Ok(()) };
+
+    let kept = session.rust.worker.as_ref().map(|worker| &worker.reply.variables);
+    let lost: Vec<_> = before.difference(kept.unwrap_or(&BTreeSet::new())).cloned().collect();
+    let cost = match lost.is_empty() {
+        true if is_lost || error.is::<diagnostics::NotCompiled>() || before.is_empty() => None,
+        true => Some("Earlier variables are kept.".to_owned()),
+        false => Some(format!("Variables lost: {}.", lost.join(", "))),
+    };
+    if session.output.check_interrupt().is_err() {
+        let lost = is_lost.then(|| format!("evcxr was stopped: {WorkerLost}."));
+        lost.iter()
+            .chain(&cost)
+            .for_each(|line| session.output.write(Stream::Stderr, &format!("{line}\n")));
+        return Err(Interrupted.into());
+    }
+    Err(match cost {
+        Some(cost) => anyhow!("{}. {cost}", format!("{error:#}").trim_end_matches('.')),
+        None => error,
+    })
+}
+
+fn start(session: &Session) -> Result<Worker> {
+    let mut worker = Worker::start(&session.host, &session.output)?;
+    if !worker.workplace.has_sources {
+        session.output.write(Stream::Stderr, &format!("{WITHOUT_SOURCES}\n"));
+    }
+    evaluate(":load_config --quiet", &mut worker, session, false)
+        .context("evcxr's start-up files, evcxr.toml and init.evcxr, could not be loaded")?;
+    Ok(worker)
+}
+
+fn follow_host(worker: &mut Worker, session: &Session) -> Result<()> {
+    let (old, new) = (&worker.host, &session.host);
+    let mut code = String::new();
+    if old.directory != new.directory {
+        write!(code, "std::env::set_current_dir({:?}).unwrap();", new.directory.to_string_lossy())?;
+    }
+    for name in old.environment.keys().filter(|name| !new.environment.contains_key(*name)) {
+        write!(code, "unsafe {{ std::env::remove_var({name:?}) }};")?;
+    }
+    for (name, value) in &new.environment {
+        if old.environment.get(name) != Some(value) {
+            write!(code, "unsafe {{ std::env::set_var({name:?}, {value:?}) }};")?;
+        }
+    }
+    if !code.is_empty() {
+        evaluate(&code, worker, session, false)?;
+        worker.host = new.clone();
+    }
+    Ok(())
+}
+
+/// With `is_cell`, the code is the user's, and its result is shown.
+pub fn evaluate(code: &str, worker: &mut Worker, session: &Session, is_cell: bool) -> Result<()> {
+    let mut failure = attempt(code, worker, session, is_cell)?;
+    // Crates that are on this machine are preferred to the network, which a cluster's nodes often lack.
+    if failure.as_ref().is_some_and(needs_network) && session.host.variable(OFFLINE).is_none() {
+        attempt(&format!(":env {OFFLINE}=false"), worker, session, false)?;
+        let outcome = attempt(code, worker, session, is_cell);
+        attempt(&format!(":env {OFFLINE}=true"), worker, session, false)?;
+        failure = outcome?;
+    }
+    match failure {
+        None => Ok(()),
+        Some(_) if session.output.check_interrupt().is_err() => Err(Interrupted.into()),
+        Some(Failure::Compilation(errors)) => {
+            let (report, error) = diagnostics::report(&errors, code);
+            show(&report, session);
+            Err(error.into())
+        }
+        Some(Failure::Other(cause))
+            if cause.contains("explicit type") && !worker.workplace.has_sources =>
+        {
+            bail!("{cause}\n{WITHOUT_SOURCES}")
+        }
+        Some(Failure::Other(cause)) => bail!("{}", cause.trim()),
+    }
+}
+
+/// Code that ran and went wrong is an error; code that did not get that far is a failure.
+fn attempt(
+    code: &str,
+    worker: &mut Worker,
+    session: &Session,
+    is_cell: bool,
+) -> Result<Option<Failure>> {
+    let output = &session.output;
+    let (mut mishap, mut has_ended) = (None, false);
+    let on_event = |event| match event {
+        Event::Stdout(text) => output.write(Stream::Stdout, &text),
+        Event::Stderr(text) => output.write(Stream::Stderr, &text),
+        Event::Display(content) => output.publish(Publication::Display(bundle(content))),
+        Event::Result(content) if is_cell => output.publish(Publication::Result(bundle(content))),
+        Event::Exhibit(exhibit) => match kit::report(&exhibit) {
+            Ok(report) => show(&report, session),
+            Err(error) => mishap = Some(format!("{error:#}")),
+        },
+        Event::Panicked { message, source } => {
+            let line = source.and_then(|source| diagnostics::line_of(&source, code));
+            let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
+            mishap = Some(format!(
+                "the cell panicked{place}, and its new variables are dropped: {message}"
+            ));
+        }
+        Event::ReturnedEarly => {
+            mishap = Some("`?` ended the cell early, and its new variables are dropped".into());
+        }
+        Event::Ended(how) => {
+            (mishap, has_ended) = (Some(format!("the cell's process {how}")), true)
+        }
+        Event::Result(_) | Event::Running { .. } | Event::Done(_) => {}
+    };
+    let asked = worker.ask(&Request::Run { code: code.to_owned() }, output, on_event);
+    asked.map_err(|error| anyhow!(WorkerLost).context(error.to_string()))?;
+    if has_ended {
+        worker.host = worker.first_host.clone();
+    }
+    match mishap {
+        Some(mishap) => bail!(mishap),
+        None => Ok(worker.reply.failure.take()),
+    }
+}
+
+fn needs_network(failure: &Failure) -> bool {
+    let is_sign = |text: &str| text.contains("--offline") || text.contains("no matching package");
+    match failure {
+        Failure::Compilation(errors) => errors.iter().any(|error| is_sign(&error.message)),
+        Failure::Other(cause) => is_sign(cause),
+    }
+}
+
+/// Unlike a magic's, it does not become the last report, which the next cell may still want.
+fn show(report: &Report, session: &Session) {
+    session.output.publish(Publication::Display(report.bundle("rust", &session.view())));
+}
+
+fn bundle(content: Content) -> Bundle {
+    let parts = content.into_iter().map(|(mime, text)| {
+        let json = mime.ends_with("json").then(|| serde_json::from_str(&text).ok()).flatten();
+        (mime, json.unwrap_or(text.into()))
+    });
+    parts.collect()
+}

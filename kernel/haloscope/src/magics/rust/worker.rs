@@ -1,0 +1,140 @@
+//! The process that holds evcxr, as the kernel sees it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use haloscope_rust_protocol::{Event, Reply, Request};
+use haloscope_toolchain::Host;
+use haloscope_toolchain::process::Interrupted;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::workplace::{WORKER, Workplace};
+use crate::job::TICK;
+use crate::output::{Output, Stream};
+
+pub const OFFLINE: &str = "CARGO_NET_OFFLINE";
+/// rust-analyzer cannot be interrupted, so it gets this long to finish before everything is given up.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Worker {
+    /// The folder and environment that cells have.
+    pub host: Host,
+    /// Those that cells have again after a crash.
+    pub first_host: Host,
+    /// To the last request.
+    pub reply: Reply,
+    process: Child,
+    lines: Receiver<String>,
+    /// After `process`, which uses it.
+    pub workplace: Workplace,
+}
+
+impl Worker {
+    pub fn start(host: &Host, output: &Output) -> Result<Worker> {
+        let workplace = Workplace::new(host)?;
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = host.command(host.installed(WORKER)?);
+        command.envs(workplace.variables()).env(OFFLINE, host.variable(OFFLINE).unwrap_or("true"));
+        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+        // SAFETY: prctl is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
+        let process = command.spawn().context("cannot start evcxr")?;
+        drop(command);
+        // Bounded, so that a cell that prints without end waits for the kernel.
+        let (sender, lines) = sync_channel(16);
+        std::thread::spawn(move || {
+            let mut lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
+            lines.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
+        });
+
+        let mut worker = Worker {
+            host: host.clone(),
+            first_host: host.clone(),
+            reply: Reply::default(),
+            process,
+            lines,
+            workplace,
+        };
+        let started = Instant::now();
+        let mut complaints = String::new();
+        loop {
+            output.check_interrupt()?;
+            output.progress(&format!("Starting Rust ({} s)", started.elapsed().as_secs()));
+            match worker.lines.recv_timeout(TICK).map(|line| Event::from_line(&line).ok_or(line)) {
+                Ok(Ok(Event::Done(reply))) => break worker.reply = reply,
+                Ok(Ok(Event::Stderr(text)) | Err(text)) => complaints += &(text + "\n"),
+                Ok(Ok(_)) | Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    bail!("evcxr could not start: {}", complaints.trim())
+                }
+            }
+        }
+        Ok(worker)
+    }
+
+    /// Hands each event to `on_event` until the reply comes. After an error the worker is of no more use.
+    pub fn ask(
+        &mut self,
+        request: &Request,
+        output: &Output,
+        mut on_event: impl FnMut(Event),
+    ) -> Result<()> {
+        let input = self.process.stdin.as_mut().context("it is piped")?;
+        // If the worker has gone, the loop below says how.
+        let _ = writeln!(input, "{}", serde_json::to_string(request)?);
+        let started = Instant::now();
+        let mut step = matches!(request, Request::Run { .. }).then(|| "Compiling".to_owned());
+        let (mut running, mut interrupted) = (None, None);
+        loop {
+            match self.lines.recv_timeout(TICK).map(|line| Event::from_line(&line).ok_or(line)) {
+                Ok(Ok(Event::Done(reply))) => break self.reply = reply,
+                Ok(Ok(Event::Running { group })) => {
+                    (running, step) = (Some(group), None);
+                    output.settle();
+                }
+                Ok(Ok(event)) => on_event(event),
+                Ok(Err(line)) if line.trim().starts_with("Compiling ") => {
+                    step = Some(line.split_whitespace().take(3).collect::<Vec<_>>().join(" "));
+                }
+                Ok(Err(line)) => output.write(Stream::Stderr, &(line + "\n")),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    bail!("evcxr has ended ({})", self.process.wait()?)
+                }
+            }
+            output.tick();
+            if let Some(step) = &step {
+                output.progress(&format!("{step} ({} s)", started.elapsed().as_secs()));
+            }
+            if output.check_interrupt().is_err() && matches!(request, Request::Run { .. }) {
+                // Until the cell runs, stopping cargo is enough, and keeps the variables.
+                signal(self.process.id(), Signal::SIGINT);
+                running.take().inspect(|&group| signal(group, Signal::SIGKILL));
+                if interrupted.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                    return Err(Interrupted.into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if matches!(self.process.try_wait(), Ok(None)) {
+            signal(self.process.id(), Signal::SIGKILL);
+            let _ = self.process.wait();
+        }
+    }
+}
+
+fn signal(group: u32, signal: Signal) {
+    // It may have ended by itself.
+    let _ = killpg(Pid::from_raw(group as i32), signal);
+}
