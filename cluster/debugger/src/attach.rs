@@ -3,6 +3,7 @@
 use haloscope_analysis::{Rank, RankSet};
 use haloscope_inspection::{Reason, Stop};
 
+use crate::breakpoints::{Entry, LIBRARY_LOADED};
 use crate::gdb::Gdb;
 use crate::inferior::{Inferior, Phase, ThreadId};
 use crate::mi::Field;
@@ -28,7 +29,17 @@ impl Debugger {
             inferior.signal(libc::SIGCONT);
             inferior.signal(libc::SIGSTOP);
         }
-        // Breakpoints must be able to find the user's own libraries.
+        let context = self.inferior(rank)?.context();
+        if let Some(number) =
+            self.gdb.run(&format!("-catch-load {context} ."))?["bkpt"]["number"].number()
+        {
+            self.breakpoints.entries.insert(number, Entry::new(LIBRARY_LOADED, rank.into()));
+        }
+        self.read_own_libraries(rank)
+    }
+
+    /// Breakpoints must be able to find the user's own libraries, however late they are loaded.
+    pub(crate) fn read_own_libraries(&mut self, rank: Rank) -> Result<()> {
         self.read_symbols(rank, |library| !is_runtime_library(library))
     }
 
@@ -53,6 +64,7 @@ impl Debugger {
         };
         let stops: Vec<(Rank, Stop)> = self.inferiors.iter().map(stop_of).collect::<Result<_>>()?;
         self.gdb = Gdb::start(&self.program, self.wake.clone())?;
+        let breakpoints = std::mem::take(&mut self.breakpoints);
         let earlier = std::mem::take(&mut self.inferiors);
         for ((rank, stop), was) in stops.into_iter().zip(earlier.into_values()) {
             self.attach(rank, was.pid)?;
@@ -64,7 +76,7 @@ impl Debugger {
             (inferior.phase, inferior.goal) = (Phase::Stopped(stop), was.goal);
             (inferior.level, inferior.loan) = (was.level, was.loan);
         }
-        self.replant()
+        self.replant(breakpoints)
     }
 
     /// The ranks that are attached and have not exited.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use haloscope_analysis::{Rank, RankSet};
 use haloscope_inspection::{
-    Action, Breakpoint, BreakpointId, Language, Reading, Reason, Site, TraceRow, shorten_floats,
+    Action, Breakpoint, BreakpointId, Reading, Reason, Site, TraceRow, shorten_floats,
 };
 use serde_json::Value;
 
@@ -18,6 +18,11 @@ use crate::{Debugger, Result};
 pub(crate) const START: BreakpointId = BreakpointId::MAX;
 /// Where the virtual GPU says that it has come to the block that was asked for.
 pub(crate) const BLOCK_REACHED: BreakpointId = BreakpointId::MAX - 1;
+
+/// Where a GPU thread is about to end. It is armed only on the way to a later block's thread.
+pub(crate) const THREAD_CLOSING: BreakpointId = BreakpointId::MAX - 3;
+/// A catchpoint for each library that a rank loads.
+pub(crate) const LIBRARY_LOADED: BreakpointId = BreakpointId::MAX - 2;
 
 /// gdb's number for a breakpoint.
 pub(crate) type Number = u32;
@@ -52,7 +57,8 @@ pub(crate) struct Table {
 /// What gdb has said about the stop that it is about to report.
 #[derive(Default)]
 pub(crate) struct Hits {
-    numbers: Vec<Number>,
+    /// The breakpoints whose counts have gone up, each with its addresses. A watchpoint has none.
+    counted: BTreeMap<Number, Vec<u64>>,
     complaint: Option<String>,
 }
 
@@ -71,7 +77,10 @@ impl Table {
             (breakpoint["number"].number(), breakpoint["times"].number())
             && self.counts.insert(number, count).unwrap_or(0) < count
         {
-            self.pending.numbers.push(number);
+            let spots = breakpoint["locations"].items().iter().chain([breakpoint]);
+            self.pending
+                .counted
+                .insert(number, spots.filter_map(|spot| spot["addr"].address()).collect());
         }
     }
 
@@ -99,8 +108,7 @@ impl Debugger {
         std::mem::take(&mut self.breakpoints.log)
     }
 
-    pub(crate) fn replant(&mut self) -> Result<()> {
-        let Table { planted, hits, .. } = std::mem::take(&mut self.breakpoints);
+    pub(crate) fn replant(&mut self, Table { planted, hits, .. }: Table) -> Result<()> {
         for breakpoint in planted.values().filter(|it| !matches!(it.site, Site::Change(_))) {
             self.plant(breakpoint)?;
         }
@@ -116,12 +124,24 @@ impl Debugger {
         event: &Value,
     ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
-        for number in hits.numbers {
+        let here = event["frame"]["addr"].address().unwrap_or_default();
+        for (number, addresses) in hits.counted {
+            // gdb also counts, without stopping, when a signal comes just as a thread leaves.
+            if !addresses.is_empty() && !addresses.contains(&here) {
+                continue;
+            }
             let Some(entry) = self.breakpoints.entries.get(&number) else {
                 verdict.reason = Some(Reason::Other(format!("gdb's breakpoint {number}")));
                 continue;
             };
             let (id, on_device) = (entry.id, entry.on_device.contains_key(&rank));
+            if id == THREAD_CLOSING {
+                continue;
+            }
+            if id == LIBRARY_LOADED {
+                self.read_own_libraries(rank)?;
+                continue;
+            }
             let planted = self.breakpoints.planted.get(&id).filter(|_| entry.ranks.contains(rank));
             let Some(breakpoint) = planted.cloned() else { continue };
             if id == BLOCK_REACHED {
@@ -139,8 +159,7 @@ impl Debugger {
             match (&breakpoint.action, &breakpoint.site) {
                 (Action::Checkpoint, _) => verdict.checkpoints.push(id),
                 (Action::Trace(expressions), _) => {
-                    let language = Language::of_file(event["frame"]["file"].text());
-                    let read = |text: &String| self.read_in(thread, language, text);
+                    let read = |text: &String| self.read_in(thread, &event["frame"], text);
                     let values = expressions.iter().map(read).collect::<Result<Vec<Reading>>>()?;
                     self.breakpoints.log.push(TraceRow { id, rank, hit, values });
                 }

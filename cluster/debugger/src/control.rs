@@ -4,16 +4,19 @@
 //! a pause while the step waits for another rank. So each rank has a [`Goal`], which can be taken
 //! up again from wherever the thread is.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use haloscope_analysis::{Location, Rank, RankSet};
 use haloscope_inspection::{Language, Motion, Origin, Reason, Stop};
 
+use crate::breakpoints::THREAD_CLOSING;
 use crate::focus::Seek;
 use crate::gdb::PATIENCE;
 use crate::inferior::{Phase, Thread, ThreadId};
 use crate::look::with_options;
 use crate::{Debugger, Error, Result};
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 /// A depth counts frames from the outermost, so that it stays true while calls come and go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +37,8 @@ pub(crate) enum Goal {
     /// A later block of the running GPU kernel, and then a thread in it.
     Block(Seek),
     Lane(Seek),
+    /// Wherever the thread is.
+    Here(Reason),
 }
 
 /// What a thread's goal asks for, where the thread is now.
@@ -81,11 +86,13 @@ impl Debugger {
     pub(crate) fn halt(&mut self, rank: Rank, stop: Stop) -> Result<()> {
         if self.inferior(rank)?.muted {
             // A pause may catch any GPU thread, so a step of one cannot be taken up again.
-            self.inferior(rank)?.goal = Goal::Run;
+            let inferior = self.inferior(rank)?;
+            (inferior.goal, inferior.stepper) = (Goal::Run, None);
             self.mute(rank, false)?;
+            self.arm(THREAD_CLOSING, rank, false)?;
         }
         let inferior = self.inferior(rank)?;
-        inferior.phase = Phase::Halting(stop);
+        (inferior.phase, inferior.asked) = (Phase::Halting(stop), Instant::now());
         inferior.settle();
         if matches!(inferior.phase, Phase::Halting(_)) {
             let command = format!("-exec-interrupt --thread-group {}", inferior.group);
@@ -97,9 +104,36 @@ impl Debugger {
     pub(crate) fn await_halts(&mut self) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
         while self.inferiors.values().any(|inferior| matches!(inferior.phase, Phase::Halting(_))) {
-            match self.gdb.next_event(deadline)? {
+            match self.gdb.next_event(Instant::now() + ASK_AGAIN_AFTER)? {
                 Some(record) => self.handle(record)?,
-                None => return Err(self.gdb.give_up()),
+                None if Instant::now() > deadline => return Err(self.gdb.give_up()),
+                None => self.repeat_halts()?,
+            }
+        }
+        Ok(())
+    }
+
+    /// gdb can lose a request to stop a thread that it is taking past a breakpoint, or stop the
+    /// thread without a word.
+    pub(crate) fn repeat_halts(&mut self) -> Result<()> {
+        for rank in self.live_ranks().iter() {
+            let inferior = self.inferior(rank)?;
+            let Phase::Halting(stop) = inferior.phase.clone() else { continue };
+            if inferior.asked.elapsed() < ASK_AGAIN_AFTER {
+                continue;
+            }
+            let mut threads = inferior.threads.clone();
+            for (thread, state) in threads.iter_mut().filter(|(_, it)| **it == Thread::Running) {
+                if self.gdb.run(&format!("-thread-info {thread}"))?["threads"][0]["state"]
+                    == "stopped"
+                {
+                    *state = Thread::Stopped;
+                }
+            }
+            // A stop that gdb has reported in the meantime must be seen as one.
+            if !self.gdb.has_backlog() {
+                self.inferior(rank)?.threads = threads;
+                self.halt(rank, stop)?;
             }
         }
         Ok(())
@@ -171,6 +205,7 @@ impl Debugger {
         let goal = self.inferior(rank)?.goal.clone();
         let (deepest, arrival) = match &goal {
             Goal::Run | Goal::Block(_) => return go("-exec-continue"),
+            Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
             Goal::Lane(seek) => return self.seek(rank, seek.clone()),
             Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
             Goal::Line { depth, arrival, .. } | Goal::Out { depth, arrival } => (*depth, arrival),
@@ -185,7 +220,7 @@ impl Debugger {
             {
                 go(if *into { "-exec-step" } else { "-exec-next" })
             }
-            (Some(0), _) => Ok(Move::Arrived(arrival.clone())),
+            (Some(0), _) => self.back_to_stepper(rank, arrival.clone()),
             (Some(level), _) if stack[level - 1].language() == Language::Rust => {
                 go(&self.way_out_of_rust(rank, level - 1)?)
             }

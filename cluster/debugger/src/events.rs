@@ -22,10 +22,10 @@ impl Debugger {
             self.handle(record)?;
             if start.elapsed() > LONGEST_PUMP {
                 (self.wake)();
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        self.repeat_halts()
     }
 
     pub(crate) fn handle(&mut self, record: Record) -> Result<()> {

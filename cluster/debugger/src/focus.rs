@@ -1,12 +1,16 @@
 //! Choosing the thread to look at, and running on to a GPU thread that is not there yet.
 
-use haloscope_analysis::Rank;
+use haloscope_analysis::{Rank, RankSet};
 use haloscope_gpu_abi::debug::{self as abi, REACHED_SYMBOL};
 use haloscope_inspection::{Extent, Focusing, Frame, HostThread, Index, Reason, Threads};
 
+use crate::breakpoints::{BLOCK_REACHED, THREAD_CLOSING};
 use crate::control::{Goal, Move};
 use crate::inferior::ThreadId;
 use crate::{Debugger, Error, Result};
+
+/// What a GPU thread calls before the closing brace of its kernel.
+const CLOSING_SYMBOL: &str = "__haloscope_closing";
 
 /// A goal of one GPU thread, in the block that is running.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,7 +76,8 @@ impl Debugger {
         }
         let level = self.stack(rank)?.iter().position(Frame::is_user).unwrap_or(0);
         let address = self.registers(rank, level)?[0];
-        self.plant_internal(crate::breakpoints::BLOCK_REACHED, REACHED_SYMBOL)?;
+        self.plant_internal(BLOCK_REACHED, REACHED_SYMBOL, None)?;
+        self.plant_internal(THREAD_CLOSING, CLOSING_SYMBOL, Some(RankSet::default()))?;
         runtime.run_on_to(block)?;
         self.pursue(rank, Goal::Block(Seek { thread, block, address, then: None }))?;
         Ok(Focusing::RunningOn)
@@ -108,6 +113,7 @@ impl Debugger {
         let stepped = self.launch(rank)?.filter(|(_, launch)| launch.stepped == 1);
         let Some((runtime, launch)) = stepped else { return Ok(goal) };
         self.mute(rank, true)?;
+        self.inferior(rank)?.stepper = Some(lent.unwrap_or(launch.current_thread));
         Ok(match (lent, goal) {
             (Some(thread), goal @ (Goal::Line { .. } | Goal::Out { .. })) => {
                 let (block, address) = (launch.current_block, runtime.thread(thread)?.resume);
@@ -120,17 +126,30 @@ impl Debugger {
     /// The wanted block has begun. It runs on to the line where the user was, so that the thread's
     /// variables mean what they meant in the last one.
     pub(crate) fn reach_block(&mut self, rank: Rank) -> Result<()> {
-        if let (Goal::Block(seek), Some((runtime, launch))) =
-            (self.inferior(rank)?.goal.clone(), self.launch(rank)?)
-        {
-            // `advance` also ends when its frame does. From another thread's frame, it ends while
-            // ours is still there to be looked at, even if no thread comes to the line.
-            let thread = u32::from(seek.thread == 0 && Extent(launch.block).count() > 1);
-            let address = runtime.thread(thread)?.resume;
-            let (block, then) = (seek.block, Some(Goal::Lane(seek).into()));
-            self.inferior(rank)?.goal = Goal::Lane(Seek { thread, block, address, then });
+        if let Goal::Block(seek) = self.inferior(rank)?.goal.clone() {
+            self.inferior(rank)?.goal = Goal::Lane(seek);
+            // The thread may never come to the line, and must be caught before its frame is gone.
+            self.arm(THREAD_CLOSING, rank, true)?;
         }
         Ok(())
+    }
+
+    /// gdb enters a function by running to its first line, where another thread may arrive first.
+    /// The one that is being stepped is parked there by then.
+    pub(crate) fn back_to_stepper(&mut self, rank: Rank, reason: Reason) -> Result<Move> {
+        let (Some(thread), Some((runtime, launch))) =
+            (self.inferior(rank)?.stepper, self.launch(rank)?)
+        else {
+            return Ok(Move::Arrived(reason));
+        };
+        let fiber = runtime.thread(thread)?;
+        if fiber.status != abi::Thread::PARKED {
+            return Ok(Move::Arrived(reason));
+        }
+        let then = Some(Goal::Here(reason).into());
+        let seek = Seek { thread, block: launch.current_block, address: fiber.resume, then };
+        self.inferior(rank)?.goal = Goal::Lane(seek.clone());
+        self.seek(rank, seek)
     }
 
     pub(crate) fn seek(&mut self, rank: Rank, seek: Seek) -> Result<Move> {
@@ -145,6 +164,8 @@ impl Debugger {
                 return self.next_move(rank, false);
             }
             None if address == seek.address || fiber.status == abi::Thread::LEAVING => {}
+            None if is_running
+                && self.stack(rank)?.first().is_some_and(|it| it.function == CLOSING_SYMBOL) => {}
             _ if fiber.status == abi::Thread::FINISHED => {}
             _ => {
                 return Ok(Move::Go(format!(

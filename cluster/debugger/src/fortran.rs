@@ -8,6 +8,49 @@ use haloscope_inspection::Variable;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
+/// Intrinsics that gdb takes for reserved words, though they are common names for variables.
+const INTRINSICS: &str = "rank size shape kind loc abs mod modulo floor ceiling cmplx lbound ubound \
+                          allocated associated single";
+
+fn is_intrinsic(word: &str) -> bool {
+    INTRINSICS.split_whitespace().any(|name| name == word)
+}
+
+fn is_in_name(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
+}
+
+/// A Fortran expression as gdb needs it written, to be evaluated in `function`.
+///
+/// gdb cannot parse a variable named `rank` or `size`, but it can parse `solve::rank`.
+pub fn spell_fortran(expression: &str, function: &str) -> String {
+    let lower = lower_case(expression);
+    let (mut spelled, mut end) = (String::new(), 0);
+    for piece in lower.split_inclusive(|letter| !is_in_name(letter)) {
+        let word = piece.trim_end_matches(|letter| !is_in_name(letter));
+        let (before, after) = (lower[..end].trim_end(), lower[end + word.len()..].trim_start());
+        let is_quoted = before.matches(['\'', '"']).count() % 2 == 1;
+        let is_variable =
+            !after.starts_with('(') && !before.ends_with('%') && !before.ends_with("::");
+        if is_intrinsic(word) && is_variable && !is_quoted {
+            // gdb would take a colon just before the name for a part of it.
+            spelled.extend([if before.ends_with(':') { " " } else { "" }, function, "::"]);
+        }
+        spelled.push_str(piece);
+        end += piece.len();
+    }
+    spelled
+}
+
+/// A component such as `boxes(1)%size` cannot be written in gdb's Fortran at all, only in C++.
+pub(crate) fn component_in_cpp(expression: &str) -> Option<String> {
+    let lower = expression.to_ascii_lowercase();
+    let is_designator = lower.chars().all(|letter| is_in_name(letter) || "%():-".contains(letter));
+    let mut components = lower.split('%').skip(1).filter_map(|part| part.split('(').next());
+    (is_designator && components.any(is_intrinsic))
+        .then(|| lower.replace('%', ".").replace('(', "[").replace(')', "]"))
+}
+
 /// gdb ignores the case of variables, but not of components, modules or intrinsics.
 pub(crate) fn lower_case(expression: &str) -> String {
     let mut quote = None;
@@ -54,13 +97,16 @@ pub(crate) fn c_type(type_name: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a line opens a procedure, rather than being its first statement.
+/// Whether a line belongs to the head of a procedure, rather than being its first statement.
 pub(crate) fn is_heading(place: &Location) -> bool {
     let source = std::fs::read(&place.file).unwrap_or_default();
     let line = source.split(|&byte| byte == b'\n').nth(place.line.saturating_sub(1) as usize);
     let line = String::from_utf8_lossy(line.unwrap_or_default()).to_ascii_lowercase();
     let code = line.split(['!', '\'', '"']).next().unwrap_or_default();
-    code.split_whitespace().any(|word| ["subroutine", "function", "program"].contains(&word))
+    code.split_whitespace().any(|word| {
+        ["subroutine", "function", "program", "use", "implicit"].contains(&word)
+            || word.contains("::")
+    })
 }
 
 impl Debugger {
@@ -102,6 +148,20 @@ mod tests {
     #[test]
     fn strings_keep_their_case() {
         assert_eq!(lower_case("Cell%Name == 'It\"s A' .AND. X"), "cell%name == 'It\"s A' .and. x");
+    }
+
+    #[test]
+    fn variables_may_be_named_like_intrinsics() {
+        assert_eq!(
+            spell_fortran("RANK + size(a) * ranks / Size", "m::f"),
+            "m::f::rank + size(a) * ranks / m::f::size"
+        );
+        assert_eq!(
+            spell_fortran("m::rank == b%kind .or. s == 'a rank'", "f"),
+            "m::rank == b%kind .or. s == 'a rank'"
+        );
+        assert_eq!(component_in_cpp("Boxes(-1)%Size").as_deref(), Some("boxes[-1].size"));
+        assert_eq!(component_in_cpp("boxes(1)%sizes"), None);
     }
 
     #[test]

@@ -147,6 +147,10 @@ impl Gdb {
         self.backlog.pop_front().map_or_else(|| self.receive(deadline), |record| Ok(Some(record)))
     }
 
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Ends a gdb that has hung, so that a new one can take its place.
     pub fn give_up(&mut self) -> Error {
         // It may be dead already.

@@ -199,14 +199,6 @@ impl Debugger {
         let index = Extent(launch.block).coordinates(thread.into());
         runtime.write(launch.thread_index, index.map(u32::to_ne_bytes).as_flattened())?;
         self.load_registers(rank, [fiber.pc, fiber.sp, fiber.fp])?;
-        // Seen as a caller, the user's frame would be placed on the line before, and in its scope.
-        if fiber.status != abi::Thread::AT_BARRIER {
-            let level = self.selected_level(rank)?;
-            let registers = self.registers(rank, level)?;
-            if registers[0] == fiber.resume {
-                self.load_registers(rank, registers)?;
-            }
-        }
         Ok(true)
     }
 

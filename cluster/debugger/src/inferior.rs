@@ -1,6 +1,7 @@
 //! What the debugger knows of one rank's process.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use haloscope_inspection::{Frame, Stop};
 
@@ -39,6 +40,8 @@ pub(crate) struct Inferior {
     /// gdb's name for it, such as `i3`.
     pub group: String,
     pub phase: Phase,
+    /// When its threads were last asked to stop.
+    pub asked: Instant,
     /// The first is the main thread.
     pub threads: BTreeMap<ThreadId, Thread>,
     /// The thread that is looked at and stepped.
@@ -53,8 +56,11 @@ pub(crate) struct Inferior {
     /// The address of the virtual GPU's state, if it has one, once it has been looked for.
     pub gpu_state: Option<Option<u64>>,
     pub loan: Option<Loan>,
+    pub has_rust_printers: bool,
     /// Its breakpoints in GPU kernels are off for this motion.
     pub muted: bool,
+    /// The GPU thread that this motion is about.
+    pub stepper: Option<u32>,
 }
 
 impl Inferior {
@@ -63,6 +69,7 @@ impl Inferior {
             pid,
             group,
             phase: Phase::Halting(stop),
+            asked: Instant::now(),
             threads: BTreeMap::new(),
             thread: 0,
             goal: Goal::Run,
@@ -71,7 +78,9 @@ impl Inferior {
             libraries: BTreeMap::new(),
             gpu_state: None,
             loan: None,
+            has_rust_printers: false,
             muted: false,
+            stepper: None,
         }
     }
 

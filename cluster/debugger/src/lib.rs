@@ -1,7 +1,8 @@
 //! One gdb for all the ranks of a node, driven over GDB/MI in non-stop mode.
 //!
 //! A [`Debugger`] lives on one thread. Its methods block only for as long as gdb takes to answer:
-//! [`Debugger::resume`] returns while ranks run, and the owner calls [`Debugger::pump`] when woken.
+//! [`Debugger::resume`] returns while ranks run, and the owner calls [`Debugger::pump`] when woken,
+//! and a few times a second.
 
 mod attach;
 mod breakpoints;
@@ -25,6 +26,7 @@ use std::collections::BTreeMap;
 use haloscope_analysis::Rank;
 
 pub use error::{Error, Result};
+pub use fortran::spell_fortran;
 pub use gdb::Wake;
 pub use inferior::Status;
 pub use stack::{is_runtime_library, is_user_source};

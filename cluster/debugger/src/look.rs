@@ -1,24 +1,32 @@
 //! Commands and expressions in a stopped rank.
 
-use std::borrow::Cow;
+use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use haloscope_analysis::Rank;
 use haloscope_inspection::{Language, Reading, shorten_floats};
 use serde_json::Value;
 
+use crate::error::unless_refused;
 use crate::inferior::ThreadId;
 use crate::mi::{Field, quote};
-use crate::{Debugger, Error, Result};
+use crate::{Debugger, Error, Result, fortran};
 
 /// A function called by an expression may wait for a rank that is stopped.
 const LONGEST_CALL: Duration = Duration::from_secs(5);
 
+/// Where the Rust toolchain, if there is one, keeps its scripts for gdb.
+static RUST_SCRIPTS: LazyLock<Option<String>> = LazyLock::new(|| {
+    let root = Command::new("rustc").args(["--print", "sysroot"]).output().ok()?.stdout;
+    Some(format!("{}/lib/rustlib/etc", String::from_utf8(root).ok()?.trim_end()))
+});
+
 /// An expression as gdb needs it written.
-pub(crate) fn spelled(expression: &str, language: Language) -> Cow<'_, str> {
+pub(crate) fn spelled(expression: &str, language: Language, function: &str) -> String {
     match language {
-        Language::Fortran => crate::fortran::lower_case(expression).into(),
-        _ => expression.into(),
+        Language::Fortran => fortran::spell_fortran(expression, function),
+        _ => expression.to_owned(),
     }
 }
 
@@ -27,7 +35,7 @@ pub(crate) fn with_options(command: &str, options: &str) -> String {
     format!("{operation} {options} {arguments}")
 }
 
-fn language_option(language: Language) -> &'static str {
+pub(crate) fn language_option(language: Language) -> &'static str {
     match language {
         Language::C => "--language c",
         Language::Cpp => "--language c++",
@@ -62,10 +70,20 @@ impl Debugger {
 
     /// An expression's value in the selected frame, as gdb writes it.
     pub fn evaluate(&mut self, rank: Rank, expression: &str) -> Result<String> {
-        let language = self.selected_frame(rank)?.language();
-        let command =
-            format!("-data-evaluate-expression {}", quote(&spelled(expression, language)));
+        let is_fortran = self.selected_frame(rank)?.language() == Language::Fortran;
+        let command = match fortran::component_in_cpp(expression).filter(|_| is_fortran) {
+            Some(component) => {
+                format!("-data-evaluate-expression --language c++ {}", quote(&component))
+            }
+            None => format!("-data-evaluate-expression {}", self.argument(rank, expression)?),
+        };
         Ok(self.mi_calling(rank, &command)?["value"].text().to_owned())
+    }
+
+    /// An expression for the selected frame, as an argument of a command.
+    pub(crate) fn argument(&mut self, rank: Rank, expression: &str) -> Result<String> {
+        let frame = self.selected_frame(rank)?;
+        Ok(quote(&spelled(expression, frame.language(), &frame.function)))
     }
 
     /// Runs a command of gdb's own language in the selected frame, and gives what it printed.
@@ -109,10 +127,12 @@ impl Debugger {
     pub(crate) fn read_in(
         &mut self,
         thread: ThreadId,
-        language: Language,
+        frame: &Value,
         text: &str,
     ) -> Result<Reading> {
-        let (option, text) = (language_option(language), quote(&spelled(text, language)));
+        let language = Language::of_file(frame["file"].text());
+        let (option, text) =
+            (language_option(language), quote(&spelled(text, language, frame["func"].text())));
         match self
             .gdb
             .run(&format!("-data-evaluate-expression --thread {thread} --frame 0 {option} {text}"))
@@ -142,16 +162,35 @@ impl Debugger {
         })
     }
 
+    /// The scripts that show a vector as its elements. Without them, it shows as its members.
+    fn load_printers(&mut self, rank: Rank, language: Language) -> Result<()> {
+        if language == Language::Cpp {
+            return self.read_symbols(rank, |library| library.contains("/libstdc++"));
+        }
+        let inferior = self.inferior(rank)?;
+        if language == Language::Rust
+            && !std::mem::replace(&mut inferior.has_rust_printers, true)
+            && let Some(folder) = &*RUST_SCRIPTS
+        {
+            let script = format!(
+                "python import sys; sys.path.append({}); import gdb_lookup; \
+                 gdb_lookup.register_printers(gdb.current_progspace())",
+                quote(folder)
+            );
+            unless_refused(
+                self.mi(rank, &format!("-interpreter-exec console {}", quote(&script))),
+            )?;
+        }
+        Ok(())
+    }
+
     fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
         Ok(with_options(command, &format!("--thread {}", self.stopped(rank)?.thread)))
     }
 
     fn in_frame(&mut self, rank: Rank, command: &str) -> Result<String> {
         let (level, language) = (self.selected_level(rank)?, self.selected_frame(rank)?.language());
-        if language == Language::Cpp {
-            // It brings the printers that show a vector as its elements.
-            self.read_symbols(rank, |library| library.contains("/libstdc++"))?;
-        }
+        self.load_printers(rank, language)?;
         let language =
             if command.contains(" --language ") { "" } else { language_option(language) };
         self.on_thread(rank, &with_options(command, &format!("--frame {level} {language}")))

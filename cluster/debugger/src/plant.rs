@@ -6,15 +6,17 @@
 use std::collections::BTreeSet;
 
 use haloscope_analysis::{Rank, RankSet};
-use haloscope_inspection::{Action, Breakpoint, BreakpointId, Language, Placement, Site};
+use haloscope_inspection::{
+    Action, Breakpoint, BreakpointId, LAUNCH_STUB, Language, Placement, Site,
+};
 use serde_json::Value;
 
 use crate::breakpoints::{Entry, Number, START};
 use crate::control::Goal;
 use crate::error::unless_refused;
-use crate::look::spelled;
+use crate::look::{language_option, spelled};
 use crate::mi::{Field, quote};
-use crate::stack::{LAUNCH_STUB, location_of};
+use crate::stack::location_of;
 use crate::{Debugger, Error, Result};
 
 /// One location of one of gdb's breakpoints.
@@ -63,18 +65,51 @@ impl Debugger {
 
     /// Runs a rank that has not yet begun on to the start of its main program.
     pub fn run_to_main(&mut self, rank: Rank) -> Result<()> {
-        // In Fortran, `main` is the compiler's.
-        let found = self.gdb.run("-symbol-info-functions --include-nondebug --name ^MAIN__$")?;
-        let is_fortran = found["symbols"].as_object().is_some_and(|found| !found.is_empty());
-        self.plant_internal(START, if is_fortran { "MAIN__" } else { "main" })?;
+        if !self.breakpoints.planted.contains_key(&START) {
+            let main = self.main_function()?;
+            self.plant_internal(START, &main, None)?;
+        }
         self.pursue(rank, Goal::Run)
     }
 
-    pub(crate) fn plant_internal(&mut self, id: BreakpointId, function: &str) -> Result<()> {
+    /// In Fortran and Rust, `main` is the compiler's.
+    fn main_function(&mut self) -> Result<String> {
+        let found = self.gdb.run("-symbol-info-functions --include-nondebug --name ^MAIN__$")?;
+        if found["symbols"].as_object().is_some_and(|found| !found.is_empty()) {
+            return Ok("MAIN__".into());
+        }
+        let found = self.gdb.run("-symbol-info-functions --name ^[[:alnum:]_]*::main")?;
+        let files = found["symbols"]["debug"].items().iter();
+        let in_rust =
+            files.filter(|file| Language::of_file(file["filename"].text()) == Language::Rust);
+        let mut names =
+            in_rust.flat_map(|file| file["symbols"].items()).map(|it| it["name"].text());
+        Ok(names.find(|name| name.ends_with("::main")).unwrap_or("main").to_owned())
+    }
+
+    pub(crate) fn plant_internal(
+        &mut self,
+        id: BreakpointId,
+        function: &str,
+        ranks: Option<RankSet>,
+    ) -> Result<()> {
         if !self.breakpoints.planted.contains_key(&id) {
-            self.plant(&Breakpoint::new(id, Site::Function(function.into()), Action::Stop))?;
+            self.plant(&Breakpoint {
+                ranks,
+                ..Breakpoint::new(id, Site::Function(function.into()), Action::Stop)
+            })?;
         }
         Ok(())
+    }
+
+    /// Turns an internal breakpoint on or off for one rank.
+    pub(crate) fn arm(&mut self, id: BreakpointId, rank: Rank, armed: bool) -> Result<()> {
+        let mut entries = self.breakpoints.entries.iter_mut();
+        let Some((&number, entry)) = entries.find(|(_, entry)| entry.id == id) else {
+            return Ok(());
+        };
+        let changed = if armed { entry.ranks.insert(rank) } else { entry.ranks.remove(rank) };
+        if changed { self.switch_spots(number) } else { Ok(()) }
     }
 
     /// Lets a rank pass the breakpoints in its GPU kernels at full speed, or no longer.
@@ -122,7 +157,9 @@ impl Debugger {
             spots.into_iter().map(|spot| spot.placement).collect();
         let source = placements.iter().find_map(|placement| placement.location.as_ref());
         let language = source.map_or(Language::C, |place| Language::of_file(&place.file));
-        let condition = breakpoint.condition.as_deref().map(|text| spelled(text, language));
+        let function = placements.first().map_or("", |placement| &placement.function);
+        let condition =
+            breakpoint.condition.as_deref().map(|text| spelled(text, language, function));
         let by_wavefront = breakpoint.action == Action::Stop && !entry.on_device.is_empty();
 
         if condition.is_none() && !by_wavefront {
@@ -130,8 +167,10 @@ impl Debugger {
             self.switch_spots(shared)?;
         } else {
             self.remove(breakpoint.id)?;
+            // gdb reads the condition again with each new library, in the breakpoint's own language.
+            let place = format!("{} {place}", language_option(language));
             for rank in entry.ranks.iter() {
-                let number = self.insert_for(breakpoint.id, rank.into(), place)?;
+                let number = self.insert_for(breakpoint.id, rank.into(), &place)?;
                 let on_device = entry.on_device.get(&rank).map(|it| (rank, it.clone()));
                 self.breakpoints
                     .entries
@@ -144,7 +183,7 @@ impl Debugger {
                         format!("{first} .and. ({own})")
                     }
                     (Some(first), Some(own)) => format!("{first} && ({own})"),
-                    (first, own) => first.or(own.as_deref().map(String::from)).unwrap_or_default(),
+                    (first, own) => first.or(own.clone()).unwrap_or_default(),
                 };
                 self.set_condition(rank, number, &whole)?;
                 self.switch_spots(number)?;

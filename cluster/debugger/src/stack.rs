@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use haloscope_analysis::{Location, Rank};
-use haloscope_inspection::{Frame, Origin};
+use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
 use crate::mi::{Field, quote};
@@ -12,8 +12,6 @@ use crate::{Debugger, Error, Result};
 
 /// Runaway recursion leaves hundreds of thousands.
 const MOST_FRAMES: usize = 128;
-/// In the name of the host function that clang makes for each kernel.
-pub(crate) const LAUNCH_STUB: &str = "__device_stub__";
 
 const SYSTEM_FOLDERS: &[&str] = &[
     "/usr/lib",
@@ -32,7 +30,8 @@ const SYSTEM_SOURCES: &[&str] = &[
     "/lib/clang/",
     "/haloscope/sdk",
     "/include/sycl/",
-    "/.cargo/registry/",
+    "/registry/src/",
+    "/git/checkouts/",
 ];
 const RUNTIMES: &[&str] = &[
     "libamdhip64",

@@ -5,7 +5,6 @@ use haloscope_inspection::{Language, Origin, Reading, Variable, shorten_floats};
 use serde_json::Value;
 
 use crate::error::unless_refused;
-use crate::look::spelled;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};
 
@@ -32,6 +31,8 @@ impl Debugger {
         match self.describe(rank, expression, 0) {
             Err(Error::Refused(cause)) if cause.starts_with("No symbol") => {
                 let name = cause.split('"').nth(1).unwrap_or_default();
+                let scope = format!("{}::", self.selected_frame(rank)?.function);
+                let name = name.strip_prefix(&scope).unwrap_or(name);
                 self.describe_unknown(rank, expression, name, &cause)
             }
             other => other,
@@ -235,8 +236,7 @@ impl Debugger {
     }
 
     fn shape(&mut self, rank: Rank, expression: &str) -> Result<Shape> {
-        let language = self.selected_frame(rank)?.language();
-        let command = format!("-var-create - * {}", quote(&spelled(expression, language)));
+        let command = format!("-var-create - * {}", self.argument(rank, expression)?);
         let object = self.mi_without_calls(rank, &command)?;
         let is_array = object["value"].text().starts_with('[');
         let members = if is_array { Ok(Vec::new()) } else { self.members(rank, &object) };

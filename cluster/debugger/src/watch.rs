@@ -5,7 +5,6 @@ use haloscope_inspection::{Breakpoint, Language};
 
 use crate::breakpoints::Entry;
 use crate::error::unless_refused;
-use crate::look::spelled;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -29,7 +28,7 @@ impl Debugger {
                 Some((language, place)) => {
                     format!("-break-watch --language {language} {}", quote(&place))
                 }
-                None => format!("-break-watch {}", quote(&spelled(expression, language))),
+                None => format!("-break-watch {}", self.argument(rank, expression)?),
             };
             let made = self.mi_in_frame(rank, &command)?;
             let number = made["wpt"]["number"].number().unwrap_or_default();
@@ -41,7 +40,7 @@ impl Debugger {
                 )));
             }
             if let Some(condition) = &watchpoint.condition {
-                let condition = quote(&spelled(condition, language));
+                let condition = self.argument(rank, condition)?;
                 self.mi_in_frame(rank, &format!("-break-condition {number} {condition}"))?;
             }
         }

@@ -55,13 +55,12 @@ fn ours() -> libc::sigaction {
     action(on_signal as *const () as sighandler_t, libc::SA_SIGINFO | libc::SA_ONSTACK)
 }
 
-fn is_replaceable(handler: sighandler_t) -> bool {
-    let is_printer = || {
+fn only_prints(handler: sighandler_t) -> bool {
+    ![SIG_DFL, SIG_IGN].contains(&handler) && {
         let [file, _] = describe(handler as *const c_void);
         let name = file.rsplit('/').next().unwrap_or_default();
         BACKTRACE_PRINTERS.iter().any(|library| name.starts_with(library))
-    };
-    handler == SIG_DFL || (handler != SIG_IGN && is_printer())
+    }
 }
 
 pub fn install() {
@@ -80,7 +79,7 @@ pub fn install() {
         for number in FATAL {
             let mut current = action(SIG_DFL, 0);
             real_sigaction()(number, ptr::null(), &mut current);
-            if is_replaceable(current.sa_sigaction) {
+            if current.sa_sigaction == SIG_DFL || only_prints(current.sa_sigaction) {
                 real_sigaction()(number, &ours(), ptr::null_mut());
             }
         }
@@ -112,9 +111,12 @@ unsafe extern "C" fn sigaction(
     let ours = ours();
     // SAFETY: the caller's pointers are null or valid.
     unsafe {
-        let is_replaced =
-            is_watched && new.as_ref().is_some_and(|new| is_replaceable(new.sa_sigaction));
-        let status = real_sigaction()(number, if is_replaced { &ours } else { new }, old);
+        let new = match new.as_ref().filter(|_| is_watched).map(|new| new.sa_sigaction) {
+            Some(SIG_DFL) => &ours,
+            Some(handler) if only_prints(handler) => ptr::null(),
+            _ => new,
+        };
+        let status = real_sigaction()(number, new, old);
         if let Some(old) =
             old.as_mut().filter(|old| status == 0 && old.sa_sigaction == ours.sa_sigaction)
         {

@@ -9,6 +9,11 @@ use crate::GpuPlace;
 
 /// gdb's name for the frame between a handler and the code that it interrupted. No one called it.
 const SIGNAL_FRAME: &str = "<signal handler called>";
+const TRACER: &str = "haloscope_tracer";
+/// The virtual GPU's compiler puts these calls into kernels.
+const GPU_HOOK: &str = "__haloscope_";
+/// In the name of the host function that clang makes for each kernel.
+pub const LAUNCH_STUB: &str = "__device_stub__";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Origin {
@@ -98,18 +103,32 @@ fn fold_libraries(stack: &[Frame]) -> Vec<(usize, Frame)> {
     if stack.iter().all(is_library) {
         return stack.iter().cloned().enumerate().collect();
     }
-    let mut folded = Vec::new();
-    for (level, frame) in stack.iter().enumerate() {
-        if !is_library(frame) {
-            folded.push((level, frame.clone()));
-        } else if stack.get(level + 1).is_some_and(|caller| !is_library(caller))
-            && frame.function != SIGNAL_FRAME
-        {
-            let function = mpi_name(&frame.function).unwrap_or_else(|| frame.function.clone());
-            folded.push((level, Frame { function, location: None, origin: Origin::Library }));
+    let (mut folded, mut level) = (Vec::new(), 0);
+    for run in stack.chunk_by(|inner, outer| is_library(inner) && is_library(outer)) {
+        level += run.len();
+        if !is_library(&run[0]) {
+            folded.push((level - 1, run[0].clone()));
+        } else if let Some(function) = entry_name(run).filter(|_| level < stack.len()) {
+            folded.push((level - 1, Frame { function, location: None, origin: Origin::Library }));
         }
     }
     folded
+}
+
+/// The call that the user's code made into this run of library frames, if it made one.
+fn entry_name(run: &[Frame]) -> Option<String> {
+    let name = &run.last()?.function;
+    if name.starts_with(TRACER) {
+        // All of MPI's functions share the tracer's entry, and the real one is further in.
+        let call = run.iter().rev().find_map(|frame| mpi_name(&frame.function));
+        Some(call.unwrap_or_else(|| "MPI".into()))
+    } else if name.contains(LAUNCH_STUB) {
+        Some("(kernel launch)".into())
+    } else if name == SIGNAL_FRAME || name.starts_with(GPU_HOOK) {
+        None
+    } else {
+        Some(mpi_name(name).unwrap_or_else(|| name.clone()))
+    }
 }
 
 /// The standard's name for an MPI entry point, which has a dozen aliases in the bindings.
@@ -149,6 +168,15 @@ pub(crate) mod tests {
             folded("poll progress PMPI_Recv body:3 worker GOMP_parallel main:9 _start"),
             stack("MPI_Recv body:3 GOMP_parallel main:9")
         );
+    }
+
+    #[test]
+    fn our_own_frames_do_not_show() {
+        assert_eq!(
+            folded("poll PMPI_Recv forward haloscope_tracer_entry main:9"),
+            stack("MPI_Recv main:9")
+        );
+        assert_eq!(folded("park __haloscope_line saxpy:3"), stack("saxpy:3"));
     }
 
     #[test]

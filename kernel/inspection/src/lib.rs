@@ -11,7 +11,7 @@ mod values;
 pub use control::{
     Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site, Stop, TraceRow,
 };
-pub use frame::{Frame, Language, Origin, Place};
+pub use frame::{Frame, LAUNCH_STUB, Language, Origin, Place};
 pub use groups::group_ranks;
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
 pub use threads::{Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Threads};

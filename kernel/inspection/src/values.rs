@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::group_ranks;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const FEWEST_ADDRESS_DIGITS: usize = 6;
 const WIDEST_PLOT: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,6 +25,21 @@ impl Reading {
             Reading::Value(text) => Some(text),
             Reading::Unreadable(_) => None,
         }
+    }
+
+    /// With `0x…` for every address but null. Each rank has its own layout of memory, so pointers
+    /// differ between ranks without that meaning anything.
+    pub fn without_addresses(&self) -> Reading {
+        let Reading::Value(text) = self else { return self.clone() };
+        let mut pieces = text.split("0x");
+        let mut masked = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_hexdigit());
+            let is_address =
+                piece.len() - rest.len() >= FEWEST_ADDRESS_DIGITS && !masked.ends_with("nan(");
+            masked.extend(if is_address { ["0x…", rest] } else { ["0x", piece] });
+        }
+        Reading::Value(masked)
     }
 
     fn number(&self) -> Option<f64> {
@@ -172,6 +188,16 @@ mod tests {
     fn one_outlier_shows_among_many_ranks() {
         let plot = compared((0..6400).map(|rank| if rank == 3333 { -1 } else { 7 })).plot.unwrap();
         assert_eq!((plot.chars().count(), plot.matches('▁').count()), (64, 1));
+    }
+
+    #[test]
+    fn null_is_the_only_address_that_counts() {
+        let masked =
+            Reading::Value("{p = 0x55c0a38488b0, q = 0x0, x = nan(0x8000000000000)}".into());
+        assert_eq!(
+            masked.without_addresses().to_string(),
+            "{p = 0x…, q = 0x0, x = nan(0x8000000000000)}"
+        );
     }
 
     #[test]

@@ -13,9 +13,9 @@ static int twice(int x) {
 
 static int exchange(int value, int rank, int size) {
   int got = 0, to = (rank + 1) % size, from = (rank + size - 1) % size;              // @exchange
-  MPI_Sendrecv(&value, 1, MPI_INT, to, 0, &got, 1, MPI_INT, from, 0, MPI_COMM_WORLD, // @swap
+  MPI_Sendrecv(&value, 1, MPI_INT, to, 0, &got, 1, MPI_INT, from, 0, MPI_COMM_WORLD, // @send
                MPI_STATUS_IGNORE);
-  return got; // @swapped
+  return got; // @received
 }
 
 static void doze(int rank) {
@@ -43,7 +43,7 @@ int main(int argc, char **argv) {
     int mine = twice(step) + rank;        // @step
     int got = exchange(mine, rank, size); // @call
     cells[step % 4] = got + 0.1;          // @store
-    rounds_done++;                        // @stored
+    rounds_done++;                        // @count
   }
   printf("%s done\n", label); // @done
   free(cells);

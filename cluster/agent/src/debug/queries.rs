@@ -14,16 +14,26 @@ use crate::rank::Ranks;
 pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
     poll(node);
     let mut resumed = RankSet::default();
-    let answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    let again = matches!(query, Query::Look(..)).then(|| query.clone());
+    let mut answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    // Its death may have had nothing to do with the question.
+    if let Some(query) = again.filter(|_| has_died(&answer)) {
+        poll(node);
+        answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    }
     if !resumed.is_empty() {
         node.debug.told.retain(|&rank, _| !resumed.contains(rank));
         node.tell(&Notice::Debug(debug::Notice::Resumed(resumed)));
     }
     poll(node);
-    if answer.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Error::GdbDied)) {
+    if has_died(&answer) {
         bail!("gdb died on that. Another has taken its place, and the job is as it was.");
     }
     answer
+}
+
+fn has_died(answer: &Result<Answer>) -> bool {
+    answer.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Error::GdbDied))
 }
 
 impl State {

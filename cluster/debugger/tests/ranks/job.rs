@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use haloscope_analysis::Rank;
 use haloscope_debugger::{Debugger, Status};
@@ -63,12 +63,14 @@ impl Job {
 
     /// Why the rank stops next, or `None` if it exits.
     pub fn wait(&mut self, rank: Rank) -> Option<Reason> {
+        let deadline = Instant::now() + Duration::from_secs(60);
         loop {
+            let _ = self.woken.recv_timeout(Duration::from_millis(20));
             self.debugger.pump().unwrap();
             match self.debugger.status(rank).unwrap() {
                 Status::Stopped(stop) => return Some(stop.reason),
                 Status::Exited => return None,
-                Status::Running => self.woken.recv_timeout(Duration::from_secs(30)).unwrap(),
+                Status::Running => assert!(Instant::now() < deadline, "rank {rank} runs on"),
             }
         }
     }

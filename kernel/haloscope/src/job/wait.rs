@@ -15,8 +15,6 @@ use crate::session::Session;
 
 /// After one rank has failed or crashed, the others get this long to do so in their own way.
 const GRACE: Duration = Duration::from_secs(2);
-/// While some ranks are stopped, how often the others are asked whether they wait for those.
-const ASK_EVERY: Duration = Duration::from_millis(50);
 
 /// Why a cell stopped waiting.
 pub(super) enum Lull {
@@ -113,13 +111,11 @@ impl Job {
             }
             if running != last_change.0 {
                 last_change = (running, Instant::now());
-            } else if running != living && last_change.1.elapsed() > ASK_EVERY {
-                if self.rest_is_waiting(last_change.1.elapsed())? {
+            } else if running != living && last_change.1.elapsed() > self.time_between_asks() {
+                if self.rest_is_waiting()? {
                     return Ok(Lull::Stopped);
                 }
-                if last_change.1.elapsed().as_secs() > 0 {
-                    last_change.1 = Instant::now();
-                }
+                last_change.1 = Instant::now();
             }
             models::watch(self);
             if let Some(report) = mpi::watch(self)? {

@@ -18,11 +18,21 @@ pub struct Memory {
     pub(super) last_launch: Option<LastLaunch>,
     /// Each with the launch that it is planted in. With none, it waits for the next.
     breakpoints: Vec<(Breakpoint, Option<u64>)>,
+    /// The last number given out, and in which launch. Within a launch none is used twice.
+    last_number: (Option<u64>, BreakpointId),
 }
 
 impl Memory {
     pub(super) fn carry_over(&mut self) {
         self.breakpoints.iter_mut().for_each(|(_, launch)| *launch = None);
+    }
+
+    fn next_number(&mut self) -> BreakpointId {
+        let launch = self.last_launch.as_ref().map(|launch| launch.id);
+        let given = if self.last_number.0 == launch { self.last_number.1 } else { 0 };
+        let highest = self.breakpoints.iter().map(|(it, _)| it.id).fold(given, u32::max);
+        self.last_number = (launch, highest);
+        highest + 1
     }
 
     /// A new launch starts afresh.
@@ -45,8 +55,7 @@ pub fn add_breakpoint(
 ) -> Result<(BreakpointId, Option<Vec<Placement>>)> {
     let known = breakpoints(session);
     let twin = known.iter().find(|it| Breakpoint { id: wanted.id, ..(*it).clone() } == wanted);
-    let id =
-        twin.map_or_else(|| known.iter().map(|it| it.id).max().unwrap_or(0) + 1, |twin| twin.id);
+    let id = twin.map_or_else(|| session.debug.next_number(), |twin| twin.id);
     if twin.is_some() {
         delete_breakpoint(session, id)?;
     }
@@ -56,6 +65,7 @@ pub fn add_breakpoint(
         None => (None, None),
     };
     session.debug.breakpoints.push((breakpoint, launch));
+    session.debug.last_number.1 = session.debug.last_number.1.max(id);
     session.debug.breakpoints.sort_by_key(|(breakpoint, _)| breakpoint.id);
     Ok((id, placements))
 }
@@ -89,7 +99,7 @@ pub(super) fn plant_waiting(session: &mut Session) -> Result<Vec<String>> {
             Ok(_) => session.debug.breakpoints.push((breakpoint, launch)),
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => remarks.push(format!(
-                "Number {}, on {}, was dropped: {error}",
+                "Number {}, on `{}`, was dropped: {error}",
                 breakpoint.id, breakpoint.site
             )),
         }

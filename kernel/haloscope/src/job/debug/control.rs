@@ -1,19 +1,22 @@
 //! Setting ranks going until the next halt.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use haloscope_analysis::RankSet;
-use haloscope_inspection::Motion;
+use haloscope_analysis::{Rank, RankSet};
+use haloscope_inspection::{Motion, Place, Reason};
 use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::debug::{Look, Query};
 
 use super::checkpoints::pass_through;
-use crate::job::Job;
 use crate::job::wait::{Lull, conclude};
+use crate::job::{Job, mpi};
 use crate::report::Report;
 use crate::session::Session;
+
+const ASK_EVERY: Duration = Duration::from_millis(50);
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 
 /// Moves these ranks, or all, and reports once the job has halted.
 pub fn resume(session: &mut Session, ranks: Option<&RankSet>, motion: Motion) -> Result<Report> {
@@ -74,36 +77,46 @@ impl Job {
         Ok(())
     }
 
+    /// How long to let ranks run, while others are stopped, before [`Job::rest_is_waiting`].
+    pub(in crate::job) fn time_between_asks(&self) -> Duration {
+        if self.calls_are_known() { ASK_EVERY } else { SAMPLE_EVERY }
+    }
+
     /// Whether every rank that runs can only go on once a stopped rank does.
-    pub(in crate::job) fn rest_is_waiting(&mut self, calm: std::time::Duration) -> Result<bool> {
-        if self.running().iter().all(|rank| self.mpi.checker.follows(rank)) {
-            let (mut waiting, running) = (crate::job::mpi::waiting(self)?, self.running());
+    pub(in crate::job) fn rest_is_waiting(&mut self) -> Result<bool> {
+        let phrases = if self.calls_are_known() {
+            let mut waiting = mpi::waiting(self)?;
             let phrase = |rank| Some((rank, waiting.remove(&rank)?.to_string()));
-            let phrases: Option<BTreeMap<_, _>> = running.iter().map(phrase).collect();
-            return Ok(phrases.map(|phrases| self.debug.waiting.extend(phrases)).is_some());
-        }
-        // Without a record of their calls, the ranks' stacks must do.
-        if calm.as_secs() < 1 {
-            return Ok(false);
-        }
-        let running = self.running();
-        self.ask_debugger(Query::Pause(running.clone()))?;
-        let call = |place: &haloscope_inspection::Place| {
-            let (_, frame) = place.folded().into_iter().next()?;
-            frame.function.starts_with("MPI_").then(|| format!("in {}", frame.function))
+            self.running().iter().map(phrase).collect()
+        } else {
+            self.caught_in_mpi()?
         };
-        let places = self.places(&running)?;
-        let phrases: Option<BTreeMap<_, _>> =
-            places.iter().map(|(&rank, place)| Some((rank, call(place)?))).collect();
+        Ok(phrases.map(|phrases| self.debug.waiting.extend(phrases)).is_some())
+    }
+
+    fn calls_are_known(&self) -> bool {
+        self.running().iter().all(|rank| self.mpi.checker.follows(rank))
+    }
+
+    /// Where the tracer keeps no record of calls, the ranks' stacks must do.
+    fn caught_in_mpi(&mut self) -> Result<Option<BTreeMap<Rank, String>>> {
+        let running = self.running();
+        if self.plan.linked.is_none() && self.ranks.iter().all(|rank| rank.world.is_none()) {
+            return Ok(None);
+        }
+        self.ask_debugger(Query::Pause(running.clone()))?;
+        let is_paused = |rank: &Rank| self.debug.reason(*rank) == Some(&Reason::Paused);
+        let paused: RankSet = running.iter().filter(is_paused).collect();
+        // Without gdb nothing can be told, and the ranks stay where they are.
+        let places = self.places(&paused).unwrap_or_default();
+        let call = |(&rank, place): (&Rank, &Place)| {
+            let (_, frame) = place.folded().into_iter().next()?;
+            frame.function.starts_with("MPI").then(|| (rank, format!("in {}", frame.function)))
+        };
+        let phrases: Option<BTreeMap<_, _>> = places.iter().map(call).collect();
         if phrases.is_none() {
-            let paused = running
-                .iter()
-                .filter(|&rank| {
-                    self.debug.reason(rank) == Some(&haloscope_inspection::Reason::Paused)
-                })
-                .collect();
             self.ask_debugger(Query::Resume(vec![(paused, Motion::Onward)]))?;
         }
-        Ok(phrases.map(|phrases| self.debug.waiting.extend(phrases)).is_some())
+        Ok(phrases)
     }
 }

@@ -40,7 +40,8 @@ impl Magic for Focus {
         let mut ran_on = false;
         if self.block.is_some() || self.thread.is_some() {
             outcomes = job.focus(&ranks, self.block.clone(), self.thread.clone())?;
-            let running = job.running();
+            let on_the_way = outcomes.iter().filter(|(_, it)| **it == Ok(Focusing::RunningOn));
+            let running: RankSet = on_the_way.map(|(&rank, _)| rank).collect();
             ran_on = !running.is_empty();
             if let Some(block) = self.block.as_ref().filter(|_| ran_on) {
                 let text = format!(

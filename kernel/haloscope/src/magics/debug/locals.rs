@@ -17,7 +17,7 @@ const MOST_VALUES: usize = 4;
 /// Show the variables of the selected frame, compared across ranks
 ///
 /// Equal values are grouped, and a rank that differs from all the others is marked. %print shows a long
-/// value in full.
+/// value, or an address, in full.
 #[derive(clap::Parser)]
 #[command(name = "locals")]
 pub struct Locals {
@@ -68,11 +68,12 @@ impl Magic for Locals {
 
 fn table(variables: &[(Rank, &Variable)], ranks: &RankSet) -> Table {
     let mut table = Table::new(["name", "type", "ranks", "value", ""]);
+    let comparable = if ranks.len() > 1 { Reading::without_addresses } else { Reading::clone };
     for (name, _) in group_ranks(variables.iter().map(|(rank, variable)| (*rank, &variable.name))) {
         let named = variables.iter().filter(|(_, variable)| variable.name == *name);
         let by_rank: BTreeMap<Rank, &Variable> = named.copied().collect();
         let readings: BTreeMap<Rank, Reading> =
-            by_rank.iter().map(|(&rank, it)| (rank, it.reading.clone())).collect();
+            by_rank.iter().map(|(&rank, it)| (rank, comparable(&it.reading))).collect();
         let comparison = compare(&readings);
         let shown = comparison
             .groups
