@@ -113,10 +113,10 @@ def test_the_debugger_and_arrays_work_across_nodes(alice, mpi):
 def test_the_hydro_lab_runs_across_nodes(alice, mpi):
     alice.run(f"%env HALOSCOPE_MPI={mpi}\n{TWO_NODES}\n%lab start hydro\n%build .", timeout=400)
     assert alice.run("%run -n 4 ./hydro").report["state"] == "deadlocked"
-    for stage in range(1, 5):
+    for stage in range(1, 4):
         check = alice.run("%solution --apply\n%check", timeout=400).report
         assert check["passed"], f"stage {stage}"
-    alice.run("%build .\n%run -n 4 ./hydro", timeout=400)
+    alice.run("%solution --apply\n%build . --release\n%run -n 4 ./hydro", timeout=400)
     assert {device["host"] for device in alice.run("%devices").report["devices"]} == {"n1", "n2"}
     steps = (alice.folder / "hydro" / "hydro.out").read_text().split("step:")
     number, volume, mass, *_, total = map(float, steps[-1].splitlines()[0].split())

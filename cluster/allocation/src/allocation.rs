@@ -67,7 +67,7 @@ impl Allocation {
         let status = scheduler.status(&id, &Timed(console, site.silence))?;
         ensure!(
             status.state == State::Running,
-            "job {id}, which the kernel came from, is not running"
+            "job {id}, which the kernel came from, is not running. Plain %alloc asks for a new one."
         );
         let (nodes, ranks) = match scheduler {
             Scheduler::Slurm => (status.nodes, status.cpus / site.cpus_per_rank),

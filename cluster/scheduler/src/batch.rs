@@ -203,12 +203,13 @@ impl Reply {
     }
 }
 
-/// A value for a directive. Both schedulers split directives at spaces, and honour quotes.
-pub(crate) fn quoted(value: &str) -> String {
+/// A value for a directive. Both schedulers split directives at spaces and honour quotes, but
+/// differ in what must be escaped between them.
+pub(crate) fn quoted(value: &str, escape: fn(&str) -> String) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=+/@".contains(c);
     match !value.is_empty() && value.chars().all(is_plain) {
         true => value.to_owned(),
-        false => format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"")),
+        false => format!("\"{}\"", escape(value)),
     }
 }
 

@@ -32,8 +32,14 @@ pub fn directives(name: &str, request: &Request) -> Result<Vec<String>> {
         ("-k", Some("oed".into())),
         ("-S", Some("/bin/bash".into())),
     ];
-    let lines = settings.map(|(option, value)| Some(format!("{option} {}", quoted(&value?))));
+    let lines =
+        settings.map(|(option, value)| Some(format!("{option} {}", quoted(&value?, escape))));
     Ok(lines.into_iter().flatten().collect())
+}
+
+/// qsub takes a backslash as an escape only outside quotes.
+fn escape(value: &str) -> String {
+    value.replace('"', r#""\"""#)
 }
 
 pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
@@ -147,6 +153,12 @@ mod tests {
             let broken = |line: &str| (0, if line.contains("json") { json } else { TEXT }, "");
             assert_eq!(status("1.s", &broken).unwrap(), sound);
         }
+    }
+
+    #[test]
+    fn a_quote_cannot_start_another_option() {
+        let request = Request { account: Some(r#"a" -V"#.into()), ..Request::default() };
+        assert!(directives("lab", &request).unwrap().contains(&r#"-A "a"\"" -V""#.into()));
     }
 
     #[test]

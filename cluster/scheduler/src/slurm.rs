@@ -37,10 +37,15 @@ pub fn directives(name: &str, request: &Request) -> Vec<String> {
         ("qos", request.qos.clone()),
         ("reservation", request.reservation.clone()),
     ];
-    let settings = settings.map(|(option, value)| Some(format!("--{option}={}", quoted(&value?))));
+    let settings =
+        settings.map(|(option, value)| Some(format!("--{option}={}", quoted(&value?, escape))));
     // After a node failure the job would start again, with nobody there to use it.
     let switches = [Some("--no-requeue".into()), request.exclusive.then(|| "--exclusive".into())];
     settings.into_iter().chain(switches).flatten().collect()
+}
+
+fn escape(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', r#"\""#)
 }
 
 pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use haloscope_allocation::{Allocation, Console, Site, Unallocated};
-use haloscope_scheduler::Scheduler;
+use haloscope_scheduler::{Scheduler, variables};
 
 use super::{console, enter, load_site, notebook};
 use crate::magics::env::is_secret;
@@ -26,7 +26,8 @@ pub fn nodes_for(session: &mut Session, ranks: u32) -> Result<Option<Rc<Allocati
     let nodes = site.nodes.max(ranks.div_ceil(site.ranks_per_node));
     let surrounding = Allocation::surrounding(scheduler);
     // A Hub's job is meant for the notebook server alone.
-    let is_for_work = surrounding.is_some() && std::env::var_os("JUPYTERHUB_USER").is_none();
+    let is_for_work = surrounding.is_some()
+        && !std::env::vars_os().any(|(name, _)| variables::is_the_hubs(&name.to_string_lossy()));
     let allocation = match (find_again(session, |_| true)?, site.default) {
         (Some(found), _) => found,
         (None, Unallocated::Local) => return Ok(None),
@@ -55,9 +56,11 @@ pub fn find_again(
     wanted: impl Fn(&Allocation) -> bool,
 ) -> Result<Option<Allocation>> {
     for allocation in Allocation::recorded(console(session), &notebook(session))? {
-        if allocation.is_open_to_us()
-            && wanted(&allocation)
+        // Asked first, which also clears away the records of jobs that have ended.
+        if allocation.can_be_asked_about(&session.host)
             && allocation.living_status(console(session))?.is_some()
+            && allocation.is_open_to_us()
+            && wanted(&allocation)
         {
             return Ok(Some(allocation));
         }
