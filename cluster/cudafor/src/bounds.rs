@@ -24,7 +24,8 @@ unsafe extern "C" fn haloscope_array(address: usize, bytes: usize, name: *const 
     if address != 0 {
         // SAFETY: Fortran passes a string with its length.
         let name = unsafe { text(name, length) };
-        ARRAYS.with_borrow_mut(|arrays| arrays.push((address..address.saturating_add(bytes), name)));
+        ARRAYS
+            .with_borrow_mut(|arrays| arrays.push((address..address.saturating_add(bytes), name)));
     }
 }
 
@@ -69,15 +70,25 @@ unsafe extern "C" fn haloscope_outside(
     let array = ARRAYS.with_borrow(|all| all.iter().find(|it| it.0.contains(&address)).cloned());
     let bounds = if upper == i64::MAX { format!("{lower}:*") } else { format!("{lower}:{upper}") };
     let (limit, advice) = match (array, shared::room(address)) {
-        _ if address == 0 => ("which has no memory".into(), "Allocate the array before the launch.".into()),
-        (Some((_, actual)), _) => (format!("where its argument `{actual}` has room for {bounds}"), GUARD_ADVICE.into()),
+        _ if address == 0 => {
+            ("which has no memory".into(), "Allocate the array before the launch.".into())
+        }
+        (Some((_, actual)), _) => {
+            (format!("where its argument `{actual}` has room for {bounds}"), GUARD_ADVICE.into())
+        }
         (_, Some(_)) => (
             format!("where the launch's shared memory has room for {bounds}"),
-            format!("The third value between the chevrons is the size of that memory in bytes, not in elements. It is {} here.", shared::dynamic_bytes()),
+            format!(
+                "The third value between the chevrons is the size of that memory in bytes, not in elements. It is {} here.",
+                shared::dynamic_bytes()
+            ),
         ),
         _ => (format!("whose bounds are {bounds}"), GUARD_ADVICE.into()),
     };
-    let symptom = format!("{} uses subscript {index} in dimension {dimension} of `{name}`, {limit}.", culprit());
+    let symptom = format!(
+        "{} uses subscript {index} in dimension {dimension} of `{name}`, {limit}.",
+        culprit()
+    );
     let report = Report::new(CODE, Severity::Error, &symptom, &advice);
     report.with("array", name).with("index", index).with("dimension", dimension).emit(&key);
 }
@@ -93,7 +104,8 @@ unsafe extern "C" fn host_access(symptom: *const u8, length: u32, caller: usize)
     if is_new(&key) && std::env::var_os("HALOSCOPE_GPU_UNIFIED").is_none_or(|value| value != "1") {
         let advice = "A GPU cannot reach host memory. Copy the data to a `device` array, or declare it `managed`; a scalar argument needs `value` in the kernel.";
         // SAFETY: Fortran passes a string with its length.
-        Report::new("gpu.host-access", Severity::Error, &unsafe { text(symptom, length) }, advice).emit(&key);
+        Report::new("gpu.host-access", Severity::Error, &unsafe { text(symptom, length) }, advice)
+            .emit(&key);
     }
 }
 
@@ -121,7 +133,8 @@ unsafe extern "C" fn haloscope_runtime_error_at(
             Some(_) => (CODE, format!("{} fails a check: {message}.", culprit())),
             None => ("fortran.bounds", format!("{message}.")),
         };
-        let advice = "A section must lie within its array, and both sides of a copy must have one shape.";
+        let advice =
+            "A section must lie within its array, and both sides of a copy must have one shape.";
         Report::new(code, Severity::Error, &symptom, advice).emit_once("fatal");
     }
     // SAFETY: these are the caller's own arguments.

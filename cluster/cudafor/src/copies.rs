@@ -32,7 +32,12 @@ impl Argument {
 
     fn dimensions(&self) -> &[[isize; 3]] {
         // SAFETY: a descriptor has as many dimensions as its rank.
-        unsafe { std::slice::from_raw_parts((&raw const (*self.0).dimensions).cast(), self.head().rank.into()) }
+        unsafe {
+            std::slice::from_raw_parts(
+                (&raw const (*self.0).dimensions).cast(),
+                self.head().rank.into(),
+            )
+        }
     }
 
     /// An integer of any kind that is not negative.
@@ -54,7 +59,8 @@ impl Argument {
         let extents = self.dimensions().iter().map(|&[_, extent, _]| usize::try_from(extent).ok());
         let size = extents.product::<Option<usize>>().filter(|_| self.head().rank > 0);
         if let Some(size) = size.filter(|&size| elements > size && self.is_contiguous()) {
-            let symptom = format!("A copy or fill of {elements} elements was refused: the array has {size}.");
+            let symptom =
+                format!("A copy or fill of {elements} elements was refused: the array has {size}.");
             let advice = "In CUDA Fortran these counts are of elements, not of bytes.";
             Report::new(crate::bounds::CODE, Severity::Error, &symptom, advice).emit_once(&symptom);
             return None;
@@ -72,14 +78,25 @@ impl Argument {
 }
 
 /// Each side with the elements from one row to the next.
-fn copy_rows(to: (Argument, usize), from: (Argument, usize), width: usize, height: usize) -> Option<()> {
+fn copy_rows(
+    to: (Argument, usize),
+    from: (Argument, usize),
+    width: usize,
+    height: usize,
+) -> Option<()> {
     let element = to.0.head().element;
     (element == from.0.head().element && width <= to.1.min(from.1)).then_some(())?;
-    let span = |pitch: usize| height.checked_sub(1).map_or(Some(0), |rows| rows.checked_mul(pitch)?.checked_add(width));
+    let span = |pitch: usize| {
+        height.checked_sub(1).map_or(Some(0), |rows| rows.checked_mul(pitch)?.checked_add(width))
+    };
     let (target, source) = (to.0.holding(span(to.1)?)?, from.0.holding(span(from.1)?)?);
     for row in 0..height {
         // SAFETY: the arrays were checked where their sizes are known, and are the caller's to get right elsewhere.
-        unsafe { source.add(row * from.1 * element).copy_to(target.add(row * to.1 * element), width * element) };
+        unsafe {
+            source
+                .add(row * from.1 * element)
+                .copy_to(target.add(row * to.1 * element), width * element)
+        };
     }
     Some(())
 }
@@ -102,18 +119,38 @@ extern "C" fn haloscope_copy_async(to: Argument, from: Argument, count: Argument
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn haloscope_copy_peer(to: Argument, _: Argument, from: Argument, _: Argument, count: Argument) -> c_int {
+extern "C" fn haloscope_copy_peer(
+    to: Argument,
+    _: Argument,
+    from: Argument,
+    _: Argument,
+    count: Argument,
+) -> c_int {
     haloscope_copy(to, from, count)
 }
 
 /// The target and its pitch, the source and its pitch, the width and the height.
 #[unsafe(no_mangle)]
-extern "C" fn haloscope_copy_2d(a: Argument, b: Argument, c: Argument, d: Argument, e: Argument, f: Argument) -> c_int {
+extern "C" fn haloscope_copy_2d(
+    a: Argument,
+    b: Argument,
+    c: Argument,
+    d: Argument,
+    e: Argument,
+    f: Argument,
+) -> c_int {
     status(|| copy_rows((a, b.count()?), (c, d.count()?), e.count()?, f.count()?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn haloscope_copy_2d_async(a: Argument, b: Argument, c: Argument, d: Argument, e: Argument, f: Argument) -> c_int {
+extern "C" fn haloscope_copy_2d_async(
+    a: Argument,
+    b: Argument,
+    c: Argument,
+    d: Argument,
+    e: Argument,
+    f: Argument,
+) -> c_int {
     haloscope_copy_2d(a, b, c, d, e, f)
 }
 
@@ -121,9 +158,13 @@ extern "C" fn haloscope_copy_2d_async(a: Argument, b: Argument, c: Argument, d: 
 extern "C" fn haloscope_fill(array: Argument, value: Argument, count: Argument) -> c_int {
     status(|| {
         let (count, element) = (count.count()?, array.head().element);
-        let start = array.holding(count).filter(|_| value.head().element == element && array.is_contiguous())?;
+        let start = array
+            .holding(count)
+            .filter(|_| value.head().element == element && array.is_contiguous())?;
         // SAFETY: as in `copy_rows`.
-        (0..count).for_each(|index| unsafe { start.add(index * element).copy_from(value.head().start, element) });
+        (0..count).for_each(|index| unsafe {
+            start.add(index * element).copy_from(value.head().start, element)
+        });
         Some(())
     })
 }

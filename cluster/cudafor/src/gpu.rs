@@ -24,7 +24,12 @@ unsafe extern "C" {
     pub fn __haloscope_register(module: *const Module);
     pub safe fn __haloscope_barrier(position: u32, vote: u32) -> u32;
     pub fn __hipRegisterFatBinary(binary: *const FatBinary) -> *mut c_void;
-    pub fn __hipRegisterFunction(binary: *mut c_void, host: *const c_void, name: *const c_char, same: *const c_char);
+    pub fn __hipRegisterFunction(
+        binary: *mut c_void,
+        host: *const c_void,
+        name: *const c_char,
+        same: *const c_char,
+    );
     pub fn hipLaunchKernel(
         host: *const c_void,
         grid: Dim3,
@@ -38,7 +43,10 @@ unsafe extern "C" {
 
 /// Fills a Fortran string.
 fn assign(target: &mut [u8], text: &[u8]) {
-    target.iter_mut().zip(text.iter().chain(std::iter::repeat(&b' '))).for_each(|(to, from)| *to = *from);
+    target
+        .iter_mut()
+        .zip(text.iter().chain(std::iter::repeat(&b' ')))
+        .for_each(|(to, from)| *to = *from);
 }
 
 #[unsafe(no_mangle)]
@@ -51,7 +59,12 @@ unsafe extern "C" fn haloscope_error_text(code: c_int, text: *mut u8, length: u3
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn haloscope_describe(index: u32, name: &mut [u8; 256], bytes: &mut u64, units: &mut u32) -> c_int {
+extern "C" fn haloscope_describe(
+    index: u32,
+    name: &mut [u8; 256],
+    bytes: &mut u64,
+    units: &mut u32,
+) -> c_int {
     let devices = haloscope_gpu_abi::virtual_devices(|name| std::env::var(name).ok());
     let Some(device) = devices.unwrap_or_default().into_iter().nth(index as usize) else {
         return INVALID_DEVICE;

@@ -113,7 +113,9 @@ impl Descriptor {
 
     /// Each kernel is a module of its own, which lives as long as the process.
     fn register(&'static self) {
-        let id = CString::new(format!("cuda-fortran-{:x}", self.body)).expect("it has no NUL").into_raw();
+        let id = CString::new(format!("cuda-fortran-{:x}", self.body))
+            .expect("it has no NUL")
+            .into_raw();
         let kernel = Kernel {
             name: self.name,
             style: if self.cooperates == 1 { Style::Fibers } else { Style::Threads },
@@ -137,7 +139,8 @@ impl Descriptor {
             kernel_count: 1,
             variables: std::ptr::dangling(),
             variable_count: 0,
-            indices: [&THREAD, &BLOCK, &haloscope_block_dim, &haloscope_grid_dim].map(|it| it.0.get()),
+            indices: [&THREAD, &BLOCK, &haloscope_block_dim, &haloscope_grid_dim]
+                .map(|it| it.0.get()),
             dynamic_shared: shared::dynamic_memory(),
             kernel_code: [self.body, self.end],
             function_code: self.function_code,
@@ -147,7 +150,12 @@ impl Descriptor {
         unsafe {
             gpu::__haloscope_register(Box::leak(Box::new(module)));
             let binary = gpu::__hipRegisterFatBinary(Box::leak(Box::new(binary)));
-            gpu::__hipRegisterFunction(binary, std::ptr::from_ref(self).cast(), self.name, self.name);
+            gpu::__hipRegisterFunction(
+                binary,
+                std::ptr::from_ref(self).cast(),
+                self.name,
+                self.name,
+            );
         }
     }
 }
@@ -160,7 +168,10 @@ extern "C" fn haloscope_configure(grid: &Dim3, block: &Dim3, shared_bytes: usize
 /// Reached through the kernel's stub.
 pub extern "C" fn launch(descriptor: &'static Descriptor, call: &Call) {
     let Some(Configuration { grid, block, shared_bytes, stream }) = CONFIGURED.take() else {
-        return misuse(&format!("The kernel `{}` was called without chevrons, and did not run.", descriptor.name()));
+        return misuse(&format!(
+            "The kernel `{}` was called without chevrons, and did not run.",
+            descriptor.name()
+        ));
     };
     let mut registered = REGISTERED.lock().expect("a panic here ends the process");
     let host = std::ptr::from_ref(descriptor);
@@ -170,7 +181,9 @@ pub extern "C" fn launch(descriptor: &'static Descriptor, call: &Call) {
     shared::begin_launch(shared_bytes);
     RUNNING.set(Some((host, call)));
     // SAFETY: the kernel is registered, and takes its arguments from `RUNNING`.
-    unsafe { gpu::hipLaunchKernel(host.cast(), grid, block, std::ptr::null(), shared_bytes, stream) };
+    unsafe {
+        gpu::hipLaunchKernel(host.cast(), grid, block, std::ptr::null(), shared_bytes, stream)
+    };
     RUNNING.set(None);
 }
 
@@ -184,7 +197,9 @@ unsafe extern "C" fn run_thread(_: Arguments) {
 extern "C" fn haloscope_launched() {
     bounds::forget_arrays();
     if CONFIGURED.take().is_some() {
-        misuse("A subroutine that is not a kernel was called with chevrons, and ran once on the host.");
+        misuse(
+            "A subroutine that is not a kernel was called with chevrons, and ran once on the host.",
+        );
     }
 }
 
@@ -199,8 +214,16 @@ extern "C" fn haloscope_kernel_loop() {
     static ANNOUNCED: Once = Once::new();
     extern "C" fn nothing() {}
     ANNOUNCED.call_once(|| {
-        let (body, name, one) = (nothing as *const () as usize, c"cuf kernel do".as_ptr(), Dim3([1; 3]));
-        let empty = Descriptor { body, end: body, name, stack_words: 0, cooperates: 0, function_code: [0; 2] };
+        let (body, name, one) =
+            (nothing as *const () as usize, c"cuf kernel do".as_ptr(), Dim3([1; 3]));
+        let empty = Descriptor {
+            body,
+            end: body,
+            name,
+            stack_words: 0,
+            cooperates: 0,
+            function_code: [0; 2],
+        };
         haloscope_configure(&one, &one, 0, 0);
         // SAFETY: any bytes make a `Call`, and with no words its stack is not read.
         launch(Box::leak(Box::new(empty)), &unsafe { std::mem::zeroed() });

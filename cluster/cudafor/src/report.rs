@@ -21,7 +21,8 @@ pub fn checking() -> bool {
 /// `start` must point to `length` bytes.
 pub unsafe fn text(start: *const u8, length: u32) -> String {
     // SAFETY: the caller vouches for it.
-    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start, length as usize) }).into_owned()
+    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start, length as usize) })
+        .into_owned()
 }
 
 /// Who is at work, to begin a sentence with.
@@ -60,12 +61,18 @@ impl Report {
     }
 
     pub fn see(mut self, label: &str, return_address: usize) -> Report {
-        self.0.sites.push(Site { label: label.into(), stack: Vec::from_iter(Address::of_call(return_address)) });
+        self.0.sites.push(Site {
+            label: label.into(),
+            stack: Vec::from_iter(Address::of_call(return_address)),
+        });
         self
     }
 
     pub fn emit(self, key: &str) {
-        haloscope_record::emit(&Event::Observation(Observation { key: format!("cudafor {key}"), ..self.0 }));
+        haloscope_record::emit(&Event::Observation(Observation {
+            key: format!("cudafor {key}"),
+            ..self.0
+        }));
     }
 
     /// For where there is no need to hurry.

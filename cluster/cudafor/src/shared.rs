@@ -145,17 +145,36 @@ extern "C" fn haloscope_unseen_write() {
 /// Comes before a read, and after a write.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
-unsafe extern "C" fn haloscope_touch(address: usize, bits: usize, writes: u32, name: *const u8, length: u32) {
+unsafe extern "C" fn haloscope_touch(
+    address: usize,
+    bits: usize,
+    writes: u32,
+    name: *const u8,
+    length: u32,
+) {
     naked_asm!("mov r9, [rsp]; jmp {}", sym touch)
 }
 
-unsafe extern "C" fn touch(address: usize, bits: usize, writes: u32, name: *const u8, length: u32, caller: usize) {
+unsafe extern "C" fn touch(
+    address: usize,
+    bits: usize,
+    writes: u32,
+    name: *const u8,
+    length: u32,
+    caller: usize,
+) {
     // SAFETY: Fortran passes a string with its length.
     let name = || unsafe { text(name, length) };
     with_block(|block, thread| {
         let number = thread.number();
-        let now = Access { thread, warp: number / WARP, barriers: block.barriers[number as usize], caller };
-        let clashes = |earlier: &Access| earlier.barriers == now.barriers && earlier.warp != now.warp;
+        let now = Access {
+            thread,
+            warp: number / WARP,
+            barriers: block.barriers[number as usize],
+            caller,
+        };
+        let clashes =
+            |earlier: &Access| earlier.barriers == now.barriers && earlier.warp != now.warp;
         let element = block.elements.entry(address).or_default();
         if writes == 0 {
             match element.write {
@@ -188,7 +207,8 @@ unsafe extern "C" fn touch(address: usize, bits: usize, writes: u32, name: *cons
 }
 
 fn race(name: &str, (verb, now): (&str, Access), (earlier_verb, earlier): (&str, Access)) {
-    let key = format!("race {:x} {:x}", now.caller.min(earlier.caller), now.caller.max(earlier.caller));
+    let key =
+        format!("race {:x} {:x}", now.caller.min(earlier.caller), now.caller.max(earlier.caller));
     if is_new(&key) {
         let symptom = format!(
             "{} {verb} an element of the shared `{name}` that {} {earlier_verb}, with no barrier between.",
@@ -197,7 +217,10 @@ fn race(name: &str, (verb, now): (&str, Access), (earlier_verb, earlier): (&str,
         );
         let advice = "The two are in different warps, so either may come first. Put `call syncthreads()` between the accesses, or use an atomic.";
         let report = Report::new("gpu.race", Severity::Error, &symptom, advice);
-        report.see(&format!("the other thread {earlier_verb} it here"), earlier.caller).with("array", name).emit(&key);
+        report
+            .see(&format!("the other thread {earlier_verb} it here"), earlier.caller)
+            .with("array", name)
+            .emit(&key);
     }
 }
 
@@ -205,8 +228,13 @@ fn race(name: &str, (verb, now): (&str, Access), (earlier_verb, earlier): (&str,
 fn unwritten(name: &str, caller: usize) {
     let key = format!("unwritten {caller:x}");
     if is_new(&key) {
-        let symptom = format!("{} reads an element of the shared `{name}` that its block has not yet written.", culprit());
+        let symptom = format!(
+            "{} reads an element of the shared `{name}` that its block has not yet written.",
+            culprit()
+        );
         let advice = "Shared memory starts each block with whatever was left there. Check that every element is stored, and that a barrier follows.";
-        Report::new("gpu.uninitialized", Severity::Warning, &symptom, advice).with("array", name).emit(&key);
+        Report::new("gpu.uninitialized", Severity::Warning, &symptom, advice)
+            .with("array", name)
+            .emit(&key);
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use haloscope_mpi_record::{Amount, Fault, SiteId};
+use haloscope_record::Severity;
 use twox_hash::XxHash64;
 
 use crate::arguments::Direction;
@@ -175,7 +176,13 @@ impl Tracer {
         );
         let remedy = "Wait for the earlier request first, or give each call a buffer of its own.";
         let related = Some((format!("{earlier} began here"), site));
-        self.report("overlap", Fault { related, ..fault(IN_USE, call.site, symptom, remedy) });
+        // Programs that do not care for the data use one scratch buffer for all of it. If they do
+        // change what a send is reading, that is an error when the send completes.
+        let is_scratch = rival.region.span() == Some(span)
+            && (rival.region.direction == region.direction || rival.digest.is_some());
+        let (kind, severity) =
+            if is_scratch { ("scratch", Severity::Warning) } else { ("overlap", Severity::Error) };
+        self.report(kind, Fault { related, severity, ..fault(IN_USE, call.site, symptom, remedy) });
     }
 
     /// Checks that one call does not receive into what it sends.

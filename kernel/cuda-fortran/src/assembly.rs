@@ -20,7 +20,9 @@ pub fn adapt(assembly: &str, kernels: &[Kernel]) -> String {
     let mut stubs = String::new();
     for function in lines.chunk_by(|_, next| !next.starts_with("\t.section\t.text.")) {
         let kernel = function.iter().find_map(|line| kernels.get(marked_kernel(line)?));
-        let symbol = function.iter().find_map(|it| it.strip_prefix("\t.type\t")?.strip_suffix(", @function"));
+        let symbol = function
+            .iter()
+            .find_map(|it| it.strip_prefix("\t.type\t")?.strip_suffix(", @function"));
         match (kernel, symbol) {
             (Some(kernel), Some(symbol)) => {
                 adapter.function(function, Some(KERNEL_SECTION), symbol);
@@ -65,7 +67,8 @@ impl<'a> Adapter<'a> {
                 ([".loc", file, number, rest @ ..], _) => {
                     let flag = rest.iter().position(|&word| word == "is_stmt");
                     self.is_statement = flag.map_or(self.is_statement, |at| rest[at + 1]);
-                    let in_prologue = last_place.is_some() && first_hook.is_some_and(|at| index < at);
+                    let in_prologue =
+                        last_place.is_some() && first_hook.is_some_and(|at| index < at);
                     // A statement that became several must not get several breakpoints.
                     let is_repeat = first_hook.is_some() && last_place == Some((*file, *number));
                     // In optimised code, other tables refer to each of them.
@@ -77,12 +80,16 @@ impl<'a> Adapter<'a> {
                     let flag = if first_hook.is_some() { "1" } else { self.is_statement };
                     format!("{line} is_stmt {flag}")
                 }
-                ([".section", name], Some(section)) if name.split(',').next() == Some(own_section) => {
+                ([".section", name], Some(section))
+                    if name.split(',').next() == Some(own_section) =>
+                {
                     format!("\t.section\t{section},\"ax\",@progbits")
                 }
                 _ if marked_kernel(line).is_some() => continue,
                 _ if kernel.is_empty() => line.to_owned(),
-                ([label], _) if label.strip_suffix(':') == Some(kernel) => format!("{kernel}.thread:"),
+                ([label], _) if label.strip_suffix(':') == Some(kernel) => {
+                    format!("{kernel}.thread:")
+                }
                 ([".type", name, _], _) if name.strip_suffix(',') == Some(kernel) => {
                     format!("\t.type\t{kernel}.thread, @function")
                 }

@@ -95,14 +95,20 @@ impl Scopes {
         self.all.len() - 1
     }
 
-    fn enter(&mut self, current: ScopeId, statement: &mut Statement, importer: Importer) -> ScopeId {
+    fn enter(
+        &mut self,
+        current: ScopeId,
+        statement: &mut Statement,
+        importer: Importer,
+    ) -> ScopeId {
         // Outside an interface block, `module procedure` opens the body of a submodule's procedure.
         if let [first, second, name] = &statement.terms.0[..]
             && (first.name(), second.name()) == ("module", "procedure")
             && self[current].form != Form::Interface
         {
             let (name, rest) = (name.name().to_owned(), statement.terms.clone());
-            statement.kind = Kind::Procedure(Heading { prefixes: vec![], name, dummies: vec![], rest });
+            statement.kind =
+                Kind::Procedure(Heading { prefixes: vec![], name, dummies: vec![], rest });
         }
         match &statement.kind {
             Kind::Verbatim => current,
@@ -116,9 +122,11 @@ impl Scopes {
             Kind::Procedure(heading) => {
                 let id = self.open(current, Form::Procedure(heading.name.clone()));
                 let scope = &mut self.all[id];
-                scope.role = Some(Role::of(heading)).filter(|&it| it != Role::Host).unwrap_or(scope.role);
+                scope.role =
+                    Some(Role::of(heading)).filter(|&it| it != Role::Host).unwrap_or(scope.role);
                 scope.dummies = heading.dummies.clone();
-                let dummy = |name: &String| (name.clone(), Symbol { is_dummy: true, ..Symbol::default() });
+                let dummy =
+                    |name: &String| (name.clone(), Symbol { is_dummy: true, ..Symbol::default() });
                 scope.own = heading.dummies.iter().map(dummy).collect();
                 id
             }
@@ -148,13 +156,16 @@ impl Scopes {
         let (scope, parent) = (&self[id], self[id].parent.unwrap_or(0));
         let (name, symbol) = match &scope.form {
             Form::Module(name) => {
-                let is_public = |name| *scope.access.get(name).unwrap_or(&!scope.private_by_default);
+                let is_public =
+                    |name| *scope.access.get(name).unwrap_or(&!scope.private_by_default);
                 let public = scope.imported.iter().chain(&scope.own).filter(|it| is_public(it.0));
                 let public = public.map(|(name, symbol)| (name.clone(), symbol.clone())).collect();
                 self.modules.insert(name.clone(), public);
                 return parent;
             }
-            Form::Type(name) => (name, Symbol { components: scope.own.clone(), ..Symbol::default() }),
+            Form::Type(name) => {
+                (name, Symbol { components: scope.own.clone(), ..Symbol::default() })
+            }
             Form::Procedure(name) => {
                 let dummies = scope.dummies.iter().map(|it| (it.clone(), scope.own[it].by_value));
                 let procedure = Procedure { role: Some(scope.role), dummies: dummies.collect() };
@@ -215,7 +226,9 @@ impl Scopes {
             }
             // `dimension a(n)` has its bounds on the entity.
             let attributes = declaration.attributes.iter();
-            attributes.filter(|it| it.name != "dimension" || !it.lists.is_empty()).for_each(|it| symbol.add(it));
+            attributes
+                .filter(|it| it.name != "dimension" || !it.lists.is_empty())
+                .for_each(|it| symbol.add(it));
             if !entity.part.lists.is_empty() {
                 symbol.set_shape(entity.part.list());
             }

@@ -24,14 +24,17 @@ const COMMANDS: [&str; 4] = ["nvfortran", "pgfortran", "pgf90", "pgf95"];
 
 /// Whether `cudafor` has this name, given in lower case.
 pub(crate) fn provides(name: &str) -> bool {
-    let mut words = [CUDAFOR, TYPED].into_iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
+    let mut words =
+        [CUDAFOR, TYPED].into_iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
     words.any(|word| word.eq_ignore_ascii_case(name))
 }
 
 /// A folder for `PATH`, in which `driver` goes by the names of NVIDIA's compiler.
 pub fn commands(cache: &Path, driver: &Path) -> Result<PathBuf> {
     cached(cache, driver, |draft| {
-        Ok(COMMANDS.iter().try_for_each(|name| std::os::unix::fs::symlink(driver, draft.join(name)))?)
+        Ok(COMMANDS
+            .iter()
+            .try_for_each(|name| std::os::unix::fs::symlink(driver, draft.join(name)))?)
     })
 }
 
@@ -67,8 +70,16 @@ fn compile(folder: &Path, (name, flag, text): &(&str, &str, &str)) -> Result<()>
     let file = format!("{name}.F90");
     std::fs::write(folder.join(&file), text)?;
     let mut command = Command::new("gfortran");
-    command.current_dir(folder).args(["-c", "-fPIC", "-frecursive", "-ffree-line-length-none", flag, &file]);
-    command.args([format!("-DSHARED_BYTES={SHARED_BYTES}"), format!("-DMAX_THREADS={MAX_THREADS}")]);
+    command.current_dir(folder).args([
+        "-c",
+        "-fPIC",
+        "-frecursive",
+        "-ffree-line-length-none",
+        flag,
+        &file,
+    ]);
+    command
+        .args([format!("-DSHARED_BYTES={SHARED_BYTES}"), format!("-DMAX_THREADS={MAX_THREADS}")]);
     let output = command.output()?;
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "this gfortran cannot compile the `cudafor` module:\n{said}");
@@ -81,11 +92,13 @@ fn cached(cache: &Path, key: impl Hash, fill: impl FnOnce(&Path) -> Result<()>) 
     key.hash(&mut hasher);
     let folder = cache.join(format!("sdk-cudafor-{:016x}", hasher.finish()));
     if !folder.is_dir() {
-        let draft = std::fs::create_dir_all(cache).and_then(|()| tempfile::TempDir::with_prefix_in("sdk-", cache));
+        let draft = std::fs::create_dir_all(cache)
+            .and_then(|()| tempfile::TempDir::with_prefix_in("sdk-", cache));
         let draft = draft.with_context(|| format!("cannot write in {}", cache.display()))?;
         fill(draft.path())?;
         // Another process may have got there first.
-        std::fs::rename(draft.path(), &folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
+        std::fs::rename(draft.path(), &folder)
+            .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
     }
     Ok(folder)
 }

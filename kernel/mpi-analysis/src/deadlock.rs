@@ -65,8 +65,9 @@ impl std::fmt::Display for Waiting {
 
 impl Checker {
     pub fn deadlock(&self, liveness: &dyn Fn(Rank) -> Liveness) -> Option<Deadlock> {
-        let stuck = self.stuck(&Terms { liveness, stopped_may_act: true, patience: PATIENCE });
-        stuck.first()?;
+        self.ranks.iter().find(|facts| facts.standing.waited >= PATIENCE && facts.is_in_call())?;
+        let stuck = self.stuck(&Terms { liveness, stopped_may_act: true });
+        self.is_complete(&stuck).then_some(())?;
         let has_ended = |rank: Rank| self.facts(rank).has_ended(liveness(rank));
         let strays = self.strays();
         let (mut findings, mut roots) = (Vec::new(), RankSet::default());
@@ -85,10 +86,17 @@ impl Checker {
         Some(Deadlock { findings, roots, queued, ended, links })
     }
 
+    /// Whether the ranks that are about to block have had time to join the picture.
+    fn is_complete(&self, stuck: &[Stuck]) -> bool {
+        let waits = || stuck.iter().map(|stuck| self.facts(stuck.rank).standing.waited);
+        let (Some(shortest), Some(longest)) = (waits().min(), waits().max()) else { return false };
+        let all_in = self.ranks.iter().filter(|facts| facts.is_in_call()).count() == stuck.len();
+        (shortest >= PATIENCE && all_in) || shortest >= 3 * PATIENCE || longest >= 12 * PATIENCE
+    }
+
     /// The running ranks that cannot go on as long as the stopped ones stay so.
     pub fn waiting(&self, liveness: &dyn Fn(Rank) -> Liveness) -> BTreeMap<Rank, Waiting> {
-        let stuck =
-            self.stuck(&Terms { liveness, stopped_may_act: false, patience: Duration::ZERO });
+        let stuck = self.stuck(&Terms { liveness, stopped_may_act: false });
         let mut waiting: BTreeMap<Rank, Waiting> = BTreeMap::new();
         for Link { ranks, call, location, on, .. } in self.links(stuck.iter(), |_| Part::Queued) {
             for rank in ranks.iter() {

@@ -69,6 +69,10 @@ impl Facts {
         ended && self.is_reliable()
     }
 
+    pub fn is_in_call(&self) -> bool {
+        self.standing.calls.iter().any(|call| matches!(call.mode, Mode::All | Mode::Any))
+    }
+
     /// The calls that its threads are in. A test that failed once and was not repeated is none.
     pub fn lasting_calls(&self) -> impl Iterator<Item = &InCall> {
         let standing = &self.standing;

@@ -20,7 +20,7 @@ mod waits;
 mod wording;
 
 use haloscope_analysis::{Finding, Location, Rank};
-use haloscope_mpi_record::{CommId, Entry, Fault, Record, SiteId, Standing};
+use haloscope_mpi_record::{CommId, Entry, Fault, Phase, Record, SiteId, Standing};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -108,7 +108,9 @@ impl Checker {
     pub fn absorb(&mut self, round: impl IntoIterator<Item = News>) {
         self.round += 1;
         // What is known of a rank that no longer answers may be out of date.
-        self.ranks.iter_mut().for_each(|facts| facts.standing.steady &= facts.standing.gone);
+        for standing in self.ranks.iter_mut().map(|facts| &mut facts.standing) {
+            standing.steady &= standing.gone || standing.phase == Phase::Finalized;
+        }
         for News { rank, records, places, standing } in round {
             let Some(facts) = self.ranks.get_mut(rank as usize) else { continue };
             facts.standing = standing;

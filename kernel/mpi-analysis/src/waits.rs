@@ -3,8 +3,6 @@
 //! Each blocked rank needs all, or any, of some other ranks to act. A rank that is not blocked is
 //! assumed able to do anything. What that cannot free, step by step, is stuck for good.
 
-use std::time::Duration;
-
 use haloscope_analysis::Rank;
 use haloscope_mpi_record::{ANY, CommId, InCall, Mode, Op, OpKind};
 use rustc_hash::FxHashMap;
@@ -45,8 +43,6 @@ pub struct Terms<'a> {
     pub liveness: &'a dyn Fn(Rank) -> Liveness,
     /// Whether a stopped rank counts as one that may yet act.
     pub stopped_may_act: bool,
-    /// Ranks that have waited less are not considered yet.
-    pub patience: Duration,
 }
 
 /// A node is free once `missing` of those that it needs are. The first nodes are the ranks.
@@ -109,7 +105,6 @@ impl Facts {
 impl Checker {
     pub(crate) fn stuck(&self, terms: &Terms) -> Vec<Stuck<'_>> {
         let blocked: Vec<(Rank, InCall)> = (self.all_ranks())
-            .filter(|(_, facts)| facts.standing.waited >= terms.patience)
             .filter_map(|(rank, facts)| Some((rank, facts.blocking_call()?)))
             .filter(|&(rank, _)| (terms.liveness)(rank) == Liveness::Running)
             .collect();

@@ -1,21 +1,24 @@
 //! Reads the MPI records of the node's ranks for the kernel.
 
+mod fortran;
+mod places;
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use anyhow::Result;
 use haloscope_analysis::Rank;
-use haloscope_mpi_analysis::News;
 use haloscope_mpi_record::{Cartesian, CommId, Reader, Record, Update};
 use haloscope_wire::mpi::{Answer, Query};
 use serde_bytes::ByteBuf;
 
 use crate::node::Node;
-use crate::symbols::Symbols;
+use places::Places;
 
 #[derive(Default)]
 pub struct State {
     ranks: BTreeMap<Rank, Followed>,
+    places: Places,
     /// What has been sent and may not have arrived, with its round.
     unconfirmed: Vec<(u64, ByteBuf)>,
 }
@@ -64,18 +67,10 @@ pub fn answer(node: &mut Node, Query { round, absorbed }: Query) -> Result<Answe
     for (&rank, followed) in &mut state.ranks {
         let update = followed.read();
         crowded |= update.crowded;
-        let news = news(rank, update, &mut node.symbols);
+        let news = state.places.news(rank, update, &mut node.symbols);
         state.unconfirmed.push((round, news.pack().into()));
     }
     Ok(Answer { news: state.unconfirmed.iter().map(|(_, news)| news.clone()).collect(), crowded })
-}
-
-fn news(rank: Rank, Update { mut records, standing, .. }: Update, symbols: &mut Symbols) -> News {
-    let places = records.iter_mut().filter_map(|record| match record {
-        Record::Site { id, stack, .. } => Some((*id, symbols.user_line(&std::mem::take(stack))?)),
-        _ => None,
-    });
-    News { rank, places: places.collect(), records, standing }
 }
 
 /// The layout of the rank's Cartesian communicator. Of several, it is the latest of those with the

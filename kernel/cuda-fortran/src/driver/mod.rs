@@ -20,12 +20,22 @@ const SIDE_FILE: &str = "cufmod";
 
 /// What nvfortran accepts, and what [`assembly`] relies on.
 const ALWAYS: &[&str] = &[
-    "-ffree-line-length-none", "-fallow-argument-mismatch", "-fallow-invalid-boz", "-fcray-pointer",
-    "-fdollar-ok", "-Wno-surprising", "-fPIC", "-ffunction-sections", "-fno-inline",
-    "-fno-reorder-blocks-and-partition", "-fno-ipa-icf", "-fno-optimize-sibling-calls",
+    "-ffree-line-length-none",
+    "-fallow-argument-mismatch",
+    "-fallow-invalid-boz",
+    "-fcray-pointer",
+    "-fdollar-ok",
+    "-Wno-surprising",
+    "-fPIC",
+    "-ffunction-sections",
+    "-fno-inline",
+    "-fno-reorder-blocks-and-partition",
+    "-fno-ipa-icf",
+    "-fno-optimize-sibling-calls",
 ];
 /// With the last, `.and.` leaves out its second operand where nvfortran does.
-const CHECKED: &[&str] = &["-g", "-O0", "-fcheck=bounds", "-ffrontend-optimize", "-finline-matmul-limit=0"];
+const CHECKED: &[&str] =
+    &["-g", "-O0", "-fcheck=bounds", "-ffrontend-optimize", "-finline-matmul-limit=0"];
 
 /// A tool failed, and has said why.
 #[derive(Debug)]
@@ -55,13 +65,19 @@ pub fn run(words: Vec<String>, checked: bool, cache: &Path, installation: &Path)
     }
     ensure!(cfg!(target_arch = "x86_64"), "CUDA Fortran runs on the virtual GPU only on x86-64");
     ensure!(!options.inputs.is_empty(), "no input files");
-    let driver = Driver { options, modules: Modules::prepare(cache)?, scratch: tempfile::tempdir()? };
+    let driver =
+        Driver { options, modules: Modules::prepare(cache)?, scratch: tempfile::tempdir()? };
     let mut linked = Vec::new();
     for (index, input) in driver.options.inputs.iter().enumerate() {
         let path = Path::new(input);
-        let is_source = !input.starts_with('-') && ["f", "for"].iter().chain(&FREE_FORM).any(|it| ends_in(path, it));
+        let is_source = !input.starts_with('-')
+            && ["f", "for"].iter().chain(&FREE_FORM).any(|it| ends_in(path, it));
         let object = match driver.options.compile_only {
-            true => driver.options.output.clone().unwrap_or(path.with_extension("o").file_name().unwrap_or_default().into()),
+            true => driver
+                .options
+                .output
+                .clone()
+                .unwrap_or(path.with_extension("o").file_name().unwrap_or_default().into()),
             false => driver.scratch.path().join(format!("{index}.o")),
         };
         if is_source {
@@ -104,12 +120,15 @@ impl Driver {
             return tool(command.arg("-c").arg(source).arg("-o").arg(object)).map(drop);
         }
         let translation = self.translate(source)?;
-        let [fortran, assembly] = ["f90", "s"].map(|it| self.scratch.path().join("unit").with_extension(it));
+        let [fortran, assembly] =
+            ["f90", "s"].map(|it| self.scratch.path().join("unit").with_extension(it));
         std::fs::write(&fortran, &translation.fortran)?;
         command.args(ALWAYS).args(if self.options.settings.checked { CHECKED } else { &[] });
         command.arg("-I").arg(&self.options.search_path(source)[0]);
         let compiled = tool(command.args(["-S", "-o", "-"]).arg(&fortran))?;
-        let quoted = |path: &Path| format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
+        let quoted = |path: &Path| {
+            format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""))
+        };
         let adapted = assembly::adapt(&compiled, &translation.kernels)
             .replace(&quoted(&fortran), &quoted(source))
             .replace("_gfortran_runtime_error_at", "haloscope_runtime_error_at");
@@ -117,7 +136,8 @@ impl Driver {
         tool(Command::new("gfortran").arg("-c").arg(&assembly).arg("-o").arg(object))?;
         for (name, symbols) in &translation.modules {
             let path = self.options.module_folder.join(name).with_extension(SIDE_FILE);
-            std::fs::write(&path, serde_json::to_vec(symbols)?).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::write(&path, serde_json::to_vec(symbols)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
     }
@@ -130,7 +150,9 @@ impl Driver {
             text = tool(self.gfortran().args(flags).arg(source))?;
         }
         let folders = self.options.search_path(source);
-        let found = |name: &str| folders.iter().find_map(|it| Some((it.join(name), read(&it.join(name)).ok()?)));
+        let found = |name: &str| {
+            folders.iter().find_map(|it| Some((it.join(name), read(&it.join(name)).ok()?)))
+        };
         // MPI's is large, in a form that is both fixed and free, and has nothing of the device's.
         let includer = |name: &str| {
             let (path, text) = found(name).filter(|_| !name.ends_with("mpif.h"))?;
@@ -140,7 +162,8 @@ impl Driver {
             serde_json::from_str(&found(&format!("{module}.{SIDE_FILE}"))?.1).ok()
         };
         let name = source.to_string_lossy();
-        let translation = translate(syntax::read(&name, &text, &includer), self.options.settings, &importer);
+        let translation =
+            translate(syntax::read(&name, &text, &includer), self.options.settings, &importer);
         translation.problems.iter().for_each(|problem| eprintln!("{problem}"));
         ensure!(!translation.problems.iter().any(|problem| problem.is_error), Failed);
         Ok(translation)
@@ -150,7 +173,11 @@ impl Driver {
         let mut command = self.gfortran();
         command.args(inputs).args(self.modules.objects());
         command.args(self.options.output.iter().flat_map(|output| [Path::new("-o"), output]));
-        command.arg("-L").arg(installation).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(installation);
+        command
+            .arg("-L")
+            .arg(installation)
+            .args(["-Xlinker", "-rpath", "-Xlinker"])
+            .arg(installation);
         tool(command.args(LIBRARIES.map(|name| format!("-l{name}")))).map(drop)
     }
 }

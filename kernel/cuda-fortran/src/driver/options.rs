@@ -19,7 +19,8 @@ const COUNTERPARTS: [(&str, &[&str]); 9] = [
     ("-c++libs", &["-lstdc++"]),
 ];
 /// How the flags start that tune or describe NVIDIA's own code generation.
-const IGNORED: [&str; 9] = ["-M", "-K", "-tp", "-ta=", "-gopt", "-traceback", "-r4", "-i4", "-nomp"];
+const IGNORED: [&str; 9] =
+    ["-M", "-K", "-tp", "-ta=", "-gopt", "-traceback", "-r4", "-i4", "-nomp"];
 const TAKE_A_VALUE: [&str; 6] = ["-I", "-D", "-U", "-L", "-l", "-Xlinker"];
 
 #[derive(Debug, Default)]
@@ -101,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_makefiles_flags_are_understood() {
-        let options = parse("-fast -Mcuda=cc80 -gpu=mem:managed -Minfo=all -mp=gpu -I x a.f90 -l m").unwrap();
+        let options =
+            parse("-fast -Mcuda=cc80 -gpu=mem:managed -Minfo=all -mp=gpu -I x a.f90 -l m").unwrap();
         assert_eq!(options.flags, ["-O2", "-fopenmp", "-Ix"]);
         assert_eq!(options.inputs, ["a.f90", "-lm"]);
         assert!(options.cuda && options.settings.managed && !options.settings.unified);

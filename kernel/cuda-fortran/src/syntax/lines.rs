@@ -174,6 +174,9 @@ mod tests {
     #[test]
     fn markers_and_includes_move_the_place() {
         let text = "# 7 \"b.CUF\" 2\ninclude 'x.inc'\ninclude 'mpif.h'\n!@CUF y = 2";
-        assert_eq!(statements(text), ["x.inc:2 x = 1", "b.CUF:8 include 'mpif.h'", "b.CUF:9 y = 2"]);
+        assert_eq!(
+            statements(text),
+            ["x.inc:2 x = 1", "b.CUF:8 include 'mpif.h'", "b.CUF:9 y = 2"]
+        );
     }
 }

@@ -33,7 +33,10 @@ pub enum Kind {
     Directive,
     Program,
     /// With a submodule's parent.
-    Module { name: String, parent: Option<String> },
+    Module {
+        name: String,
+        parent: Option<String>,
+    },
     Procedure(Heading),
     /// With its generic name.
     Interface(String),
@@ -44,11 +47,19 @@ pub enum Kind {
     Use(Use),
     Declaration(Declaration),
     Specification,
-    Assignment { target: Expression, value: Expression },
+    Assignment {
+        target: Expression,
+        value: Expression,
+    },
     Launch(Launch),
     /// The one-line form.
-    If { condition: Expression, action: Box<Statement> },
-    Do { last_label: Option<u32> },
+    If {
+        condition: Expression,
+        action: Box<Statement>,
+    },
+    Do {
+        last_label: Option<u32>,
+    },
     EndDo,
     /// `block`, `associate` or `select`, with the names that it brings in.
     Construct(Vec<String>),

@@ -317,7 +317,10 @@ mod tests {
 
     #[test]
     fn chevrons_are_brackets_and_comparisons_are_not() {
-        assert_eq!(shown("k<<<Max(n,1),m>>>(a>=b,N=(/1/))"), "k <<<max(n, 1), m>>> (a >= b, n=(/ 1 /))");
+        assert_eq!(
+            shown("k<<<Max(n,1),m>>>(a>=b,N=(/1/))"),
+            "k <<<max(n, 1), m>>> (a >= b, n=(/ 1 /))"
+        );
         assert_eq!(Expression::parse("k<<<1,2>>(a)"), None);
     }
 

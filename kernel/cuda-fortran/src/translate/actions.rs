@@ -17,9 +17,14 @@ impl Translator {
         let loops = &self.unit().loops;
         let ended = match statement.kind {
             Kind::EndDo => loops.len().min(1),
-            _ => loops.iter().rev().take_while(|it| it.last_label.is_some() && it.last_label == statement.label).count(),
+            _ => loops
+                .iter()
+                .rev()
+                .take_while(|it| it.last_label.is_some() && it.last_label == statement.label)
+                .count(),
         };
-        if self.role() != Role::Host || self.in_kernel_loop() || Self::host_needs_change(statement) {
+        if self.role() != Role::Host || self.in_kernel_loop() || Self::host_needs_change(statement)
+        {
             self.changed(statement, ended > 0);
         } else {
             self.keep(statement);
@@ -77,7 +82,9 @@ impl Translator {
                 self.write("end if");
             }
             Kind::Launch(_) if on_device => {
-                self.refuse("launching a kernel from device code is not supported on the virtual GPU");
+                self.refuse(
+                    "launching a kernel from device code is not supported on the virtual GPU",
+                );
             }
             Kind::Launch(launch) => self.launch(launch),
             _ if !on_device => self.host_action(statement),
@@ -88,7 +95,8 @@ impl Translator {
 
     fn device_action(&mut self, statement: &Statement) {
         let called = statement.terms.0.get(1).and_then(Term::part);
-        let builtin = called.filter(|it| statement.keyword() == "call" && self.find(&it.name).is_none());
+        let builtin =
+            called.filter(|it| statement.keyword() == "call" && self.find(&it.name).is_none());
         match (statement.keyword(), builtin.map_or("", |part| &part.name)) {
             (_, "syncthreads") => {
                 let position = self.meeting_place("syncthreads");
@@ -97,7 +105,9 @@ impl Translator {
             }
             (_, "syncwarp") => self.meet(),
             // Threads take turns, so memory is always in order.
-            (_, "threadfence" | "threadfence_block" | "threadfence_system") => self.write("continue"),
+            (_, "threadfence" | "threadfence_block" | "threadfence_system") => {
+                self.write("continue")
+            }
             ("return", _) => {
                 self.closing();
                 self.write("return");
@@ -130,7 +140,8 @@ impl Translator {
     }
 
     fn operands(&mut self, statement: &Statement) -> String {
-        let keyword = if Self::starts_with_keyword(statement) { statement.terms.name() } else { "" };
+        let keyword =
+            if Self::starts_with_keyword(statement) { statement.terms.name() } else { "" };
         format!("{keyword} {}", self.rewritten(&Self::without_keyword(statement)))
     }
 
@@ -202,7 +213,8 @@ impl Translator {
 
     fn position(&mut self, local: u32) -> String {
         let scope = self.unit().scope as u32;
-        let number = if self.role() == Role::Kernel { KERNEL_NUMBER } else { scope % KERNEL_NUMBER };
+        let number =
+            if self.role() == Role::Kernel { KERNEL_NUMBER } else { scope % KERNEL_NUMBER };
         format!("{}_4", number << LOCAL_BITS | local.min(LAST_POSITION))
     }
 

@@ -55,7 +55,8 @@ impl Translator {
         for part in statement.terms.references().map(|reference| reference.base()) {
             let name = part.name.as_str();
             let is_call = !part.lists.is_empty() && self.find(name).is_none();
-            let is_runtime = is_call && name.starts_with("cuda") && !is_open && !sdk::provides(name);
+            let is_runtime =
+                is_call && name.starts_with("cuda") && !is_open && !sdk::provides(name);
             let is_ours = name.starts_with("haloscope_");
             if is_runtime || (name.starts_with("__") && self.builtin(name).is_none()) {
                 self.refuse(format!("`{name}` is not supported on the virtual GPU"));

@@ -7,8 +7,17 @@ use crate::syntax::{Declaration, Entity, Expression, Heading, Kind, Part, Statem
 
 /// NVIDIA's modules other than `cudafor`, by how their names start.
 const VENDOR_MODULES: [&str; 11] = [
-    "cooperative_groups", "cublas", "cufft", "curand", "cusparse", "cusolver", "cutensor", "nvtx",
-    "nccl", "wmma", "cudaforex",
+    "cooperative_groups",
+    "cublas",
+    "cufft",
+    "curand",
+    "cusparse",
+    "cusolver",
+    "cutensor",
+    "nvtx",
+    "nccl",
+    "wmma",
+    "cudaforex",
 ];
 /// CUDA's limit on a kernel's arguments is 4 KiB.
 const MOST_STACK_WORDS: usize = 512;
@@ -82,10 +91,12 @@ impl Translator {
             return self.refuse(format!("`attributes({word})` is not supported for data"));
         }
         if given.contains(&"shared") && matches!(self.role(), Role::Host | Role::Both) {
-            return self.refuse("`shared` data can be declared only in a kernel or device procedure");
+            return self
+                .refuse("`shared` data can be declared only in a kernel or device procedure");
         }
         let is_shared = |entity: &Entity| self.is_own_shared(&entity.part.name);
-        let (shared, others): (Vec<_>, Vec<_>) = declaration.entities.iter().partition(|it| is_shared(it));
+        let (shared, others): (Vec<_>, Vec<_>) =
+            declaration.entities.iter().partition(|it| is_shared(it));
         if given.is_empty() && shared.is_empty() {
             return self.keep(statement);
         }
@@ -123,8 +134,12 @@ impl Translator {
         if std::mem::replace(&mut self.unit().in_body, true) || role == Role::Host {
             return;
         }
-        if let Some(name) = ["threadidx", "blockidx"].into_iter().find(|&it| self.scopes[scope].own.contains_key(it)) {
-            return self.refuse(format!("`{name}` is predefined in device code, and cannot be declared"));
+        if let Some(name) = ["threadidx", "blockidx"]
+            .into_iter()
+            .find(|&it| self.scopes[scope].own.contains_key(it))
+        {
+            return self
+                .refuse(format!("`{name}` is predefined in device code, and cannot be declared"));
         }
         // As locals they count from 1, and follow the debugger from thread to thread.
         self.write("type(haloscope_dim3) :: threadidx, blockidx");
@@ -157,7 +172,8 @@ impl Translator {
             let scope = &self.scopes[self.scope];
             let copies_structure = scope.own.values().any(|it| it.by_value && it.is_derived);
             // None takes more than a `complex(16)` does.
-            let stack_words = if copies_structure { MOST_STACK_WORDS } else { 4 * scope.dummies.len() };
+            let stack_words =
+                if copies_structure { MOST_STACK_WORDS } else { 4 * scope.dummies.len() };
             let cooperates = self.unit().meetings > 0 || self.unit().calls_procedures;
             self.kernels.push(Kernel { name, stack_words, cooperates });
         }

@@ -31,7 +31,8 @@ impl Translator {
 
     /// Also gives the conditions under which its subscripts are within their bounds.
     pub(super) fn reference(&mut self, reference: &Reference) -> (Reference, Vec<String>) {
-        let symbols: Vec<_> = self.scopes.follow(self.scope, reference).into_iter().cloned().collect();
+        let symbols: Vec<_> =
+            self.scopes.follow(self.scope, reference).into_iter().cloned().collect();
         let (mut parts, mut conditions) = (Vec::<Part>::new(), Vec::new());
         for (index, part) in reference.0.iter().enumerate() {
             let mut lists: Vec<_> = part.lists.iter().map(|list| self.arguments(list)).collect();
@@ -70,26 +71,36 @@ impl Translator {
     }
 
     /// Sections are left to gfortran's own check, which ends the program.
-    fn check_subscripts(&self, array: &str, symbol: &Symbol, subscripts: &mut [Argument]) -> Vec<String> {
+    fn check_subscripts(
+        &self,
+        array: &str,
+        symbol: &Symbol,
+        subscripts: &mut [Argument],
+    ) -> Vec<String> {
         let mut conditions = Vec::new();
         for (dimension, subscript) in (1..).zip(subscripts).filter(|(_, it)| !it.value.is_range()) {
             let is_last = dimension == symbol.rank;
             // For an assumed size, gfortran 12 gives the default kind whatever is asked for.
             let kind = if symbol.assumed_size { "" } else { ", 8" };
-            let bound = |which| format!("haloscope_int(haloscope_{which}({array}, {dimension}{kind}), 8)");
+            let bound =
+                |which| format!("haloscope_int(haloscope_{which}({array}, {dimension}{kind}), 8)");
             let upper = match symbol.assumed_size && is_last && !self.is_dynamic_shared(array) {
                 true => "haloscope_unbounded".to_owned(),
                 false => bound("ubound"),
             };
             let mut check = format!(
                 "haloscope_int({}, 8), {}, {upper}, '{array}', {dimension}_4, {}_4",
-                subscript.value, bound("lbound"), self.place.line
+                subscript.value,
+                bound("lbound"),
+                self.place.line
             );
             // These may be declared larger than the memory behind them.
             let is_borrowed = symbol.is_dummy && !symbol.has_descriptor;
             if is_last && (is_borrowed || self.is_dynamic_shared(array)) {
-                let extents = (1..dimension).map(|it| format!(" * haloscope_size({array}, {it}, 8)"));
-                check += &format!(", haloscope_loc({array}), haloscope_storage_size({array}, 8) / 8");
+                let extents =
+                    (1..dimension).map(|it| format!(" * haloscope_size({array}, {it}, 8)"));
+                check +=
+                    &format!(", haloscope_loc({array}), haloscope_storage_size({array}, 8) / 8");
                 check.extend(extents);
             }
             let checked = format!("haloscope_subscript({check})");
@@ -109,7 +120,8 @@ impl Translator {
 
     /// Whether evaluating it twice might differ from evaluating it once.
     pub(super) fn has_effects(&self, expression: &Expression) -> bool {
-        let mut calls = expression.references().map(Reference::base).filter(|it| !it.lists.is_empty());
+        let mut calls =
+            expression.references().map(Reference::base).filter(|it| !it.lists.is_empty());
         calls.any(|call| match self.builtin(&call.name) {
             Some(builtin) => !matches!(builtin, Builtin::Pure(_)),
             None => self.find(&call.name).is_some_and(|symbol| symbol.rank == 0),
@@ -119,7 +131,8 @@ impl Translator {
     pub(super) fn is_array_valued(&self, reference: &Reference) -> bool {
         let symbols = self.scopes.follow(self.scope, reference);
         symbols.iter().zip(&reference.0).any(|(symbol, part)| {
-            symbol.rank > 0 && (part.lists.is_empty() || part.list().iter().any(|it| it.value.is_range()))
+            symbol.rank > 0
+                && (part.lists.is_empty() || part.list().iter().any(|it| it.value.is_range()))
         })
     }
 
@@ -131,8 +144,12 @@ impl Translator {
             symbol.space == Space::Host && symbol.procedure.is_none() && !is_managed
         };
         // A scalar with a list after it is a function.
-        let is_call = symbols.first().is_some_and(|it| it.rank == 0) && !reference.base().lists.is_empty();
-        symbols.len() == reference.0.len() && symbols.iter().all(is_hosts) && !is_call && !self.settings.unified
+        let is_call =
+            symbols.first().is_some_and(|it| it.rank == 0) && !reference.base().lists.is_empty();
+        symbols.len() == reference.0.len()
+            && symbols.iter().all(is_hosts)
+            && !is_call
+            && !self.settings.unified
     }
 
     /// Device code can reach no variable of the host's, and a kernel loop only its scalars.
@@ -151,7 +168,9 @@ impl Translator {
                 && !asked_about.iter().any(|asked| std::ptr::eq(*asked, *reference))
         };
         let misplaced: Vec<_> = expression.references().filter(is_misplaced).collect();
-        for reference in misplaced.into_iter().filter(|_| self.role() != Role::Both).collect::<Vec<_>>() {
+        for reference in
+            misplaced.into_iter().filter(|_| self.role() != Role::Both).collect::<Vec<_>>()
+        {
             let names: Vec<_> = reference.0.iter().map(|part| part.name.as_str()).collect();
             self.host_access(&format!("Device code uses `{}`", names.join("%")));
         }

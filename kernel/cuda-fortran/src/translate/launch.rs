@@ -4,7 +4,8 @@ use super::Translator;
 use crate::symbols::{Procedure, Role, Space};
 use crate::syntax::{Argument, Bracket, Expression, Kind, Launch, Reference, Statement, Term};
 
-pub const FORM: &str = "a launch is written `call kernel<<<grid, block[, bytes[, stream]]>>>(arguments)`";
+pub const FORM: &str =
+    "a launch is written `call kernel<<<grid, block[, bytes[, stream]]>>>(arguments)`";
 const LOOP_FORM: &str = "the only directive is `!$cuf kernel do[(n)] [<<<grid, block>>>]`";
 
 fn is_cuda_option(argument: &Argument) -> bool {
@@ -18,13 +19,19 @@ impl Translator {
             _ if ["allocate", "deallocate"].contains(&statement.keyword()) => {
                 statement.terms.0[0].part().is_some_and(|it| it.list().iter().any(is_cuda_option))
             }
-            _ => statement.terms.walk().iter().any(|it| matches!(it, Term::Group(Bracket::Chevrons, _))),
+            _ => statement
+                .terms
+                .walk()
+                .iter()
+                .any(|it| matches!(it, Term::Group(Bracket::Chevrons, _))),
         }
     }
 
     /// A statement that [`Self::host_needs_change`], other than a well-formed launch.
     pub(super) fn host_action(&mut self, statement: &Statement) {
-        let Some(mut call) = statement.terms.0[0].part().cloned().filter(|it| it.name.ends_with("allocate")) else {
+        let Some(mut call) =
+            statement.terms.0[0].part().cloned().filter(|it| it.name.ends_with("allocate"))
+        else {
             return self.refuse(FORM);
         };
         let options: Vec<_> = call.lists[0].extract_if(.., |it| is_cuda_option(it)).collect();
@@ -39,26 +46,30 @@ impl Translator {
         let Launch { kernel, configuration, arguments } = launch;
         let procedure = self.find(kernel).and_then(|symbol| symbol.procedure.clone());
         if procedure.as_ref().is_some_and(|it| it.role.is_some_and(|role| role != Role::Kernel)) {
-            return self.refuse(format!("`{kernel}` is not a kernel: it lacks `attributes(global)`"));
+            return self
+                .refuse(format!("`{kernel}` is not a kernel: it lacks `attributes(global)`"));
         }
         let given = |index: usize, keyword: &str| {
             let by_place = configuration.get(index).filter(|it| it.keyword.is_none());
             let by_name = configuration.iter().find(|it| it.keyword.as_deref() == Some(keyword));
             by_place.or(by_name).map(|argument| argument.value.to_string())
         };
-        let (Some(grid), Some(block), ..=4) = (given(0, ""), given(1, ""), configuration.len()) else {
+        let (Some(grid), Some(block), ..=4) = (given(0, ""), given(1, ""), configuration.len())
+        else {
             return self.refuse(FORM);
         };
         if grid == "*" || block == "*" {
             return self.refuse("`*` between chevrons is supported only in `!$cuf kernel do`");
         }
-        let [bytes, stream] = [given(2, "bytes"), given(3, "stream")].map(|it| it.unwrap_or("0".into()));
+        let [bytes, stream] =
+            [given(2, "bytes"), given(3, "stream")].map(|it| it.unwrap_or("0".into()));
         self.write(format!(
             "call haloscope_configure(haloscope_extent({grid}), haloscope_extent({block}), haloscope_int({bytes}, 8), haloscope_int({stream}, 8))"
         ));
         for (index, argument) in arguments.iter().enumerate() {
             self.check_argument(kernel, procedure.as_ref(), index, argument);
-            if let Some(reference) = argument.value.as_reference().filter(|_| self.settings.checked) {
+            if let Some(reference) = argument.value.as_reference().filter(|_| self.settings.checked)
+            {
                 self.announce_array(reference);
             }
         }
@@ -66,7 +77,13 @@ impl Translator {
         self.write("call haloscope_launched()");
     }
 
-    fn check_argument(&mut self, kernel: &str, procedure: Option<&Procedure>, index: usize, argument: &Argument) {
+    fn check_argument(
+        &mut self,
+        kernel: &str,
+        procedure: Option<&Procedure>,
+        index: usize,
+        argument: &Argument,
+    ) {
         let dummies = procedure.map_or(&[][..], |procedure| &procedure.dummies);
         let dummy = match &argument.keyword {
             Some(keyword) => dummies.iter().find(|(name, _)| name == keyword),
@@ -110,7 +127,9 @@ impl Translator {
         if self.role() != Role::Host || self.in_kernel_loop() {
             self.refuse("`!$cuf kernel do` cannot be used inside device code");
         } else if loops < depth {
-            self.refuse(format!("`!$cuf kernel do({depth})` must be followed by a tight nest of as many `do` loops"));
+            self.refuse(format!(
+                "`!$cuf kernel do({depth})` must be followed by a tight nest of as many `do` loops"
+            ));
         }
         self.write("call haloscope_kernel_loop()");
         self.after_directive = true;
@@ -124,7 +143,8 @@ fn loop_depth(directive: &Expression) -> Option<usize> {
             || ["reduce", "reduction"].contains(&term.name())
             || term.is(",")
     };
-    (kernel.name() == "kernel" && loops.name() == "do" && rest.iter().all(is_clause)).then_some(())?;
+    (kernel.name() == "kernel" && loops.name() == "do" && rest.iter().all(is_clause))
+        .then_some(())?;
     match loops.part()?.list() {
         [] => Some(1),
         [depth] => depth.value.to_string().parse().ok().filter(|&depth| depth > 0),

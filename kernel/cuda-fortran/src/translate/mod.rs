@@ -121,7 +121,8 @@ pub fn translate(lines: Vec<Line>, settings: Settings, importer: Importer) -> Tr
         after_directive: false,
     };
     for (index, statement) in statements.iter().enumerate() {
-        (translator.scope, translator.place) = (translator.scopes.of[index], statement.place.clone());
+        (translator.scope, translator.place) =
+            (translator.scopes.of[index], statement.place.clone());
         translator.statement(statement, &statements[index + 1..]);
     }
     let Translator { out, kernels, scopes, mut problems, .. } = translator;
@@ -155,8 +156,13 @@ impl Translator {
             Kind::Use(used) => self.use_statement(statement, used),
             Kind::Declaration(declaration) => self.declaration(statement, declaration),
             Kind::Malformed if statement.text.contains("<<<") => self.refuse(launch::FORM),
-            Kind::Verbatim | Kind::Malformed | Kind::Specification | Kind::Contains | Kind::End
-            | Kind::Interface(_) | Kind::Type(_) => self.keep(statement),
+            Kind::Verbatim
+            | Kind::Malformed
+            | Kind::Specification
+            | Kind::Contains
+            | Kind::End
+            | Kind::Interface(_)
+            | Kind::Type(_) => self.keep(statement),
             _ if self.is_statement_function(statement) => self.keep(statement),
             Kind::Directive => {
                 self.begin_body();
@@ -206,7 +212,11 @@ impl Translator {
     }
 
     fn refuse(&mut self, text: impl Into<String>) {
-        self.problems.push(Problem { place: self.place.clone(), is_error: true, text: text.into() });
+        self.problems.push(Problem {
+            place: self.place.clone(),
+            is_error: true,
+            text: text.into(),
+        });
     }
 
     fn warn(&mut self, text: String) {

@@ -2,7 +2,9 @@
 
 use super::Translator;
 use crate::symbols::Space;
-use crate::syntax::{Argument, Declaration, Entity, Expression, Kind, Part, Place, Statement, Term};
+use crate::syntax::{
+    Argument, Declaration, Entity, Expression, Kind, Part, Place, Statement, Term,
+};
 
 /// An array whose size is known only at the launch.
 pub struct Dynamic {
@@ -32,10 +34,13 @@ impl Translator {
     pub(super) fn declare_shared(&mut self, declaration: &Declaration, entity: &Entity) {
         let (shapes, mut attributes): (Vec<_>, Vec<_>) =
             declaration.attributes.iter().cloned().partition(|it| it.name == "dimension");
-        let bounds = [&entity.part].into_iter().chain(&shapes).map(Part::list).find(|it| !it.is_empty());
+        let bounds =
+            [&entity.part].into_iter().chain(&shapes).map(Part::list).find(|it| !it.is_empty());
         let varies = |bound: &Argument| {
             let is_variable = |name: &str| match self.find(name) {
-                Some(symbol) => !symbol.is_parameter && (symbol.is_dummy || symbol.space != Space::Unknown),
+                Some(symbol) => {
+                    !symbol.is_parameter && (symbol.is_dummy || symbol.space != Space::Unknown)
+                }
                 None => ["blockdim", "griddim"].contains(&name),
             };
             bound.value.0.last().is_some_and(|term| term.is("*"))
@@ -46,12 +51,20 @@ impl Translator {
         };
         let name = entity.part.name.clone();
         if declaration.of_type.0.is_empty() {
-            return self.refuse(format!("give the shared array `{name}` its bounds where it gets its type"));
+            return self.refuse(format!(
+                "give the shared array `{name}` its bounds where it gets its type"
+            ));
         }
         attributes.retain(|attribute| attribute.name != "target");
         attributes.push(Part { name: "pointer".into(), lists: Vec::new() });
-        let part = Part { name: format!("{name}({})", vec![":"; bounds.len()].join(",")), lists: Vec::new() };
-        self.declare(&Declaration { attributes, ..declaration.clone() }, &Entity { part, ..entity.clone() });
+        let part = Part {
+            name: format!("{name}({})", vec![":"; bounds.len()].join(",")),
+            lists: Vec::new(),
+        };
+        self.declare(
+            &Declaration { attributes, ..declaration.clone() },
+            &Entity { part, ..entity.clone() },
+        );
         let (place, bounds) = (self.place.clone(), bounds.iter().map(lower_and_upper).collect());
         self.unit().dynamic_shared.push(Dynamic { place, name, bounds });
     }
@@ -62,8 +75,12 @@ impl Translator {
 
     pub(super) fn save_fixed_shared(&mut self) {
         let scope = self.unit().scope;
-        let shared = self.scopes[scope].own.iter().filter(|(_, it)| it.space == Space::Shared && !it.is_dummy);
-        let fixed: Vec<_> = shared.map(|it| it.0.clone()).filter(|it| !self.is_dynamic_shared(it)).collect();
+        let shared = self.scopes[scope]
+            .own
+            .iter()
+            .filter(|(_, it)| it.space == Space::Shared && !it.is_dummy);
+        let fixed: Vec<_> =
+            shared.map(|it| it.0.clone()).filter(|it| !self.is_dynamic_shared(it)).collect();
         if !fixed.is_empty() {
             self.write(format!("save :: {}", fixed.join(", ")));
         }
@@ -81,16 +98,26 @@ impl Translator {
             let mut extents = Vec::new();
             for (lower, upper) in bounds {
                 extents.push(if upper == "*" {
-                    let slab = [element.clone()].iter().chain(&extents).cloned().collect::<Vec<_>>().join(" * ");
+                    let slab = [element.clone()]
+                        .iter()
+                        .chain(&extents)
+                        .cloned()
+                        .collect::<Vec<_>>()
+                        .join(" * ");
                     format!("haloscope_fitting({address}, {slab})")
                 } else {
                     format!("haloscope_int(({upper}) - ({lower}) + 1, 8)")
                 });
             }
-            let (shape, lowers) = (extents.join(", "), bounds.iter().map(|it| format!("{}:", it.0)));
-            self.out.line(place, format!("call haloscope_c_f_pointer({address}, {name}, [{shape}])"));
+            let (shape, lowers) =
+                (extents.join(", "), bounds.iter().map(|it| format!("{}:", it.0)));
+            self.out
+                .line(place, format!("call haloscope_c_f_pointer({address}, {name}, [{shape}])"));
             if bounds.iter().any(|(lower, _)| lower != "1") {
-                self.out.line(place, format!("{name}({}) => {name}", lowers.collect::<Vec<_>>().join(", ")));
+                self.out.line(
+                    place,
+                    format!("{name}({}) => {name}", lowers.collect::<Vec<_>>().join(", ")),
+                );
             }
             if bounds.iter().all(|(_, upper)| upper != "*") {
                 start = format!("haloscope_loc({name}) + haloscope_sizeof({name})");
@@ -123,7 +150,9 @@ impl Translator {
 
     /// `element` is one reference. A write is noted once it has been made, when its value is known.
     pub(super) fn note_shared(&mut self, element: &Expression, writes: bool) {
-        let Some(reference) = element.as_reference().filter(|_| self.settings.checked) else { return };
+        let Some(reference) = element.as_reference().filter(|_| self.settings.checked) else {
+            return;
+        };
         let Part { name, .. } = reference.base();
         if !self.is_shared(name) {
             return;

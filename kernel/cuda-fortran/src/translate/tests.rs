@@ -5,7 +5,8 @@ use super::{Settings, translate};
 /// The line that ends in `! here` must be the only one with a problem, which mentions `words`.
 fn check(source: &str, words: &str) {
     let lines = crate::syntax::read("a.cuf", source, &|_| None);
-    let problems = translate(lines, Settings { checked: true, ..Settings::default() }, &|_| None).problems;
+    let problems =
+        translate(lines, Settings { checked: true, ..Settings::default() }, &|_| None).problems;
     let marked = (1..).zip(source.lines()).filter(|(_, line)| line.ends_with("! here"));
     let lines: Vec<u32> = problems.iter().map(|problem| problem.place.line).collect();
     assert_eq!(lines, marked.map(|(number, _)| number).collect::<Vec<_>>(), "{problems:?}");
@@ -13,7 +14,9 @@ fn check(source: &str, words: &str) {
 }
 
 fn in_kernel(body: &str) -> String {
-    format!("module m\nreal :: h(4)\ncontains\nattributes(global) subroutine k(a)\nreal :: a(*)\n{body}\nend subroutine\nend module")
+    format!(
+        "module m\nreal :: h(4)\ncontains\nattributes(global) subroutine k(a)\nreal :: a(*)\n{body}\nend subroutine\nend module"
+    )
 }
 
 fn in_program(body: &str) -> String {
@@ -42,11 +45,19 @@ fn malformed_launches_and_directives_are_refused() {
 fn host_data_is_noticed_wherever_device_code_meets_it() {
     check(&in_kernel("a(1) = h(1) ! here\na(2) = size(h)"), "`h`");
     check(&in_program("call k<<<1, 1>>>(h) ! here\ncall k<<<1, 1>>>(d(2))"), "`h`");
-    check(&in_program("real :: x\n!$cuf kernel do\ndo i = 1, 4\nd(i) = x\nh(i) = x ! here\nend do\nh = d"), "`h`");
+    check(
+        &in_program(
+            "real :: x\n!$cuf kernel do\ndo i = 1, 4\nd(i) = x\nh(i) = x ! here\nend do\nh = d",
+        ),
+        "`h`",
+    );
 }
 
 #[test]
 fn the_users_own_names_come_first() {
-    check(&in_kernel("real :: h(4), ballot(2), cudafy(2)\na(1) = h(1) + ballot(1) + cudafy(1)"), "");
+    check(
+        &in_kernel("real :: h(4), ballot(2), cudafy(2)\na(1) = h(1) + ballot(1) + cudafy(1)"),
+        "",
+    );
     check("module cufft_m\nend\nuse cufft_m\nend", "");
 }

@@ -1,0 +1,81 @@
+//! The true line of a Fortran call.
+//!
+//! gfortran gives a call through a generic interface, as in `use mpi`, no line of its own: it gets
+//! that of the construct around it. The source text tells which statement was meant.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+pub fn is_source(file: &str) -> bool {
+    let extension = Path::new(file).extension().unwrap_or_default().to_ascii_lowercase();
+    ["f", "for", "f90", "f95", "f03", "f08", "cuf"].iter().any(|known| extension == *known)
+}
+
+/// The first line of the statement that calls `name`. `before` gives the line of the code that
+/// precedes the call, and is asked only if `reported` is no such statement.
+pub fn line_of_call(
+    source: &str,
+    name: &str,
+    reported: u32,
+    before: impl FnOnce() -> Option<u32>,
+) -> u32 {
+    let calls = calls(source, name);
+    let call = calls.iter().find(|call| call.contains(&reported)).or_else(|| {
+        let before = before().unwrap_or(reported);
+        let next = calls.iter().find(|call| *call.start() > before);
+        next.or_else(|| calls.iter().min_by_key(|call| call.start().abs_diff(reported)))
+    });
+    call.map_or(reported, |call| *call.start())
+}
+
+/// The lines of each statement that calls `name`.
+fn calls(source: &str, name: &str) -> Vec<RangeInclusive<u32>> {
+    let wanted = format!("call{}(", name.to_ascii_lowercase());
+    let mut calls: Vec<RangeInclusive<u32>> = Vec::new();
+    let mut open_brackets = 0;
+    for (number, line) in (1..).zip(source.lines()) {
+        let code = line.split('!').next().unwrap_or_default().to_ascii_lowercase();
+        let code: String = code.split_whitespace().collect::<String>().replace('&', "") + "(";
+        match calls.last_mut() {
+            Some(call) if open_brackets > 0 => *call = *call.start()..=number,
+            _ if code.contains(&wanted) => calls.push(number..=number),
+            _ => continue,
+        }
+        open_brackets += code.matches('(').count() as i32 - 1 - code.matches(')').count() as i32;
+        open_brackets = open_brackets.max(0);
+    }
+    calls
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOURCE: &str = "program p\r
+  if (first) then\r
+    CALL  mpi_send (a, n, & ! call MPI_Recv(\r
+                    comm, ierror)\r
+    call MPI_Sendrecv(a)\r
+  else\r
+    call MPI_Send(a, n, comm, ierror)\r
+  end if\r
+  call MPI_Finalize\r
+end";
+
+    #[test]
+    fn a_line_inside_the_call_becomes_its_first() {
+        assert_eq!(line_of_call(SOURCE, "MPI_Send", 4, || unreachable!()), 3);
+    }
+
+    #[test]
+    fn a_wrong_line_becomes_that_of_the_next_such_call() {
+        assert_eq!(line_of_call(SOURCE, "MPI_Send", 8, || Some(2)), 3);
+        assert_eq!(line_of_call(SOURCE, "MPI_Send", 8, || Some(5)), 7);
+        assert_eq!(line_of_call(SOURCE, "MPI_Finalize", 1, || None), 9);
+    }
+
+    #[test]
+    fn a_call_that_the_text_does_not_show_keeps_its_line() {
+        assert_eq!(line_of_call(SOURCE, "MPI_Recv", 5, || None), 5);
+    }
+}
