@@ -41,6 +41,7 @@ def assert_lines(lab, finding, file, case):
         ("one_too_few", 3, [0, 1, 2], [], "from any rank; ranks 1-2 have already called MPI_Fin"),
         ("wait_any", 2, [0, 1], [], "MPI_Waitany"),
         ("persistent", 2, [0, 1], [], "Rank 1 waits in MPI_Wait"),
+        ("repeated", 2, [0, 1], [], "rank 0 has already called MPI_Finalize"),
         ("probe", 2, [0, 1], [], "any tag from rank 0"),
         ("skipped_collective", 3, [0, 1, 2], [], "for rank 1 to join"),
         ("crossed_barriers", 2, [0, 1], [], "for rank 0 to join"),
@@ -105,6 +106,12 @@ def test_no_check_gives_no_verdict(lab):
     assert "--strict" in lab.error("%run -n 2 --no-check --strict hangs ring")
 
 
+def test_stacks_name_the_mpi_call_and_not_the_tracer(lab):
+    lab.run("%run -n 2 hangs ring")
+    (group,) = lab.run("%stacks").report["groups"]
+    assert [frame["function"] for frame in group["frames"][:2]] == ["MPI_Recv", "ring"]
+
+
 def test_queues_show_both_sides_of_a_near_miss(lab):
     lab.run("%run -n 4 hangs wrong_tag")
     cell = lab.run("%queues --ranks 3")
@@ -123,6 +130,7 @@ def test_queues_show_both_sides_of_a_near_miss(lab):
         ("wrong_type", "mismatch", "receives it as 2 × MPI_DOUBLE"),
         ("too_long", "mismatch", "has room for only 4 × MPI_INT"),
         ("late_mismatch", "mismatch", "receives it as 1 × MPI_FLOAT"),
+        ("reused_handle", "mismatch", "sends 3 × MPI_INT"),
         ("wrong_operator", "mismatch", "rank 1 uses MPI_MAX"),
         ("wrong_root", "mismatch", "the root of MPI_Bcast"),
         ("wrong_call", "mismatch", "rank 1 calls MPI_Reduce"),
@@ -142,7 +150,7 @@ def test_queues_show_both_sides_of_a_near_miss(lab):
 def test_an_error_that_does_not_hang_is_found(lab, case, code, says):
     cell = lab.run(f"%run -n 2 faults {case}")
     finding = cell.finding(f"mpi.{code}")
-    assert [other for other in cell.codes if other.startswith("mpi.")] == [f"mpi.{code}"]
+    assert cell.codes == [f"mpi.{code}"] and "unchecked" not in cell.report
     assert says in finding["message"] and finding["severity"] == "error"
     assert_lines(lab, finding, "faults.c", case)
 

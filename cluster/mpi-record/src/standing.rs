@@ -45,6 +45,8 @@ pub enum Phase {
     Finalized,
     /// Exiting with no `MPI_Finalize`.
     Exited,
+    /// The library has refused a call, and the tracer is aborting the job in its place.
+    Refused,
 }
 
 #[derive(

@@ -58,6 +58,12 @@ impl Region {
         Some(start..base.checked_add(last.end)?.checked_add(spread.max(0))?)
     }
 
+    /// The first byte, and how many follow it with no gap: all, or else 0.
+    pub fn extent(&self) -> (Word, u64) {
+        let start = self.span().map_or(self.base, |span| span.start as Word);
+        (start, if self.datatype.is_dense() { self.bytes() } else { 0 })
+    }
+
     fn block_count(&self) -> u64 {
         let each = self.datatype.blocks.len() as u64;
         if self.datatype.is_dense() { 1 } else { self.count.saturating_mul(each) }
@@ -115,6 +121,13 @@ pub struct InFlight {
     longest: i64,
 }
 
+impl InFlight {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.longest == 0
+    }
+}
+
 type Key = (i64, usize);
 
 /// Finds a watched buffer again.
@@ -132,17 +145,11 @@ impl Tracer {
     #[inline]
     pub fn use_buffer(&mut self, call: &Call, region: &Region) {
         let writes = region.direction == Direction::Receive;
-        let span = region.span();
-        let start = span.as_ref().map_or(region.base, |span| span.start as Word);
+        let (start, bytes) = region.extent();
         if region.bytes() > 0 {
-            device::announce(
-                call,
-                start,
-                if region.datatype.is_dense() { region.bytes() } else { 0 },
-                writes,
-            );
+            device::announce(call, start, bytes, writes);
         }
-        let Some(span) = span.filter(|_| self.judging) else { return };
+        let Some(span) = region.span().filter(|_| self.judging) else { return };
         if (0..NULL_PAGE).contains(&span.start) {
             let what = format!("a null {}", region.direction.buffer_name(call));
             self.refuse(call, what, "Allocate it before the call.");
@@ -153,7 +160,7 @@ impl Tracer {
             self.refuse(call, "a datatype to receive into whose parts overlap".into(), remedy);
         }
         self.locate_buffer(call, region, &span);
-        if self.in_flight.longest > 0 {
+        if !self.in_flight.is_empty() {
             self.check_overlap(call, region, span);
         }
     }

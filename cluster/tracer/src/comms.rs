@@ -242,6 +242,7 @@ pub fn free(call: &mut Call) -> i32 {
         if tracer.comms.get(handle).is_some_and(|comm| comm.id == id) {
             tracer.comms.by_handle.remove(&handle);
         }
+        tracer.frees += 1;
         tracer.comms.abandoned.remove(&id);
         tracer.record.record(&Record::Freed(id));
     }

@@ -1,8 +1,7 @@
-//! The exported symbols. Each is a jump to one routine that gathers the arguments as words.
+//! The exported symbols. Each gathers its arguments as words, in a frame of its own, so that
+//! a debugger shows the MPI function that the program called.
 //!
 //! Nothing here knows a handle's type, so a program of any MPI passes through unharmed.
-
-use std::arch::naked_asm;
 
 use crate::call::{Call, Word};
 
@@ -26,13 +25,52 @@ macro_rules! export {
             extern "C" fn symbol() {
                 #[cfg(target_arch = "x86_64")]
                 std::arch::naked_asm!(
-                    ".cfi_startproc", "mov r11d, {}", "jmp {}", ".cfi_endproc",
-                    const $number, sym $crate::entry::gather
+                    ".cfi_startproc",
+                    "sub rsp, 56",
+                    ".cfi_adjust_cfa_offset 56",
+                    "mov [rsp], rdi",
+                    "mov [rsp + 8], rsi",
+                    "mov [rsp + 16], rdx",
+                    "mov [rsp + 24], rcx",
+                    "mov [rsp + 32], r8",
+                    "mov [rsp + 40], r9",
+                    "mov rdi, rsp",
+                    "lea rsi, [rsp + 64]",
+                    "mov edx, {number}",
+                    "mov rcx, [rsp + 56]",
+                    "call {arrive}",
+                    "add rsp, 56",
+                    ".cfi_adjust_cfa_offset -56",
+                    "ret",
+                    ".cfi_endproc",
+                    number = const $number,
+                    arrive = sym $crate::entry::arrive
                 );
                 #[cfg(target_arch = "aarch64")]
                 std::arch::naked_asm!(
-                    ".cfi_startproc", "mov w9, {}", "b {}", ".cfi_endproc",
-                    const $number, sym $crate::entry::gather
+                    ".cfi_startproc",
+                    "stp x29, x30, [sp, -80]!",
+                    ".cfi_def_cfa_offset 80",
+                    ".cfi_offset x29, -80",
+                    ".cfi_offset x30, -72",
+                    "mov x29, sp",
+                    "stp x0, x1, [sp, 16]",
+                    "stp x2, x3, [sp, 32]",
+                    "stp x4, x5, [sp, 48]",
+                    "stp x6, x7, [sp, 64]",
+                    "add x0, sp, 16",
+                    "add x1, sp, 80",
+                    "mov w2, {number}",
+                    "mov x3, x30",
+                    "bl {arrive}",
+                    "ldp x29, x30, [sp], 80",
+                    ".cfi_def_cfa_offset 0",
+                    ".cfi_restore x29",
+                    ".cfi_restore x30",
+                    "ret",
+                    ".cfi_endproc",
+                    number = const $number,
+                    arrive = sym $crate::entry::arrive
                 );
             }
         };
@@ -40,63 +78,8 @@ macro_rules! export {
 }
 pub(crate) use export;
 
-#[cfg(target_arch = "x86_64")]
-#[unsafe(naked)]
-pub extern "C" fn gather() {
-    naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, 56",
-        ".cfi_adjust_cfa_offset 56",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "mov [rsp + 16], rdx",
-        "mov [rsp + 24], rcx",
-        "mov [rsp + 32], r8",
-        "mov [rsp + 40], r9",
-        "mov rdi, rsp",
-        "lea rsi, [rsp + 64]",
-        "mov edx, r11d",
-        "mov rcx, [rsp + 56]",
-        "call {}",
-        "add rsp, 56",
-        ".cfi_adjust_cfa_offset -56",
-        "ret",
-        ".cfi_endproc",
-        sym arrive
-    )
-}
-
-#[cfg(target_arch = "aarch64")]
-#[unsafe(naked)]
-pub extern "C" fn gather() {
-    naked_asm!(
-        ".cfi_startproc",
-        "stp x29, x30, [sp, -80]!",
-        ".cfi_def_cfa_offset 80",
-        ".cfi_offset x29, -80",
-        ".cfi_offset x30, -72",
-        "mov x29, sp",
-        "stp x0, x1, [sp, 16]",
-        "stp x2, x3, [sp, 32]",
-        "stp x4, x5, [sp, 48]",
-        "stp x6, x7, [sp, 64]",
-        "add x0, sp, 16",
-        "add x1, sp, 80",
-        "mov w2, w9",
-        "mov x3, x30",
-        "bl {}",
-        "ldp x29, x30, [sp], 80",
-        ".cfi_def_cfa_offset 0",
-        ".cfi_restore x29",
-        ".cfi_restore x30",
-        "ret",
-        ".cfi_endproc",
-        sym arrive
-    )
-}
-
 /// A C++ error handler may throw through here.
-unsafe extern "C-unwind" fn arrive(
+pub unsafe extern "C-unwind" fn arrive(
     registers: &[Word; IN_REGISTERS],
     stack: *const Word,
     number: u32,

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
+use haloscope_mpi_record::Phase;
 use haloscope_record::{Address, Event, Observation, Severity, Site, emit};
 
 use crate::abi::abi;
@@ -107,6 +108,10 @@ extern "C" fn on_error(_comm: Word, &error: &i32) {
             sites: vec![Site { label: "called here".to_owned(), stack: Address::stack() }],
             details: Default::default(),
         }));
+    }
+    if let Some(mut tracer) = tracer::try_lock() {
+        let site = tracer.init_site;
+        tracer.record.set_phase(Phase::Refused, site);
     }
     pmpi!(Abort(abi().named("MPI_COMM_WORLD"), class));
 }

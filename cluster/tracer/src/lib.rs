@@ -15,6 +15,7 @@ mod datatypes;
 mod device;
 mod entry;
 mod errors;
+mod express;
 mod homes;
 mod library;
 mod lifecycle;

@@ -20,7 +20,11 @@ use crate::tracer::{self, Locked, Tracer};
 /// An operation's place, here and in the record.
 pub type Place = usize;
 
-const VACANT: Op = Op::new(OpKind::Vacant, 0, 0);
+/// Kept for the calls that go the short way. The others' places begin after it.
+pub const EXPRESS_PLACE: Place = 0;
+const FIRST_PLACE: Place = EXPRESS_PLACE + 1;
+
+pub const VACANT: Op = Op::new(OpKind::Vacant, 0, 0);
 
 pub struct Operation {
     pub op: Op,
@@ -55,14 +59,27 @@ impl std::ops::Index<Place> for Pending {
 
     #[inline]
     fn index(&self, place: Place) -> &Operation {
-        &self.operations[place]
+        &self.operations[place - FIRST_PLACE]
     }
 }
 
 impl std::ops::IndexMut<Place> for Pending {
     #[inline]
     fn index_mut(&mut self, place: Place) -> &mut Operation {
-        &mut self.operations[place]
+        &mut self.operations[place - FIRST_PLACE]
+    }
+}
+
+impl Pending {
+    #[inline]
+    pub fn next_order(&mut self) -> u64 {
+        self.posted += 1;
+        self.posted
+    }
+
+    #[inline]
+    pub fn has_receives(&self) -> bool {
+        !self.receives.is_empty()
     }
 }
 
@@ -74,8 +91,7 @@ impl Tracer {
     /// Adds an operation, for which the call now being entered waits.
     #[inline]
     pub fn add(&mut self, op: Op) -> Place {
-        self.pending.posted += 1;
-        let op = Op { order: self.pending.posted, waiter: self.serial, ..op };
+        let op = Op { order: self.pending.next_order(), waiter: self.serial, ..op };
         let operation = Operation {
             op,
             comm: None,
@@ -86,8 +102,9 @@ impl Tracer {
             shared: false,
             listed: false,
         };
-        let place = self.pending.vacant.pop().unwrap_or(self.pending.operations.len());
-        match self.pending.operations.get_mut(place) {
+        let place =
+            self.pending.vacant.pop().unwrap_or(FIRST_PLACE + self.pending.operations.len());
+        match self.pending.operations.get_mut(place - FIRST_PLACE) {
             Some(vacant) => *vacant = operation,
             None => self.pending.operations.push(operation),
         }
@@ -235,6 +252,7 @@ impl Tracer {
 }
 
 /// A message that was too long for its receive has matched it all the same.
+#[inline]
 pub fn matched(result: i32) -> bool {
     result == 0 || errors::class_of(result) == abi().int("MPI_ERR_TRUNCATE")
 }

@@ -11,11 +11,12 @@ use crate::arguments::{Checked, Direction};
 use crate::buffers::Region;
 use crate::call::{Call, Word};
 use crate::comms::Comm;
+use crate::express;
 use crate::library::pmpi;
 use crate::pending::Place;
 use crate::spec::{Role, SendMode};
 use crate::table::Function;
-use crate::tracer::{self, INVALID, Tracer, fault};
+use crate::tracer::{self, INVALID, Locked, Tracer, fault};
 
 /// The handles that the program holds.
 #[derive(Default)]
@@ -96,6 +97,8 @@ impl Tracer {
         }
         if call.has(Role::Request) {
             self.pending[place].watches[0] = self.watch(op.site, &region, place);
+        } else if region.bytes() > 0 {
+            self.remember(call, op, &region);
         }
         place
     }
@@ -143,8 +146,17 @@ fn exchange_synchronously(call: &Call) -> i32 {
     if received != 0 { received } else { sent }
 }
 
+#[inline]
 pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
     let mut tracer = tracer::enter(call);
+    match tracer.express(call) {
+        Some(op) => express::run(tracer, call, op),
+        None => transfer_afresh(tracer, call, mode),
+    }
+}
+
+#[inline(never)]
+fn transfer_afresh(mut tracer: Locked, call: &mut Call, mode: SendMode) -> i32 {
     let Ok([send, receive]) = tracer.plans(call, mode) else { return tracer::pass(tracer, call) };
     if let (Some(send), Some(receive), false) = (&send, &receive, call.has(Role::Buf))
         && send.op.abandoned == 0

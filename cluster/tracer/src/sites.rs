@@ -11,6 +11,7 @@ use haloscope_record::Address;
 use rustc_hash::FxHashMap;
 
 use crate::call::{Call, peek};
+use crate::express::Express;
 
 const DEPTH: usize = 12;
 /// Bounds the sites of a recursive program. Later ones keep only their innermost frames.
@@ -35,7 +36,7 @@ struct Sighting {
     returns: Vec<(usize, usize)>,
 }
 
-/// What has been spent on a site's buffers.
+/// What is kept about a site's earlier calls.
 #[derive(Default)]
 pub struct Usage {
     pub name: &'static str,
@@ -44,6 +45,7 @@ pub struct Usage {
     /// The furthest that its send and its receive buffer have reached.
     pub reach: [u64; 2],
     pub buffers_recorded: u32,
+    pub express: Option<Express>,
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +99,7 @@ impl Sites {
         self.latest
     }
 
+    #[inline]
     pub fn usage(&mut self, site: SiteId) -> &mut Usage {
         &mut self.usage[site as usize - 1]
     }

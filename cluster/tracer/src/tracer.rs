@@ -39,6 +39,8 @@ pub struct Tracer {
     pub finalize_site: SiteId,
     /// Differs for each holding of the lock.
     pub serial: u64,
+    /// How many communicators and datatypes have been freed.
+    pub frees: u64,
     threads: usize,
     reported: FxHashSet<(SiteId, &'static str)>,
 }
@@ -67,6 +69,7 @@ pub fn install(record: Writer) {
         init_site: 0,
         finalize_site: 0,
         serial: 0,
+        frees: 0,
         threads: 0,
         reported: FxHashSet::default(),
     });

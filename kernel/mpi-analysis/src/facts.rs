@@ -62,7 +62,7 @@ impl Facts {
     pub fn has_ended(&self, liveness: Liveness) -> bool {
         let exited = liveness == Liveness::Exited && self.standing.gone;
         let ended = match self.standing.phase {
-            Phase::Starting => false,
+            Phase::Starting | Phase::Refused => false,
             Phase::Running => exited,
             Phase::Finalized | Phase::Exited => true,
         };

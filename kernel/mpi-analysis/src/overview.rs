@@ -138,6 +138,11 @@ impl Checker {
         self.facts(rank).standing.phase != Phase::Starting
     }
 
+    /// Whether the library refused one of the rank's calls, for which there is a finding.
+    pub fn was_refused(&self, rank: Rank) -> bool {
+        self.facts(rank).standing.phase == Phase::Refused
+    }
+
     fn ranks_where(&self, holds: impl Fn(&Facts) -> bool) -> RankSet {
         self.all_ranks().filter(|(_, facts)| holds(facts)).map(|(rank, _)| rank).collect()
     }

@@ -21,7 +21,7 @@ static void too_long(void) {
 
 /* Enough different messages to fill the record several times over before the bad one. */
 static void late_mismatch(void) {
-  for (int step = 0; step < 60000; step++)
+  for (int step = 0; step < 40000; step++)
     if (rank == 0)
       MPI_Send(ints, 1, MPI_INT, 1, step % 30000, WORLD);
     else
@@ -31,6 +31,20 @@ static void late_mismatch(void) {
     MPI_Send(ints, 1, MPI_INT, 1, 0, WORLD); /* @late_mismatch:other */
   else
     MPI_Recv(&real, 1, MPI_FLOAT, 0, 0, WORLD, IGNORE); /* @late_mismatch:here */
+}
+
+/* A freed datatype's handle comes back with another meaning, so the calls only look alike. */
+static void reused_handle(void) {
+  for (int step = 0; step < 3; step++) {
+    MPI_Datatype type;
+    MPI_Type_contiguous(rank == 0 && step == 2 ? 3 : 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    if (rank == 0)
+      MPI_Send(ints, 1, type, 1, 0, WORLD); /* @reused_handle:other */
+    else
+      MPI_Recv(ints, 1, type, 0, 0, WORLD, IGNORE); /* @reused_handle:here */
+    MPI_Type_free(&type);
+  }
 }
 
 static void wrong_operator(void) {
@@ -117,11 +131,11 @@ static void no_finalize(void) { exit(0); }
 
 int main(int argc, char **argv) {
   const struct test_case cases[] = {
-      CASE(wrong_type),   CASE(too_long),    CASE(late_mismatch),   CASE(wrong_operator),
-      CASE(wrong_root),   CASE(wrong_call),  CASE(wrong_share),     CASE(lone_broadcast),
-      CASE(no_such_rank), CASE(uncommitted), CASE(unmodelled_call), CASE(short_array),
-      CASE(misdescribed), CASE(changed),     CASE(overlapped),      CASE(lost_request),
-      CASE(unreceived),   CASE(no_finalize),
+      CASE(wrong_type),     CASE(too_long),     CASE(late_mismatch), CASE(reused_handle),
+      CASE(wrong_operator), CASE(wrong_root),   CASE(wrong_call),    CASE(wrong_share),
+      CASE(lone_broadcast), CASE(no_such_rank), CASE(uncommitted),   CASE(unmodelled_call),
+      CASE(short_array),    CASE(misdescribed), CASE(changed),       CASE(overlapped),
+      CASE(lost_request),   CASE(unreceived),   CASE(no_finalize),
   };
   return run_case(argc, argv, cases);
 }

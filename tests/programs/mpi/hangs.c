@@ -74,6 +74,15 @@ static void persistent(void) {
   MPI_Request_free(&request);
 }
 
+/* The calls repeat exactly, until the sender stops one short. */
+static void repeated(void) {
+  for (int step = 0; step < 100 + rank; step++)
+    if (rank == 0)
+      MPI_Ssend(&value, 1, MPI_INT, 1, 0, WORLD);
+    else
+      MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, IGNORE); /* @repeated:here */
+}
+
 static void probe(void) {
   MPI_Message message;
   if (rank == 0)
@@ -222,6 +231,7 @@ int main(int argc, char **argv) {
       CASE(one_too_few),
       CASE(wait_any),
       CASE(persistent),
+      CASE(repeated),
       CASE(probe),
       CASE(skipped_collective),
       CASE(crossed_barriers),

@@ -169,10 +169,11 @@ pub fn make(call: &mut Call) -> i32 {
 pub fn commit_or_free(call: &mut Call) -> i32 {
     if call.args[0] != 0 {
         let handle = abi().handle_at(call.args[0], 0);
-        let datatypes = &mut tracer::lock().datatypes;
-        datatypes.uncommitted.remove(&handle);
+        let mut tracer = tracer::lock();
+        tracer.datatypes.uncommitted.remove(&handle);
         if call.spec.model == Model::FreeType {
-            datatypes.known.remove(&handle);
+            tracer.datatypes.known.remove(&handle);
+            tracer.frees += 1;
         }
     }
     call.forward()

@@ -35,7 +35,8 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
             ended(job, seconds)
         }
     };
-    let mut report = mpi::annotate(job, report).findings(findings).findings(job.take_findings());
+    let mut report = report.findings(findings).findings(job.take_findings());
+    report = mpi::annotate(job, report);
     report.findings = merge_across_ranks(report.findings);
     if let Some((tone @ Tone::Good, _)) = &mut report.headline
         && report.findings.iter().any(Finding::is_error)

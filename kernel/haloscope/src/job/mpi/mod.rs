@@ -157,12 +157,15 @@ pub fn findings(job: &mut Job) -> Result<Vec<Finding>> {
     Ok(job.mpi.checker.findings(&liveness, over))
 }
 
-/// Adds to a report what could not be checked.
+/// Completes a report, with what could not be checked.
 pub fn annotate(job: &Job, mut report: Report) -> Report {
     if job.plan.options.checking.no_check {
         return report;
     }
     let checker = &job.mpi.checker;
+    // That abort was the tracer's, and the refusal is the finding.
+    let refused = |crash: &Finding| crash.ranks.iter().all(|rank| checker.was_refused(rank));
+    report.findings.retain(|finding| !(finding.code == "crash.signal" && refused(finding)));
     let uses_mpi = job.ranks_where(|rank| rank.world.is_some());
     let missed: RankSet = uses_mpi.iter().filter(|&rank| !checker.follows(rank)).collect();
     let mut gaps = checker.gaps();
