@@ -56,7 +56,7 @@ def test_any_other_fault_is_still_a_crash(kernel):
 
 def test_the_debugger_lets_the_checker_have_its_faults(kernel):
     kernel.build("heap/faults.c")
-    cell = kernel.run("%debug -n 2 --memory ./faults past\n%continue")
+    cell = kernel.run("%debug -n 2 --memory ./faults past\n%break lose\n%continue")
     assert (cell.report["state"], cell.codes) == ("exited", ["heap.overflow"])
 
 

@@ -31,7 +31,9 @@ pub struct Block {
     /// The memory that holds it: pages of the arena, or a block of the C library's.
     pub room: Range<usize>,
     pub allocated: Stack,
-    pub freed: Option<Stack>,
+    /// How deep the stack was then.
+pub frame: usize,
+pub freed: Option<Stack>,
     /// A fault has been reported, so its marks prove nothing new.
     pub reported: bool,
 }
@@ -69,7 +71,7 @@ impl Block {
 
 impl Blocks {
     /// A block of zeroes, or `None` if there is no memory.
-    pub fn allocate(&mut self, size: usize, alignment: usize, allocated: Stack) -> Option<&Block> {
+    pub fn allocate(&mut self, size: usize, alignment: usize, allocated: Stack, frame: usize) -> Option<&Block> {
         let needed =
             size.checked_add(MARGIN + alignment).filter(|&needed| needed < isize::MAX as usize)?;
         let pages = (self.guarded < MOST_GUARDED).then(|| self.arena.take(needed)).flatten();
@@ -86,7 +88,7 @@ impl Blocks {
                 ((base + MARGIN).next_multiple_of(alignment), base..base + needed + MARGIN)
             }
         };
-        let block = Block { start, size, room, allocated, freed: None, reported: false };
+        let block = Block { start, size, room, allocated, frame, freed: None, reported: false };
         // SAFETY: the margins lie in the room, which is ours.
         block.margins().for_each(|address| unsafe { *(address as *mut u8) = MARK });
         Some(self.all.entry(block.room.start).or_insert(block))
