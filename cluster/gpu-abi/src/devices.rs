@@ -93,7 +93,7 @@ mod tests {
     fn lists_of_visible_devices_compose_and_end_at_a_bad_entry() {
         let lists = [("ROCR_VISIBLE_DEVICES", "3,1,2"), ("HIP_VISIBLE_DEVICES", "2,0,7,1")];
         assert_eq!(node(&lists).unwrap().visible, [2, 3]);
-        assert_eq!(node(&[("CUDA_VISIBLE_DEVICES", "")]).unwrap().visible, []);
+        assert_eq!(node(&[("CUDA_VISIBLE_DEVICES", "")]).unwrap().visible.len(), 0);
     }
 
     #[test]

@@ -32,6 +32,14 @@ enum Pass {
     Device,
 }
 
+/// Older programs test for the second of each pair.
+pub fn platform_macros(nvidia: bool) -> [&'static str; 2] {
+    match nvidia {
+        true => ["-D__HIP_PLATFORM_NVIDIA__", "-D__HIP_PLATFORM_NVCC__"],
+        false => ["-D__HIP_PLATFORM_AMD__", "-D__HIP_PLATFORM_HCC__"],
+    }
+}
+
 fn capture(command: &mut Command) -> Result<Output> {
     command.output().context("cannot run clang")
 }
@@ -48,7 +56,7 @@ fn for_both<T: Send>(work: impl Fn(Pass) -> Result<T> + Sync) -> Result<[T; 2]> 
 impl Build<'_> {
     fn common(&self, mut command: Command) -> Command {
         command.arg("-Qunused-arguments").arg("-isystem").arg(self.root.join("include"));
-        command.arg(if self.cuda { "-D__HIP_PLATFORM_NVIDIA__" } else { "-D__HIP_PLATFORM_AMD__" });
+        command.args(platform_macros(self.cuda));
         command.args(&self.line.flags);
         command
     }

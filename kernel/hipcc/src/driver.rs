@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use haloscope_gpu_abi::{Node, wavefront_of};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
-use crate::compile::Build;
+use crate::compile::{Build, platform_macros};
 use crate::{Clang, HIP_VERSION, nvidia};
 
 /// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
@@ -155,7 +155,7 @@ fn hipconfig(root: &Path, arguments: &[String]) -> Result<bool> {
             "-c" | "--compiler" => print!("clang"),
             "-r" | "--runtime" => print!("rocclr"),
             "-v" | "--version" => print!("{HIP_VERSION}"),
-            "-C" | "--cpp_config" => print!(" -D__HIP_PLATFORM_{}__=", platform.to_uppercase()),
+            "-C" | "--cpp_config" => print!(" {}", platform_macros(platform == "nvidia").join(" ")),
             "-n" | "--newline" => println!(),
             other => bail!("unknown option {other}"),
         }

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
+use crate::compile::platform_macros;
 use crate::driver::{setting, succeeds};
 
 pub fn run(root: &Path, line: &CommandLine, checked: bool) -> Result<bool> {
@@ -15,7 +16,8 @@ pub fn run(root: &Path, line: &CommandLine, checked: bool) -> Result<bool> {
 }
 
 fn arguments(line: &CommandLine, checked: bool, default: &str) -> Result<Vec<String>> {
-    let mut words = vec!["-forward-unknown-to-host-compiler", "-D__HIP_PLATFORM_NVIDIA__", "-g"];
+    let mut words = vec!["-forward-unknown-to-host-compiler", "-g"];
+    words.extend(platform_macros(true));
     // With a shared runtime, failed launches can be seen from outside.
     words.extend(["--extended-lambda", "--expt-relaxed-constexpr", "-cudart", "shared"]);
     words.extend(if checked { ["-G", "-O0"] } else { ["-lineinfo", "-O3"] });

@@ -75,6 +75,24 @@ fn run_regions(launch: &Launch, blocks: Range<u64>) {
 /// A bit for each thread of a block.
 type Mask = [u64; MAX_THREADS / WORD];
 
+#[cfg(target_arch = "x86_64")]
+fn equal_bits(positions: &[i16; WORD], wanted: i16) -> u64 {
+    use std::arch::x86_64::*;
+    // SAFETY: every x86-64 has SSE2, and each load is of eight of the sixteen positions.
+    let sixteen = |part: &[i16; 16]| unsafe {
+        let equal = |at| {
+            _mm_cmpeq_epi16(_mm_loadu_si128(part.as_ptr().add(at).cast()), _mm_set1_epi16(wanted))
+        };
+        _mm_movemask_epi8(_mm_packs_epi16(equal(0), equal(8))) as u64
+    };
+    positions.as_chunks().0.iter().rev().fold(0, |bits, part| bits << 16 | sixteen(part))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn equal_bits(positions: &[i16; WORD], wanted: i16) -> u64 {
+    positions.iter().rev().fold(0, |bits, &position| bits << 1 | u64::from(position == wanted))
+}
+
 /// The threads among `within` that are at `wanted`.
 fn mask(positions: &[i16; MAX_THREADS], within: &Range<usize>, wanted: i16) -> Mask {
     let mut mask = Mask::default();
@@ -82,12 +100,7 @@ fn mask(positions: &[i16; MAX_THREADS], within: &Range<usize>, wanted: i16) -> M
     for (word, chunk) in
         mask.iter_mut().zip(positions.as_chunks::<WORD>().0).take(words.end).skip(words.start)
     {
-        let bytes = chunk.map(|position| u8::from(position == wanted));
-        // The product gathers the low bit of each byte in the top byte.
-        let pack =
-            |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        *word =
-            bytes.as_chunks::<8>().0.iter().rev().fold(0, |bits, eight| bits << 8 | pack(eight));
+        *word = equal_bits(chunk, wanted);
     }
     mask
 }
@@ -128,7 +141,7 @@ impl Block<'_> {
             if lowest == position::FINISHED {
                 return;
             } else if lowest & position::BARRIER != 0 {
-                self.open_barrier(&all, lowest..=highest);
+                self.open_barrier(&all, lowest, highest);
                 steps = 0;
             } else if steps < PATIENCE {
                 self.step(&all, lowest);
@@ -177,19 +190,22 @@ impl Block<'_> {
     }
 
     /// Threads at different barriers pass together, as on hardware.
-    fn open_barrier(&mut self, all: &Range<usize>, barriers: std::ops::RangeInclusive<i16>) {
+    fn open_barrier(&mut self, all: &Range<usize>, lowest: i16, highest: i16) {
         let words = all.end / WORD;
-        if barriers.start() == barriers.end() && barriers.start() & position::EXCHANGE == 0 {
-            let waiting = mask(&self.lanes.positions, all, *barriers.start());
-            return runs(&waiting[..words]).for_each(|run| self.advance(run, *barriers.start()));
+        if lowest == highest && lowest & position::EXCHANGE == 0 {
+            let waiting = mask(&self.lanes.positions, all, lowest);
+            return runs(&waiting[..words]).for_each(|run| self.advance(run, lowest));
         }
         let waiting = self.lanes.positions;
-        let counts = |&thread: &usize| {
-            waiting[thread] != position::FINISHED && waiting[thread] & position::EXCHANGE != 0
-        };
-        lanes::count(self.lanes, all.clone().filter(counts));
-        for barrier in barriers {
+        let (mut barrier, mut has_counted) = (lowest, false);
+        while barrier != position::FINISHED {
+            if barrier & position::EXCHANGE != 0 && !std::mem::replace(&mut has_counted, true) {
+                let counts = |at: i16| at != position::FINISHED && at & position::EXCHANGE != 0;
+                lanes::count(self.lanes, all.clone().filter(|&thread| counts(waiting[thread])));
+            }
             runs(&mask(&waiting, all, barrier)[..words]).for_each(|run| self.advance(run, barrier));
+            let later = |&at: &i16| if at > barrier { at } else { position::FINISHED };
+            barrier = waiting[all.clone()].iter().map(later).fold(position::FINISHED, i16::min);
         }
     }
 

@@ -63,7 +63,10 @@ fn describe(host: &str, device: &Device) -> [Entry; 7] {
         crate::job::device_name(device).into(),
         Entry::code(&device.arch),
         device.wavefront.to_string().into(),
-        device.compute_units.to_string().into(),
+        match device.compute_units {
+            0 => "unknown".into(),
+            units => units.to_string().into(),
+        },
         format!("{} GiB", device.memory_bytes >> 30).into(),
     ]
 }

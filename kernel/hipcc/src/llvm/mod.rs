@@ -5,6 +5,8 @@
 
 mod api;
 mod builder;
+mod global;
+mod instruction;
 mod value;
 
 use std::ffi::{CStr, CString};

@@ -17,5 +17,18 @@ typedef uint64_t nvtxRangeId_t;
 __HALOSCOPE_MARKERS(roctx, Stop)
 __HALOSCOPE_MARKERS(nvtx, End)
 
+#define NVTX_VERSION 3
+#define NVTX_COLOR_ARGB 1
+#define NVTX_MESSAGE_TYPE_ASCII 1
+#define NVTX_EVENT_ATTRIB_STRUCT_SIZE sizeof(nvtxEventAttributes_t)
+typedef struct nvtxEventAttributes_t {
+  uint32_t version, size, category, colorType, color, messageType;
+  struct {
+    const char *ascii;
+  } message;
+} nvtxEventAttributes_t;
+static inline int nvtxRangePushEx(const nvtxEventAttributes_t *attributes) { return 0; }
+static inline void nvtxMarkEx(const nvtxEventAttributes_t *attributes) {}
+
 static inline void roctracer_start(void) {}
 static inline void roctracer_stop(void) {}

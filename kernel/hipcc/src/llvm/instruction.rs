@@ -1,0 +1,104 @@
+//! Instructions and basic blocks.
+
+use super::{Block, Kind, Op, Type, Value, api};
+
+impl Value {
+    pub fn block(self) -> Block {
+        api::GetInstructionParent(self)
+    }
+
+    pub fn next(self) -> Value {
+        api::GetNextInstruction(self).some().expect("only a terminator is last")
+    }
+
+    /// What a call calls: a function, a pointer or inline assembly.
+    pub fn callee(self) -> Option<Value> {
+        (self.op() == Op::Call).then(|| api::GetCalledValue(self))
+    }
+
+    pub fn callee_name(self) -> Option<String> {
+        self.callee().filter(|callee| callee.kind() == Kind::Function).map(Value::name)
+    }
+
+    pub fn allocated_type(self) -> Type {
+        api::GetAllocatedType(self)
+    }
+
+    /// Whether an `alloca` is a scalar variable: one that is only loaded and stored.
+    pub fn is_plain_variable(self) -> bool {
+        let plain = |user: &Value| match user.op() {
+            Op::Load => true,
+            Op::Store => user.operand(0) != self,
+            _ => false,
+        };
+        self.op() == Op::Alloca && self.users().iter().all(plain)
+    }
+
+    pub fn indexed_type(self) -> Type {
+        api::GetGEPSourceElementType(self)
+    }
+
+    pub fn is_volatile(self) -> bool {
+        api::GetVolatile(self) != 0
+    }
+
+    pub fn is_atomic(self) -> bool {
+        api::GetOrdering(self) != 0
+    }
+
+    pub fn only_exchanges(self) -> bool {
+        api::GetAtomicRMWBinOp(self) == 0
+    }
+
+    pub fn updates_extremum(self) -> bool {
+        matches!(api::GetAtomicRMWBinOp(self), 7..=10 | 13 | 14)
+    }
+
+    /// For `<`, `<=`, `>` and `>=`, whether the comparison is signed.
+    pub fn ordering_is_signed(self) -> Option<bool> {
+        let predicate = api::GetICmpPredicate(self);
+        (predicate >= 34).then_some(predicate >= 38)
+    }
+
+    pub fn never_overflows(self) -> bool {
+        api::GetNSW(self) != 0
+    }
+
+    pub fn set_metadata(self, kind: &str, node: Value) {
+        api::SetMetadata(self, api::GetMDKindID(kind.as_ptr(), kind.len() as u32), node);
+    }
+}
+
+impl Block {
+    pub fn function(self) -> Value {
+        api::GetBasicBlockParent(self)
+    }
+
+    pub fn instructions(self) -> Vec<Value> {
+        Value::chain(api::GetFirstInstruction(self), api::GetNextInstruction)
+    }
+
+    pub fn terminator(self) -> Value {
+        api::GetBasicBlockTerminator(self)
+    }
+
+    pub fn successors(self) -> Vec<Block> {
+        let terminator = self.terminator();
+        (0..api::GetNumSuccessors(terminator)).map(|i| api::GetSuccessor(terminator, i)).collect()
+    }
+
+    pub fn predecessors(self) -> Vec<Block> {
+        api::BasicBlockAsValue(self).users().into_iter().map(Value::block).collect()
+    }
+
+    /// Adds an empty block before this one, and sends there every branch to this one.
+    pub fn prepend(self) -> Block {
+        let new = api::InsertBasicBlock(self, c"".as_ptr());
+        for from in self.predecessors() {
+            for (index, _) in from.successors().iter().enumerate().filter(|(_, to)| **to == self) {
+                api::SetSuccessor(from.terminator(), index as u32, new);
+            }
+        }
+        new
+    }
+}
