@@ -19,6 +19,8 @@ use crate::job::TICK;
 use crate::output::{Output, Stream};
 
 pub const OFFLINE: &str = "CARGO_NET_OFFLINE";
+/// Optimising again across a cell's code units would take a third of its time to compile.
+const DEFAULTS: [(&str, &str); 2] = [(OFFLINE, "true"), ("CARGO_PROFILE_DEV_LTO", "off")];
 /// rust-analyzer cannot be interrupted, so it gets this long to finish before everything is given up.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -40,7 +42,8 @@ impl Worker {
         let workplace = Workplace::new(host)?;
         let (reader, writer) = std::io::pipe()?;
         let mut command = host.command(host.installed(WORKER)?);
-        command.envs(workplace.variables()).env(OFFLINE, host.variable(OFFLINE).unwrap_or("true"));
+        command.envs(workplace.variables());
+        command.envs(DEFAULTS.map(|(name, value)| (name, host.variable(name).unwrap_or(value))));
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
         // SAFETY: prctl is async-signal-safe.
         unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
