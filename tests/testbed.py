@@ -23,6 +23,8 @@ TESTBED = ROOT / "cluster" / "testbed"
 UNAVAILABLE = 77
 USERS = {"alice": 61001, "bob": 61002}
 PATH = "/usr/local/bin:/usr/bin:/bin"
+# As cluster/testbed/login sets them for its command.
+MPI_SETTINGS = ["UCX_TLS=sysv,self", "OMPI_MCA_mpi_yield_when_idle=1"]
 
 
 class Unavailable(Exception):
@@ -95,7 +97,7 @@ class Cluster:
         enter = ["nsenter", f"--target={self.first.pid}", "--net", "--uts", "--ipc", "--mount"]
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"]
         variables = [f"HOME={self.own(user, '.')}"] if user in USERS else []
-        variables += [f"PATH={PATH}", f"USER={user}", "UCX_TLS=sysv,self"]
+        variables += [f"PATH={PATH}", f"USER={user}", *MPI_SETTINGS]
         return [*enter, "--pid", *become, "env", "-i", f"--chdir={folder}", *variables]
 
     def run(self, *words: str | Path, user: str = "root", check: bool = True) -> str:

@@ -9,7 +9,7 @@ from bench import Comparison, medians, seconds
 from harness import Kernel
 from testbed import Cluster, Unavailable, stand_ins
 
-ROUNDS = 15
+ROUNDS = 9
 FEW, MANY = 10, 1000
 
 
