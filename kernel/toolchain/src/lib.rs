@@ -24,14 +24,14 @@ pub use host::{Environment, Host};
 pub use runner::Monitor;
 
 /// What to build.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Subject {
     Sources { files: Vec<PathBuf>, output: Option<PathBuf>, flags: Vec<String> },
     Project(Project),
 }
 
 /// A folder that Make, CMake or Cargo builds.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Project {
     pub folder: PathBuf,
     pub targets: Vec<String>,

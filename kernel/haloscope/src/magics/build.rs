@@ -7,7 +7,7 @@ use haloscope_toolchain::{Gpu, Host, Monitor, Options, Outcome, Project, Subject
 
 use super::Magic;
 use crate::report::{Block, Report, Tone, counted};
-use crate::session::Session;
+use crate::session::{Built, Session};
 
 const LOG_LINES_SHOWN: usize = 200;
 
@@ -145,6 +145,10 @@ pub fn build(session: &mut Session, subject: &Subject, options: &Options) -> Res
     })?;
     let report = report(&outcome, started.elapsed(), host);
     if outcome.success {
+        session.builds.retain(|earlier| earlier.programs != outcome.programs);
+        let (subject, options) = (subject.clone(), options.clone());
+        let folder = session.host.directory.clone();
+        session.builds.push(Built { folder, subject, options, programs: outcome.programs });
         return Ok(report);
     }
     let first = outcome.diagnostics.iter().find(|finding| finding.is_error()).map(|error| {

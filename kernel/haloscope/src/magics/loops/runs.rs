@@ -1,0 +1,169 @@
+//! Runs of the user's command with a program that was built for the purpose.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use haloscope_loop_probes::compare::Results;
+use haloscope_loop_probes::{records, variant};
+use haloscope_loop_syntax::resolve;
+use tempfile::TempDir;
+
+use super::sources::Build;
+use crate::job::{self, LaunchOptions, Plan};
+use crate::report::counted;
+use crate::session::Session;
+
+/// Each rank's output goes to a file of its own, so that it can be compared.
+const REDIRECT: &str = r#"exec "$0" "$@" >"$HALOSCOPE_LOOP_RECORDS/${HALOSCOPE_RANK_DIR##*/}.out""#;
+const LARGEST_COMPARED: u64 = 256 << 20;
+
+/// A command, as the user gave it.
+#[derive(Clone)]
+pub struct Run {
+    pub options: LaunchOptions,
+    /// Before any change of ranks or timeout.
+    given: LaunchOptions,
+    pub directory: PathBuf,
+    pub program: PathBuf,
+}
+
+pub struct Finished {
+    /// What the ranks' probes wrote.
+    pub records: TempDir,
+    /// What went wrong, if anything did.
+    pub failure: Option<String>,
+    pub timed_out: bool,
+    pub seconds: f64,
+    written: Vec<PathBuf>,
+}
+
+impl Run {
+    pub fn new(options: LaunchOptions, directory: &Path, program: &Path) -> Run {
+        let program = resolve(directory, program);
+        Run { given: options.clone(), options, directory: directory.to_owned(), program }
+    }
+
+    pub fn of(plan: &Plan) -> Run {
+        Run::new(plan.options.clone(), &plan.program.directory, &plan.program.path)
+    }
+
+    /// The last run of one of the build's programs.
+    pub fn last(session: &mut Session, build: &Build) -> Option<Run> {
+        let latest = session.job.as_ref().map(|job| Run::of(&job.plan));
+        session.loops.runs.extend(latest.clone().map(|run| (run.program.clone(), run)));
+        let is_its = |run: &Run| build.programs.contains(&run.program);
+        latest
+            .filter(is_its)
+            .or_else(|| session.loops.runs.values().find(|run| is_its(run)).cloned())
+    }
+
+    pub fn describe(&self) -> String {
+        format!(
+            "`{}` on {}",
+            self.options.command.join(" "),
+            counted(self.options.ranks as usize, "rank")
+        )
+    }
+
+    pub fn limited(&self, limit: Duration) -> Run {
+        Run {
+            options: LaunchOptions { timeout: Some(limit), ..self.options.clone() },
+            ..self.clone()
+        }
+    }
+
+    /// Runs `program` in place of the user's, showing nothing but `progress`.
+    pub fn quietly(
+        &self,
+        session: &mut Session,
+        program: &Path,
+        threads: u32,
+        progress: &str,
+    ) -> Result<Finished> {
+        if session.job.as_ref().is_some_and(|job| !job.living().is_empty()) {
+            bail!("this needs a run of the program, and a job is still open. End it with %kill");
+        }
+        let records = variant::scratch(&session.host)?;
+        let before = files_in(&self.directory);
+        let cores = std::thread::available_parallelism()?.get() as u32;
+        let adjust = |plan: &mut Plan| {
+            let command = ["-c", REDIRECT, &program.to_string_lossy()].map(str::to_owned);
+            plan.program.arguments.splice(..0, command);
+            plan.program.path = "/bin/sh".into();
+            let variables = &mut plan.program.variables;
+            variables.insert(records::FOLDER_VARIABLE.into(), records.path().display().to_string());
+            variables.extend(
+                ["OMP_NUM_THREADS", "OMP_THREAD_LIMIT"]
+                    .map(|name| (name.into(), threads.to_string())),
+            );
+            // Threads that spin would keep each other from the cores.
+            variables.extend(
+                (threads * self.options.ranks > cores)
+                    .then(|| ("OMP_WAIT_POLICY".into(), "passive".into())),
+            );
+            Ok(())
+        };
+        session.output.progress(progress);
+        let directory = std::mem::replace(&mut session.host.directory, self.directory.clone());
+        let (report, _) = session.output.clone().capture(|| {
+            job::start(session, &self.options, adjust)?;
+            job::run_on(session)
+        });
+        session.host.directory = directory;
+        // `%restart` is to repeat the user's command, and not this variation of it.
+        if let (Ok(_), Some(job)) = (&report, &mut session.job) {
+            job.plan.options = self.given.clone();
+            job::debug::remember_launch(session)?;
+        }
+        let job = session.job.take();
+        let (report, job) = (report?, job.expect("it has just run"));
+        session.output.check_interrupt()?;
+        let symptom = report
+            .findings
+            .iter()
+            .find(|finding| finding.is_error())
+            .map(|finding| finding.symptom.clone());
+        let failure = (!job.succeeded())
+            .then(|| symptom.or(report.headline.map(|(_, text)| text)).unwrap_or_default());
+        let seconds = job.started.elapsed().as_secs_f64();
+        let written = files_in(&self.directory)
+            .into_iter()
+            .filter(|file| !before.contains(file))
+            .map(|(path, _)| path)
+            .collect();
+        Ok(Finished {
+            records,
+            failure,
+            timed_out: report.fields.contains_key("timed_out"),
+            seconds,
+            written,
+        })
+    }
+}
+
+impl Finished {
+    /// To be asked before the next run writes the same files.
+    pub fn results(&self) -> Result<Results> {
+        let printed = records::of_kind(self.records.path(), "out")?.into_iter();
+        let mut results: Results =
+            printed.map(|(rank, text)| (format!("the output of rank {rank}"), text)).collect();
+        for path in &self.written {
+            let name = format!("`{}`", path.file_name().unwrap_or_default().display());
+            results.extend(std::fs::read(path).map(|content| (name, content)));
+        }
+        Ok(results)
+    }
+}
+
+/// With when each was written. Jupyter may save the notebook at any time.
+fn files_in(folder: &Path) -> Vec<(PathBuf, std::time::SystemTime)> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| {
+        let (path, about) = (entry.path(), entry.metadata().ok()?);
+        let is_result = about.is_file()
+            && about.len() <= LARGEST_COMPARED
+            && path.extension().is_none_or(|ending| ending != "ipynb");
+        Some((path, about.modified().ok().filter(|_| is_result)?))
+    });
+    entries.collect()
+}
