@@ -1,6 +1,7 @@
 """Each checker of the virtual GPU, on faulty programs and on innocent ones that resemble them."""
 
 import pytest
+
 from harness import Kernel
 
 

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+
 from harness import MPIS, PROGRAMS
 
 BUILDS = pytest.mark.parametrize("options", ["", "--release"])

@@ -7,9 +7,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import ROOT, Kernel
-
 from bench import Comparison
+from harness import ROOT, Kernel
 
 GOALS = {"saxpy": 1.5, "stencil": 1.5, "reduction": 40}
 

@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+extern "C" int MPIX_Query_cuda_support();
+
 // Large enough for MPI to copy straight between processes.
 constexpr int COUNT = 1 << 17;
 
@@ -18,6 +20,8 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (!MPIX_Query_cuda_support())
+    MPI_Abort(MPI_COMM_WORLD, 1);
   hipSetDevice(rank);
   hipMalloc(&sent, COUNT * sizeof(int));
   hipMalloc(&received, COUNT * sizeof(int));

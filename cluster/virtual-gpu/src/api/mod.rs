@@ -6,6 +6,7 @@ mod copies;
 mod devices;
 mod launch;
 mod memory;
+mod mpi;
 mod registration;
 mod streams;
 
