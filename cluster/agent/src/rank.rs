@@ -37,6 +37,7 @@ impl LocalRank {
         let events = lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
         let notices = events.map(|event| match event {
             Event::Device(device) => Notice::Device { rank, device },
+            Event::Offload(fact) => Notice::Offload { rank, fact },
             Event::World { size, .. } => Notice::World { rank, size },
             Event::Observation(seen) => {
                 let key = seen.key.clone();

@@ -30,6 +30,18 @@ unsafe extern "C" {
         name: *const c_char,
         same: *const c_char,
     );
+    pub safe fn __hipPushCallConfiguration(
+        grid: Dim3,
+        block: Dim3,
+        bytes: usize,
+        stream: usize,
+    ) -> c_int;
+    pub safe fn __hipPopCallConfiguration(
+        grid: &mut Dim3,
+        block: &mut Dim3,
+        bytes: &mut usize,
+        stream: &mut usize,
+    ) -> c_int;
     pub fn hipLaunchKernel(
         host: *const c_void,
         grid: Dim3,

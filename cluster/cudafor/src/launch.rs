@@ -179,6 +179,9 @@ pub extern "C" fn launch(descriptor: &'static Descriptor, call: &Call) {
         descriptor.register();
     }
     shared::begin_launch(shared_bytes);
+    // So the virtual GPU knows that the launch was by chevrons, which return no error.
+    gpu::__hipPushCallConfiguration(grid, block, shared_bytes, stream);
+    gpu::__hipPopCallConfiguration(&mut Dim3::default(), &mut Dim3::default(), &mut 0, &mut 0);
     RUNNING.set(Some((host, call)));
     // SAFETY: the kernel is registered, and takes its arguments from `RUNNING`.
     unsafe {

@@ -23,6 +23,11 @@ impl Debugger {
             return Err(Error::CannotAttach { rank, cause });
         }
         self.await_halts()?;
+        // Their kernels are loaded at the first launch, and breakpoints must follow them there.
+        let loads_kernels = |it: &String| it.contains("/libsycl") || it.contains("/libomptarget");
+        if self.inferior(rank)?.libraries.keys().any(loads_kernels) {
+            self.gdb.run("-gdb-set auto-solib-add on")?;
+        }
         if status.contains("(stopped)") {
             // Ends the stop by signal, which takes the new anchor with it.
             let inferior = self.inferior(rank)?;

@@ -5,6 +5,7 @@
 
 mod address;
 pub mod heap;
+pub mod offload;
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -27,6 +28,8 @@ pub enum Event {
     Withdraw { key: String },
     /// The rank put work or memory on this device for the first time.
     Device(Device),
+    /// What the runtime of SYCL or of OpenMP offload is doing.
+    Offload(offload::Fact),
     /// `MPI_Init` returned, with this view of `MPI_COMM_WORLD`.
     World { rank: u32, size: u32 },
 }

@@ -91,6 +91,10 @@ pub enum Notice {
         rank: Rank,
         device: Device,
     },
+    Offload {
+        rank: Rank,
+        fact: haloscope_record::offload::Fact,
+    },
     /// The size of `MPI_COMM_WORLD` as the rank sees it.
     World {
         rank: Rank,

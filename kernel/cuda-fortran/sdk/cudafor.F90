@@ -187,6 +187,17 @@ contains
     status = merge(invalid_value, cudaSuccess, value > SHARED_BYTES)
   end function
 
+  ! Fixed shared arrays are not counted.
+  integer function cudaOccupancyMaxActiveBlocksPerMultiprocessor(numBlocks, func, blockSize, &
+                                                                 dynamicSMemSize) result(status)
+    integer(4) :: numBlocks
+    external :: func
+    class(*) :: blockSize, dynamicSMemSize
+    status = merge(cudaSuccess, invalid_value, whole(blockSize) > 0)
+    numBlocks = int(min(32_8, 2 * MAX_THREADS / max(whole(blockSize), 1_8), &
+                        SHARED_BYTES / max(whole(dynamicSMemSize), 1_8)))
+  end function
+
   ! These change how fast a real device is, and nothing that a program can see.
 #define HINT(name, dummies, declared) integer function name dummies; declared; name = cudaSuccess; end function
   HINT(set_for, (devptr, stream), ANY :: devptr; class(*) :: stream)

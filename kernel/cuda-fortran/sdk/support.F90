@@ -90,6 +90,7 @@ module haloscope_support
 contains
   ! Returns the nearest subscript within the bounds. For the last dimension of an array at
   ! `address`, each step of which is `slab` bytes, the memory that is really there counts too.
+  ! Nothing is reported for line 0.
   elemental integer(8) function haloscope_subscript(index, lower, upper, name, dimension, line, &
                                                     address, slab) result(safe)
     integer(8), value :: index, lower, upper
@@ -107,7 +108,7 @@ contains
       end if
     end if
     safe = max(lower, min(index, last))
-    if (index < lower .or. index > last) then
+    if (line > 0 .and. (index < lower .or. index > last)) then
       call outside(index, lower, last, cut_at, dimension, line, name, len(name))
     end if
   end function

@@ -57,6 +57,7 @@ pub fn parse(output: &str, folder: &Path) -> Vec<Finding> {
             message.name("level").map_or("error".into(), |level| level.as_str().to_lowercase());
         let finding = match level.as_str() {
             _ if ECHOES.iter().any(|echo| text.starts_with(echo)) => continue,
+            "note" if place.as_ref().is_some_and(is_inside_sycl) => continue,
             "note" => {
                 let noted = findings.pop().map(|finding| finding.see(text, place));
                 findings.extend(noted);
@@ -82,6 +83,11 @@ fn locate(message: &Captures, folders: &[PathBuf]) -> Option<Location> {
     Some(Location { file: path.display().to_string(), line: message["line"].parse().ok()? })
 }
 
+/// Each error in a kernel comes with the chain of the library's templates that led to it.
+fn is_inside_sycl(place: &Location) -> bool {
+    ["/include/sycl/", "/haloscope/sdk"].iter().any(|folder| place.file.contains(folder))
+}
+
 fn remedy(text: &str) -> &'static str {
     let missing = ["No such file", "not found", "Can't open", "Cannot open"]
         .iter()
@@ -93,7 +99,7 @@ fn remedy(text: &str) -> &'static str {
     } else if text.starts_with("missing separator") {
         "Each command of a Makefile's rule must start with a tab, not with spaces."
     } else {
-        ""
+        crate::models::remedy(text)
     }
 }
 

@@ -6,6 +6,7 @@ pub mod diagnostics;
 mod gpu;
 mod host;
 mod make;
+pub mod models;
 pub mod mpi;
 pub mod process;
 mod project;
@@ -46,6 +47,10 @@ pub struct Options {
     pub arch: Option<String>,
     pub mpi: Option<mpi::Flavour>,
     pub release: bool,
+    /// Compiles SYCL kernels for the CPU now, and not at their first launch.
+    pub ahead_of_time: bool,
+    /// Builds OpenMP code for Archer, to run on the host's threads.
+    pub races: bool,
 }
 
 #[derive(Debug)]
@@ -65,7 +70,9 @@ pub fn build(
     host: &Host,
     monitor: &Monitor,
 ) -> Result<Outcome> {
-    let runner = runner::Runner::new(options.gpu.host_for(host, options)?, monitor);
+    let mut host = options.gpu.host_for(host, options)?;
+    models::put_on_path(&mut host, options)?;
+    let runner = runner::Runner::new(host, monitor);
     let programs = match subject {
         Subject::Sources { files, output, flags } if cargo::takes(files) => {
             cargo::build_sources(files, output.as_deref(), flags, options, &runner)

@@ -11,6 +11,7 @@ pub enum Language {
     Cxx,
     Hip,
     Cuda,
+    Sycl,
     Fortran,
     /// An object file or a library: only linked.
     Object,
@@ -21,6 +22,9 @@ pub struct Source {
     pub path: PathBuf,
     pub language: Language,
     pub uses_openmp: bool,
+    /// It has an OpenMP `target` construct.
+    pub offloads: bool,
+    pub is_cuda_fortran: bool,
     /// Fortran modules, in lower case.
     defines: Vec<String>,
     uses: Vec<String>,
@@ -35,10 +39,10 @@ impl Source {
             "c" | "cc" | "cpp" | "cxx" | "c++" => Language::Cxx,
             "hip" => Language::Hip,
             "cu" => Language::Cuda,
-            "f" | "for" | "f90" | "f95" | "f03" | "f08" => Language::Fortran,
+            "f" | "for" | "f90" | "f95" | "f03" | "f08" | "cuf" => Language::Fortran,
             "o" | "a" | "so" => Language::Object,
             _ => bail!(
-                "{} is not a source that %build knows. It takes .c, .cpp, .hip, .cu and .f90 files and their kin, or a project's folder.",
+                "{} is not a source that %build knows. It takes .c, .cpp, .hip, .cu, .f90 and .cuf files and their kin, or a project's folder.",
                 shown.display()
             ),
         };
@@ -64,14 +68,18 @@ impl Source {
                 .collect()
         };
         let uses = [statements("use"), statements("submodule")].concat();
-        let directive = |line: &str| {
-            let line: String = line.split_whitespace().take(3).collect();
-            line.starts_with("#pragmaomp") || line.starts_with("!$omp")
+        let has_directive = |start: &str| {
+            text.lines().any(|line| {
+                let line: String = line.split_whitespace().take(4).collect();
+                let rest = line.strip_prefix("#pragmaomp").or(line.strip_prefix("!$omp"));
+                rest.is_some_and(|rest| rest.starts_with(start))
+            })
         };
         let language = match language {
             Language::C | Language::Cxx | Language::Cuda if includes(&["hip/hip_runtime.h"]) => {
                 Language::Hip
             }
+            Language::Cxx if includes(&["sycl/", "CL/sycl"]) => Language::Sycl,
             Language::Cxx if includes(&["hip/"]) => Language::Hip,
             Language::Cxx if includes(&["cuda_runtime", "cuda.h"]) => Language::Cuda,
             language => language,
@@ -81,7 +89,10 @@ impl Source {
             language,
             uses_openmp: includes(&["omp.h"])
                 || uses.iter().any(|name| name == "omp_lib")
-                || text.lines().any(directive),
+                || has_directive(""),
+            offloads: has_directive("target"),
+            is_cuda_fortran: path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cuf"))
+                || uses.iter().any(|name| name == "cudafor"),
             defines: statements("module"),
             uses,
         }
@@ -152,6 +163,7 @@ mod tests {
         let language = |named, text| Source::judge(Path::new("a"), named, text).language;
         assert_eq!(language(Language::Cxx, "  #  include \"hip/hip_runtime.h\""), Language::Hip);
         assert_eq!(language(Language::Cuda, "#include <hip/hip_runtime.h>"), Language::Hip);
+        assert_eq!(language(Language::Cxx, "#include <CL/sycl.hpp>"), Language::Sycl);
         assert_eq!(language(Language::Cxx, "// #include <hip/hip_runtime.h>"), Language::Cxx);
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::models::Compiler;
 use crate::mpi::Mpi;
 use crate::runner::Runner;
 use crate::source::{Language, Source, in_module_order};
@@ -17,6 +18,8 @@ struct Plan<'a> {
     options: &'a Options,
     mpi: Option<Mpi>,
     sources: Vec<Source>,
+    /// The compiler that CUDA Fortran, SYCL or OpenMP offload needs.
+    special: Option<Compiler>,
     /// For both compiling and linking; the user's come last, so that they win.
     flags: Vec<String>,
     libraries: Vec<String>,
@@ -106,6 +109,7 @@ impl<'a> Plan<'a> {
             host,
             options,
             mpi: Mpi::choose(host, options.mpi)?,
+            special: Compiler::choose(&sources, &flags, options, host)?,
             sources,
             flags,
             libraries,
@@ -133,6 +137,13 @@ impl<'a> Plan<'a> {
         self.mpi.as_ref().map_or(Ok(Vec::new()), |mpi| mpi.flags(wrapper, self.host))
     }
 
+    /// For a compiler that is not behind MPI's wrapper.
+    fn with_mpi_headers(&self, mut command: Command, language: Language) -> Result<Command> {
+        let wrapper = if language == Language::Fortran { "mpif90" } else { "mpicxx" };
+        command.args(self.mpi_flags(wrapper)?.iter().filter(|flag| flag.starts_with("-I")));
+        Ok(command)
+    }
+
     fn object(&self, source: &Source) -> PathBuf {
         if source.language == Language::Object {
             return source.path.clone();
@@ -144,21 +155,22 @@ impl<'a> Plan<'a> {
 
     fn compile(&self, source: &Source) -> Result<Command> {
         let mut flags = self.flags.clone();
-        let mut command = match source.language {
-            Language::Hip | Language::Cuda => {
-                let mut command = self.options.gpu.compiler(
-                    source.language,
-                    self.options,
-                    self.host,
-                    &mut flags,
-                )?;
-                command
-                    .args(self.mpi_flags("mpicxx")?.iter().filter(|flag| flag.starts_with("-I")));
-                command
+        let language = source.language;
+        let special = self.special.as_ref().filter(|special| special.takes(language));
+        let mut command = match (language, special) {
+            (Language::Hip | Language::Cuda, _) => {
+                let gpu = self.options.gpu.compiler(language, self.options, self.host, &mut flags);
+                self.with_mpi_headers(gpu?, language)?
             }
-            language => self.compiler(language)?,
+            (_, Some(special)) => {
+                self.with_mpi_headers(special.compile(language, self.host), language)?
+            }
+            _ => self.compiler(language)?,
         };
-        if source.language == Language::Fortran {
+        special.inspect(|special| special.respell(&mut flags));
+        if language == Language::Fortran && special.is_some() {
+            command.arg("-module").arg(self.objects.path());
+        } else if language == Language::Fortran {
             command.arg("-J").arg(self.objects.path()).arg("-ffree-line-length-none");
         } else {
             // Open MPI would otherwise pull in its obsolete C++ bindings.
@@ -177,12 +189,23 @@ impl<'a> Plan<'a> {
             false if only_c => Language::C,
             false => Language::Cxx,
         };
-        let mut command = self.compiler(driver)?;
+        let mut command = match &self.special {
+            Some(special) => special.link(self.host, &self.flags),
+            None => {
+                let mut command = self.compiler(driver)?;
+                let flags = self.flags.iter();
+                command.args(flags.filter(|flag| flag.starts_with("-f") || *flag == "-pthread"));
+                command
+            }
+        };
         // A program that makes no MPI call should not need a launcher.
         command.arg("-Wl,--as-needed").args(self.sources.iter().map(|source| self.object(source)));
-        command
-            .args(self.flags.iter().filter(|flag| flag.starts_with("-f") || *flag == "-pthread"));
         command.arg("-o").arg(argument(self.host.shorten(output))).args(&self.libraries);
+        if let Some(special) = &self.special {
+            let fortran = driver == Language::Fortran;
+            command.args(self.mpi_flags(if fortran { "mpif90" } else { "mpicc" })?);
+            command.args((fortran && !special.takes(driver)).then_some("-lgfortran"));
+        }
         let on_gpu = |source: &&Source| matches!(source.language, Language::Hip | Language::Cuda);
         if self.sources.iter().any(|source| on_gpu(&source)) {
             command.args(self.options.gpu.libraries(self.host)?);

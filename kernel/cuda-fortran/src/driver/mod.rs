@@ -27,15 +27,14 @@ const ALWAYS: &[&str] = &[
     "-fdollar-ok",
     "-Wno-surprising",
     "-fPIC",
+    "-mcmodel=medium",
     "-ffunction-sections",
     "-fno-inline",
     "-fno-reorder-blocks-and-partition",
     "-fno-ipa-icf",
     "-fno-optimize-sibling-calls",
 ];
-/// With the last, `.and.` leaves out its second operand where nvfortran does.
-const CHECKED: &[&str] =
-    &["-g", "-O0", "-fcheck=bounds", "-ffrontend-optimize", "-finline-matmul-limit=0"];
+const CHECKED: &[&str] = &["-g", "-O0", "-fcheck=bounds"];
 
 /// A tool failed, and has said why.
 #[derive(Debug)]

@@ -14,14 +14,31 @@ fn raw(text: String) -> Expression {
     Expression(vec![Term::Other(text)])
 }
 
+/// The references whose values are needed.
+pub fn evaluated(expression: &Expression) -> impl Iterator<Item = &Reference> {
+    let asked_about: Vec<_> = (expression.references().map(Reference::base))
+        .filter(|call| INQUIRIES.contains(&call.name.as_str()))
+        .filter_map(|call| call.list().first()?.value.as_reference())
+        .collect();
+    expression
+        .references()
+        .filter(move |&it| !asked_about.iter().any(|&asked| std::ptr::eq(asked, it)))
+}
+
 impl Translator {
     pub(super) fn rewritten(&mut self, expression: &Expression) -> Expression {
+        let was_guarded = self.is_guarded;
         let term = |term: &Term| match term {
             Term::Reference(reference) => Term::Reference(self.reference(reference).0),
             Term::Group(bracket, list) => Term::Group(*bracket, self.arguments(list)),
-            Term::Other(_) => term.clone(),
+            Term::Other(_) => {
+                self.is_guarded |= term.is(".and.") || term.is(".or.");
+                term.clone()
+            }
         };
-        Expression(expression.0.iter().map(term).collect())
+        let terms = expression.0.iter().map(term).collect();
+        self.is_guarded = was_guarded;
+        Expression(terms)
     }
 
     fn arguments(&mut self, list: &[Argument]) -> Vec<Argument> {
@@ -92,7 +109,7 @@ impl Translator {
                 "haloscope_int({}, 8), {}, {upper}, '{array}', {dimension}_4, {}_4",
                 subscript.value,
                 bound("lbound"),
-                self.place.line
+                if self.is_guarded { 0 } else { self.place.line }
             );
             // These may be declared larger than the memory behind them.
             let is_borrowed = symbol.is_dummy && !symbol.has_descriptor;
@@ -154,10 +171,6 @@ impl Translator {
 
     /// Device code can reach no variable of the host's, and a kernel loop only its scalars.
     pub(super) fn check_host_data(&mut self, expression: &Expression) {
-        let asked_about: Vec<_> = (expression.references().map(Reference::base))
-            .filter(|call| INQUIRIES.contains(&call.name.as_str()))
-            .filter_map(|call| call.list().first()?.value.as_reference())
-            .collect();
         let is_misplaced = |reference: &&Reference| {
             let symbols = self.scopes.follow(self.scope, reference);
             let is_copied = self.role() == Role::Host && symbols.iter().all(|it| it.rank == 0);
@@ -165,9 +178,8 @@ impl Translator {
                 && !is_copied
                 && !symbols[0].is_parameter
                 && !INDICES.contains(&reference.base().name.as_str())
-                && !asked_about.iter().any(|asked| std::ptr::eq(*asked, *reference))
         };
-        let misplaced: Vec<_> = expression.references().filter(is_misplaced).collect();
+        let misplaced: Vec<_> = evaluated(expression).filter(is_misplaced).collect();
         for reference in
             misplaced.into_iter().filter(|_| self.role() != Role::Both).collect::<Vec<_>>()
         {

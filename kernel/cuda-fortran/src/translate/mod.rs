@@ -105,6 +105,9 @@ struct Translator {
     scope: ScopeId,
     place: Place,
     after_directive: bool,
+    /// After `.and.` or `.or.`, where gfortran evaluates what nvfortran would not. A bad subscript
+    /// there is made harmless, and not reported.
+    is_guarded: bool,
 }
 
 pub fn translate(lines: Vec<Line>, settings: Settings, importer: Importer) -> Translation {
@@ -119,6 +122,7 @@ pub fn translate(lines: Vec<Line>, settings: Settings, importer: Importer) -> Tr
         scope: 0,
         place: Place { file: "".into(), line: 0 },
         after_directive: false,
+        is_guarded: false,
     };
     for (index, statement) in statements.iter().enumerate() {
         (translator.scope, translator.place) =

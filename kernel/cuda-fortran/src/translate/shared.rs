@@ -1,6 +1,7 @@
 //! Shared memory. Blocks run in turn, so a fixed array is simply saved.
 
 use super::Translator;
+use super::expressions::evaluated;
 use crate::symbols::Space;
 use crate::syntax::{
     Argument, Declaration, Entity, Expression, Kind, Part, Place, Statement, Term,
@@ -142,7 +143,7 @@ impl Translator {
         // An operand that is guarded by another may never be evaluated.
         let is_guard = |term: &&Term| term.is(".and.") || term.is(".or.") || term.name() == "merge";
         if !read.walk().iter().any(is_guard) {
-            for reference in read.references() {
+            for reference in evaluated(read) {
                 self.note_shared(&Expression(vec![Term::Reference(reference.clone())]), false);
             }
         }

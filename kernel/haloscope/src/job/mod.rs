@@ -148,8 +148,10 @@ impl Job {
                 (state.host, state.pid) = (Some(host), pid);
             }
             Notice::Output { rank, stream, bytes } => {
+                let bytes = self.models.sift(rank, stream, &bytes);
                 self.merger.push(rank, stream, &bytes, &self.output)
             }
+            Notice::Offload { rank, fact } => self.models.note(rank, fact),
             Notice::Ended { rank, ending } => self.rank(rank)?.ending = Some(ending),
             Notice::Device { rank, device } => self.rank(rank)?.devices.push(device),
             Notice::World { rank, size } => self.rank(rank)?.world = Some(size),

@@ -38,6 +38,12 @@ pub struct Build {
     /// Optimise, and leave out the virtual GPU's checks
     #[arg(long)]
     release: bool,
+    /// Compile SYCL kernels for the CPU ahead of time, and not at their first launch
+    #[arg(long)]
+    aot: bool,
+    /// Build OpenMP code so that %run finds its data races, with Archer
+    #[arg(long)]
+    races: bool,
     /// How many jobs the folder's build system may run at once
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     jobs: Option<u32>,
@@ -104,6 +110,8 @@ impl Magic for Build {
             arch: self.arch.clone(),
             mpi: self.mpi,
             release: self.release,
+            ahead_of_time: self.aot,
+            races: self.races,
         };
         build(session, &self.subject(&session.host)?, &options)
     }

@@ -63,6 +63,7 @@ impl CellMagic for Mpi {
             arch: self.arch,
             mpi: self.launch.mpi,
             release: self.release,
+            ..Options::default()
         };
         let warnings = build::build(session, &subject, &options)?.findings;
         session.show(Report::default().findings(warnings));

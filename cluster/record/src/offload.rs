@@ -1,0 +1,42 @@
+//! What a rank tells of SYCL's runtime and of OpenMP's.
+
+use serde::{Deserialize, Serialize};
+
+/// The library that tells it, preloaded into programs that use either.
+pub const LIBRARY: &str = "libhaloscope_offload.so";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fact {
+    /// Work is going to this device.
+    Device { name: String, is_gpu: bool },
+    /// The runtime has begun to prepare kernels, and the program waits.
+    Preparing,
+    /// `just_in_time` is false for code that was compiled ahead of time or found in the cache.
+    Prepared { seconds: f64, just_in_time: bool },
+    /// Replaces the earlier totals of this map.
+    Mapped(Map, Totals),
+}
+
+/// One variable in one directive.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Map {
+    /// As the compiler was given it.
+    pub file: String,
+    pub line: u32,
+    /// As the clause has it, such as `a[0:n]`.
+    pub variable: String,
+    /// Such as `tofrom`.
+    pub kind: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// The largest that it has been.
+    pub bytes: u64,
+    /// How often the directive ran.
+    pub passes: u64,
+    pub allocations: u64,
+    pub copies_to: u64,
+    pub copies_from: u64,
+    pub bytes_copied: u64,
+}
