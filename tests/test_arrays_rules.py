@@ -76,6 +76,7 @@ def test_rules_by_hand_and_their_mistakes(kernel):
         ("summ(u) == 1", "Did you mean `sum`"),
         ("sum(v) == 1", 'No symbol "v"'),
         ("conserved u", "did you mean sum(u)"),
+        ("conserved bottom", "has several"),
         ("last(u) > 0", "--log"),
         ("u > 0 --at heat.c:9999", "9999"),
     ]:

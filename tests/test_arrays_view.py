@@ -100,11 +100,13 @@ def test_every_kind_of_c_and_cpp_array(kernel):
     ]:
         values = saved(kernel, array)
         assert (values.tolist(), values.dtype) == (SMALL.tolist(), dtype), array
+    assert saved(kernel, "reused")[0, 1] == 1
     assert saved(kernel, "huge")[1, 2] == 2**64 - 13
 
     for array, cause in [
         ("null", "null pointer"),
-        ("dangling", "dangling"),
+        ("dangling", "has been freed"),
+        ("cached", "has been freed"),
         ("(double *)4096", "cannot be read"),
         ("small", "larger than the allocation"),
         ("empty", "is empty"),
@@ -135,6 +137,7 @@ def test_every_kind_of_fortran_array(kernel):
         ("store::in_module", "f4"),
         ("cells(:,:)%rho", "f8"),
         ("five(2,:,:)", "f8"),
+        ("five(second,:,:)", "f8"),
     ]:
         values = saved(kernel, array)
         assert (values.tolist(), values.dtype) == (SMALL.tolist(), dtype), array

@@ -27,16 +27,25 @@ struct Whole {
     dimensions: Vec<(Bounds, i64)>,
 }
 
-/// An expression as gdb needs it: in lower case, and with its module if that is not in use here.
+/// An expression as gdb needs it: in lower case, and with the module of each variable that is not
+/// in scope. gdb does not see what one module passes on from another.
 pub fn spelled(gdb: &mut Gdb, expression: &str) -> Result<String> {
     let expression = expression.to_ascii_lowercase();
-    let name =
-        expression.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    if name.is_empty() || expression[name.len()..].starts_with("::") || gdb.type_of(name).is_ok() {
-        return Ok(expression);
+    let in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let (mut done, mut rest) = (String::new(), expression.as_str());
+    while let Some(start) = rest.find(in_name) {
+        done += &rest[..start];
+        let name = rest[start..].split(|c| !in_name(c)).next().unwrap_or_default();
+        rest = &rest[start + name.len()..];
+        let is_free = name.starts_with(char::is_alphabetic)
+            && !done.ends_with(['%', '.'])
+            && !done.ends_with("::")
+            && !rest.starts_with("::");
+        let is_unknown = is_free && gdb.type_of(name).is_err();
+        let qualified = if is_unknown { gdb.debugger.qualify(gdb.rank, name)? } else { None };
+        done += qualified.as_deref().unwrap_or(name);
     }
-    let qualified = gdb.debugger.qualify(gdb.rank, name)?;
-    Ok(qualified.map_or(expression.clone(), |qualified| qualified + &expression[name.len()..]))
+    Ok(done + rest)
 }
 
 /// Splits `q(k,:,:)%rho` into `q`, its subscripts and `%rho`.

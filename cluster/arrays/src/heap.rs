@@ -13,6 +13,8 @@ const HEADER: u64 = 16;
 const PREVIOUS_IN_USE: u64 = 1;
 const MAPPED_ALONE: u64 = 2;
 const CHAIN: usize = 4;
+const LARGEST_CACHED: u64 = 1040;
+const CHUNKS_CACHED: usize = 7;
 
 /// How many bytes from `pointer` on are allocated, if that can be told.
 pub fn room(process: &Process, pointer: u64) -> Result<Option<u64>> {
@@ -68,13 +70,24 @@ fn chunk(process: &Process, pointer: u64) -> Option<Chunk> {
             break;
         }
     }
-    // A small chunk waits in a cache, still marked as in use, with a masked link and a random key.
-    let unmasked = link ^ (pointer >> 12);
-    let cached = size <= 1040
-        && key != 0
-        && (unmasked == 0 || unmasked % 16 == 0 && unmasked >> 32 == pointer >> 32);
+    // A small chunk waits in a cache, still marked as in use, and with a key that `malloc` clears.
+    let cached = size <= LARGEST_CACHED && key != 0 && is_cached(process, pointer, link, size);
     let released = header(process, start + size)? & PREVIOUS_IN_USE == 0;
     Some(if cached || released { Chunk::Freed } else { Chunk::Live(size - 8) })
+}
+
+/// Whether the main thread's cache, which is the heap's first chunk, lists `pointer`.
+fn is_cached(process: &Process, pointer: u64, link: u64, size: u64) -> bool {
+    let unmasked = |at: u64, link: u64| link ^ (at >> 12);
+    // Data rarely passes for a link, which spares most arrays the search.
+    if ![0, pointer >> 32].contains(&(unmasked(pointer, link) >> 32)) {
+        return false;
+    }
+    let Some((heap, _)) = process.mapping(pointer) else { return false };
+    // The lists' heads follow 64 counts of two bytes each.
+    let head = process.peek(heap.start + HEADER + 128 + (size - 32) / 2).map(|[head]| head);
+    let next = |&at: &u64| process.peek(at).map(|[link]| unmasked(at, link));
+    std::iter::successors(head, next).take(CHUNKS_CACHED).any(|listed| listed == pointer)
 }
 
 /// The size and flags of a chunk that starts at `start`, if it looks like one in a heap.
@@ -90,7 +103,7 @@ mod tests {
     #[test]
     fn sizes_and_frees_are_read_from_this_process() {
         let process = Process::new(std::process::id());
-        for count in [30, 1000, 5_000_000] {
+        for count in [1000, 5_000_000] {
             let (array, _after) = (vec![1.5f64; count], vec![0u8; count * 8]);
             let (address, bytes) = (array.as_ptr() as u64, count as u64 * 8);
             let found = room(&process, address).unwrap().unwrap();

@@ -125,7 +125,11 @@ impl Memory for Laid<'_, '_> {
     type Error = anyhow::Error;
 
     fn stored(&mut self, operand: &str) -> Result<Region> {
-        Ok(self.fit(operand).with_context(|| format!("`{operand}`"))?.stored)
+        let stored = self.fit(operand).with_context(|| format!("`{operand}`"))?.stored;
+        // Room for a wild shape's edges must not be taken before the shape is seen to be wild.
+        let end = stored.intersect(&self.block.held()).end;
+        self.read(operand, &Region::cell(end.map(|end| end - 1)))?;
+        Ok(stored)
     }
 
     fn read(&mut self, operand: &str, region: &Region) -> Result<Patch> {

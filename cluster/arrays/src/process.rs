@@ -98,7 +98,7 @@ impl Process {
     }
 
     /// The mapping that holds `address`, and its file or name.
-    fn mapping(&self, address: u64) -> Option<(Range<u64>, String)> {
+    pub fn mapping(&self, address: u64) -> Option<(Range<u64>, String)> {
         let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).ok()?;
         String::from_utf8_lossy(&maps).lines().find_map(|line| {
             let mut columns = line.split_whitespace();

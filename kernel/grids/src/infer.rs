@@ -7,7 +7,7 @@ use haloscope_analysis::{Finding, Rank};
 use serde::{Deserialize, Serialize};
 
 use crate::region::permutations;
-use crate::{AXES, BAD_GRID, Block, Declared, Decomposition, Index, Notation, written};
+use crate::{AXES, BAD_GRID, Block, Declared, Decomposition, Index, Notation, Region, written};
 
 /// No real grid comes near this, and it keeps sums of indices from overflowing.
 const LARGEST: i64 = 1 << 40;
@@ -161,7 +161,16 @@ impl Stated {
         }
         let block = Block::new(self.rank, [0; 3], cells, ghost);
         let needed = block.held().size();
-        if let Some(axis) = (0..dims).find(|&axis| shape.is_some_and(|s| s[axis] < needed[axis])) {
+        if Region::sized([0; 3], shape.unwrap_or(needed)).volume() > LARGEST as u64 {
+            let size = written(shape.unwrap_or(needed), dims, " × ");
+            return Err(format!("{size} is too large for a block, on rank {}.", self.rank));
+        }
+        // An array may have no ghosts at all.
+        let cramped =
+            |axis: usize, extent| extent < needed[axis] && extent != cells[axis] + stagger[axis];
+        if let Some(axis) =
+            (0..dims).find(|&axis| shape.is_some_and(|shape| cramped(axis, shape[axis])))
+        {
             return Err(format!(
                 "On rank {} the shape is too small along {}: the cells and ghosts need {}.",
                 self.rank, AXES[axis], needed[axis]
@@ -270,6 +279,7 @@ mod tests {
         assert!(why(cells(&[0, 0])).contains("No rank has any cells"));
         assert!(why(cells(&[-3, 2])).contains("-3 × 2 cells"));
         assert!(why(cells(&[i64::MIN])).contains("too large"));
-        assert!(why(Stated { shape: vec![4], ghost: vec![1], ..cells(&[4]) }).contains("need 6"));
+        assert!(why(cells(&[1 << 31; 3])).contains("too large"));
+        assert!(why(Stated { shape: vec![5], ghost: vec![1], ..cells(&[4]) }).contains("need 6"));
     }
 }

@@ -73,9 +73,11 @@ impl Declared {
         }
         let product = |shape| Region::sized([0; 3], shape).volume();
         let length = self.axes[0].extent.or(self.room).map(|length| length as u64);
+        // `malloc` rounds up, so its size cannot show that an array has no ghosts.
+        let is_exact = self.axes[0].extent.is_some() || self.on_device;
         let stated = |axis: usize| self.axes.get(axis).and_then(|bounds| bounds.extent);
         let shape = match flat {
-            true if block.shape.is_none() && length == Some(product(inner)) => inner,
+            true if block.shape.is_none() && is_exact && length == Some(product(inner)) => inner,
             true => wanted,
             false => from_fn(|axis| stated(axis).unwrap_or(wanted[axis])),
         };
@@ -175,7 +177,9 @@ mod tests {
         assert_eq!(first_cell(&pointer(None), "u", &block()), "u[9]");
         let padded = Block { shape: Some([16, 6, 1]), ..block() };
         assert_eq!(first_cell(&pointer(Some(96)), "u", &padded), "u[17]");
-        assert_eq!(first_cell(&pointer(Some(24)), "no_ghosts", &block()), "no_ghosts[0]");
+        let bare = Block { shape: Some([6, 4, 1]), ..block() };
+        assert_eq!(first_cell(&pointer(Some(25)), "no_ghosts", &bare), "no_ghosts[0]");
+        assert_eq!(first_cell(&fortran(&[(1, 24)]), "no_ghosts", &block()), "no_ghosts(1)");
     }
 
     #[test]

@@ -9,6 +9,8 @@ pub(crate) const RULING: RGBColor = RGBColor(228, 228, 228);
 /// Where there is nothing to show.
 pub(crate) const BLANK: RGBColor = RGBColor(205, 205, 205);
 pub(crate) const ALARM: RGBColor = RGBColor(213, 94, 0);
+/// Lighter than `ALARM`, so that a mark shows on it.
+pub(crate) const FAULT: RGBColor = RGBColor(245, 165, 60);
 pub(crate) const NOT_A_NUMBER: RGBColor = RGBColor(255, 0, 200);
 pub(crate) const INFINITE: RGBColor = RGBColor(255, 60, 0);
 pub(crate) const SERIES: [RGBColor; 5] = [

@@ -10,7 +10,7 @@ use crate::axis::Axis;
 use crate::canvas::{
     Area, Chart, Picture, TITLE_HEIGHT, X_LABEL_HEIGHT, Y_NAME_WIDTH, chart, text, titled,
 };
-use crate::colours::{ALARM, BLANK, INK, SERIES};
+use crate::colours::{BLANK, FAULT, INK, SERIES};
 use crate::marks::{LEGEND_HEIGHT, MarkKind, legend};
 
 const LONGEST_SIDE: f64 = 600.0;
@@ -107,7 +107,7 @@ impl Layout {
                 let [(left, top), (right, bottom)] = corners(&chart, cells);
                 let (dx, dy) = ((6 - (right - left)).max(0) / 2, (6 - (bottom - top)).max(0) / 2);
                 let grown = [(left - dx, top - dy), (right + dx, bottom + dy)];
-                root.draw(&Rectangle::new(grown, ALARM.filled()))?;
+                root.draw(&Rectangle::new(grown, FAULT.filled()))?;
             }
             self.blocks.iter().try_for_each(|block| block.draw(root, &chart))?;
             let kind = MarkKind::Alarm(self.fault_name);
@@ -134,8 +134,8 @@ mod tests {
             faults: Vec::new(),
             fault_name: "wrong",
         };
-        assert_eq!(layout.draw().unwrap().count(ALARM), 0);
+        assert_eq!(layout.draw().unwrap().count(FAULT), 0);
         layout.faults.push(vec![[500..501, 70_000..70_001]]);
-        assert!(layout.draw().unwrap().count(ALARM) > 100);
+        assert!(layout.draw().unwrap().count(FAULT) >= 25);
     }
 }

@@ -52,6 +52,11 @@ int main() {
       huge[j][i] = UINT64_MAX - value;
     }
   }
+  // A small block that has been used before keeps the allocator's link in its first element.
+  delete[] new double[NX * NY];
+  double *reused = new double[NX * NY], *cached = new double[NX * NY + 20];
+  reused[1] = 1;
+  delete[] cached;
   delete[] dangling;
   solver.look(solver.values);
   return 0;

@@ -1,11 +1,13 @@
 ! A periodic 3-D field with global bounds and one layer of ghosts, in slabs along z. The ghosts are
 ! filled from the formula. With an argument, one corner of rank 1 is left out.
 program volume
+  use, intrinsic :: iso_fortran_env, only: real64
+  ! allow(use-all)
   use mpi
-  implicit none
+  implicit none (type, external)
   integer, parameter :: nx = 6, ny = 5, nz = 7
   integer, allocatable :: u(:,:,:)
-  real(8), allocatable :: line(:)
+  real(real64), allocatable :: line(:)
   integer :: rank, ranks, error, first, last, i, j, k
 
   call MPI_Init(error)
@@ -21,4 +23,4 @@ program volume
   if (rank == 1 .and. command_argument_count() > 0) u(0, ny + 1, first - 1) = 0
   i = 0 ! ready
   call MPI_Finalize(error)
-end program
+end program volume

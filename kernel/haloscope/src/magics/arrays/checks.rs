@@ -203,7 +203,7 @@ pub fn annotate(session: &mut Session, mut report: Report) -> Result<Report> {
         let mut part = match one.news.take() {
             Some(Ok(findings)) => one.check.report()?.findings(findings),
             Some(Err(error)) => {
-                failure = Some(
+                failure.get_or_insert(
                     error.context(format!("cannot check {subject} at pass {passes} of {line}")),
                 );
                 continue;

@@ -227,6 +227,12 @@ impl Field {
                  rows are longer, give `--shape`."
             ));
         }
+        let lacks_ghosts = |block: &haloscope_grids::Block| {
+            self.fits.get(&block.rank).is_some_and(|(_, fit)| !fit.stored.encloses(&block.held()))
+        };
+        if self.grid.blocks.iter().any(lacks_ghosts) {
+            notes.push(format!("By its size, `{name}` has fewer ghosts than the grid."));
+        }
         if self.fits.values().any(|(declared, _)| declared.on_device) {
             notes.push(format!("`{name}` is in the virtual GPU's memory."));
         }

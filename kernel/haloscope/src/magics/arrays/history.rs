@@ -82,6 +82,8 @@ impl History {
                 name: String::new(),
                 points: self.points.iter().copied().map(scaled).collect(),
             }],
+            range: matches!(self.rule.claim, Claim::Finite(_))
+                .then(|| (0.0, self.value().max(1.0))),
             marks: broken
                 .map(|at| Mark { kind: MarkKind::Alarm("first broken"), at })
                 .into_iter()

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use haloscope_analysis::{Finding, RankSet};
+use haloscope_grids::expression::Expr;
 use haloscope_grids::rules::{Claim, Question, Rule, Verdict, judge};
 use haloscope_grids::task::{Goal, Task};
 use haloscope_grids::{Region, Summary};
@@ -186,21 +187,32 @@ impl Rules {
         Ok(outcomes.into_iter().map(|outcome| outcome.summary).collect())
     }
 
+    /// Fails if `quantity` differs from cell to cell, or from rank to rank.
+    fn require_one_number(&mut self, nodes: &mut Nodes, quantity: &Expr) -> Result<()> {
+        for name in quantity.unreduced_operands() {
+            let question = Question {
+                expr: Expr::Operand(name.clone()),
+                over: vec![name.clone()],
+                cell: None,
+            };
+            let is_array = self.lay(nodes, &question.over)?.array.is_some();
+            let Summary { min, max, .. } = self.answer(nodes, &[question])?.remove(0);
+            ensure!(
+                !is_array && min.map(|spot| spot.value) == max.map(|spot| spot.value),
+                "`conserved` takes one number, and `{name}` has several; did you mean sum({name})?"
+            );
+        }
+        Ok(())
+    }
+
     /// Judges the rules that are not broken yet.
     fn judge(&mut self, nodes: &mut Nodes, pass: u64, when: &str) -> Result<Vec<Finding>> {
         let intact = self.histories.iter().filter(|history| history.broken.is_none());
         let rules: Vec<(Rule, Option<f64>)> =
             intact.map(|history| (history.rule.clone(), history.first)).collect();
-        for (rule, _) in &rules {
-            if let Claim::Conserved { quantity, .. } = &rule.claim {
-                let loose = quantity.unreduced_operands();
-                let array =
-                    if loose.is_empty() { None } else { self.lay(nodes, &loose)?.array.as_ref() };
-                if let Some(array) = array {
-                    anyhow::bail!(
-                        "`conserved` takes one number, and `{array}` is an array; did you mean sum({array})?"
-                    );
-                }
+        for (rule, first) in &rules {
+            if let (Claim::Conserved { quantity, .. }, None) = (&rule.claim, first) {
+                self.require_one_number(nodes, quantity)?;
             }
         }
         let rules: Vec<_> = rules.iter().map(|(rule, first)| (rule, *first)).collect();
