@@ -162,6 +162,10 @@ def test_fortran_bounds_declare_a_volume_and_a_line(kernel):
     np.testing.assert_array_equal(saved(kernel, "u --slice y=2"), (11 + x + 100 * z)[:, 0])
     np.testing.assert_array_equal(saved(kernel, "line"), np.arange(1, 8) ** 2)
     assert "u(6,5,7) on rank 2" in kernel.run("%view u").text
+    # gdb takes `rank` for the intrinsic.
+    assert kernel.run("%view rank").report["values"] == [0, 1, 2]
+    grid = kernel.run("%grid --cells size(line)-2 --origin nz*rank/ranks --ghost 1")
+    assert [block["origin"] for block in grid.report["blocks"]] == [[0], [2], [4]]
 
 
 def test_device_memory_is_viewed_beside_the_hosts(kernel):

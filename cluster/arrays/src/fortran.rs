@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use haloscope_debugger::mi::Field;
+use haloscope_debugger::spell_fortran;
 use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
@@ -42,10 +43,19 @@ pub fn spelled(gdb: &mut Gdb, expression: &str) -> Result<String> {
             && !done.ends_with("::")
             && !rest.starts_with("::");
         let is_unknown = is_free && gdb.type_of(name).is_err();
-        let qualified = if is_unknown { gdb.debugger.qualify(gdb.rank, name)? } else { None };
+        let qualified = if is_unknown { qualified(gdb, name, rest)? } else { None };
         done += qualified.as_deref().unwrap_or(name);
     }
     Ok(done + rest)
+}
+
+/// A variable that shares its name with an intrinsic, such as `rank`, needs its procedure's too.
+fn qualified(gdb: &mut Gdb, name: &str, rest: &str) -> Result<Option<String>> {
+    let local = spell_fortran(name, &gdb.function()?);
+    if !rest.starts_with('(') && local != name && gdb.type_of(&local).is_ok() {
+        return Ok(Some(local));
+    }
+    Ok(gdb.debugger.qualify(gdb.rank, name)?)
 }
 
 /// Splits `q(k,:,:)%rho` into `q`, its subscripts and `%rho`.

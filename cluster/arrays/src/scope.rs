@@ -29,6 +29,10 @@ impl Gdb<'_> {
         }
     }
 
+    pub fn function(&mut self) -> Result<String> {
+        Ok(self.debugger.stack(self.rank)?.swap_remove(self.scope.level).function)
+    }
+
     /// An MI command in this scope.
     pub fn command(&self, operation: &str, expression: &str) -> (Rank, String) {
         let (operation, arguments) = operation.split_once(' ').unwrap_or((operation, ""));

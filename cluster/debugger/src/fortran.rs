@@ -123,7 +123,9 @@ impl Debugger {
 
     /// Finds `module::name` for a variable that is not in scope, if only one module has it.
     pub fn qualify(&mut self, rank: Rank, name: &str) -> Result<Option<String>> {
-        let mut names = self.module_symbols(rank, &format!("::{name}$"))?;
+        // In a file whose symbols gdb has not read yet, it matches the name without its module.
+        let mut names = self.module_symbols(rank, &format!(r"\<{name}$"))?;
+        names.retain(|found| found.contains("::"));
         Ok(names.pop().filter(|_| names.is_empty()))
     }
 

@@ -74,6 +74,26 @@ pub struct Ghost {
     pub physical: bool,
 }
 
+impl Ghost {
+    /// Whether this is a face between two blocks, and differs only by the rounding of values as
+    /// large as `size`. Both ranks may work such a face out, each in its own order.
+    fn is_computed_twice(&self, grid: &Decomposition, size: f64) -> bool {
+        let rounding = match self.actual {
+            Number::Single(_) => 1e-5,
+            Number::Double(_) => 1e-13,
+            Number::Whole(_) => return false,
+        };
+        let shared = |(rank, cell): (Rank, Index)| {
+            let first_face = |owner: &Block| {
+                (0..3).any(|axis| owner.stagger[axis] == 1 && cell[axis] == owner.origin[axis])
+            };
+            grid.block(rank).is_some_and(first_face)
+        };
+        self.source.is_some_and(shared)
+            && (self.actual.to_f64() - self.expected.to_f64()).abs() <= rounding * size
+    }
+}
+
 /// One side of one rank on which some ghosts are wrong.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mismatch {
@@ -113,7 +133,15 @@ pub fn compare(
             result.compared += ghosts.len();
             result.uniform &=
                 ghosts.iter().all(|g| *first_value.get_or_insert(g.expected) == g.expected);
-            let is_wrong = |ghost: &&Ghost| !ghost.actual.near(ghost.expected, options.tolerance);
+            let size = ghosts
+                .iter()
+                .map(|ghost| ghost.expected.to_f64().abs())
+                .filter(|size| size.is_finite());
+            let size = size.fold(0.0, f64::max);
+            let is_wrong = |ghost: &&Ghost| {
+                !ghost.actual.near(ghost.expected, options.tolerance)
+                    && !ghost.is_computed_twice(grid, size)
+            };
             let wrong: Vec<Ghost> = ghosts.iter().filter(is_wrong).copied().collect();
             if !wrong.is_empty() {
                 let case = diagnose::Case {

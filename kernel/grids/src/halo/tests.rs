@@ -89,6 +89,17 @@ fn walls_are_checked_only_by_rule() {
 }
 
 #[test]
+fn only_a_shared_face_may_differ_by_rounding() {
+    let grid = row().staggered(0);
+    let wrong = |x, factor: f64| {
+        let mut fields = exchanged(&grid, code);
+        *fields[0].at([x, 2, 0]) *= factor;
+        compare(&grid, &edges(&grid, &mut fields), &[], &Options::default()).mismatches.len()
+    };
+    assert_eq!([wrong(8, 1.0 + 1e-15), wrong(8, 1.0 + 1e-9), wrong(9, 1.0 + 1e-15)], [0, 1, 1]);
+}
+
+#[test]
 fn a_spare_layer_is_a_face_only_if_it_holds_data() {
     let mut fields = exchanged(&row().staggered(0), code);
     assert!(edges(&row(), &mut fields).looks_staggered(&row(), 0));

@@ -23,7 +23,7 @@ use anyhow::{Result, bail};
 use haloscope_analysis::Finding;
 
 pub use checks::{annotate, at_checkpoints, rearm};
-pub use selection::{Dense, Selection, fetch};
+pub use selection::{Selection, fetch};
 pub use survey::picture;
 
 use super::Definition;
