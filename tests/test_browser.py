@@ -97,13 +97,13 @@ def test_a_gutter_breakpoint_stops_the_ranks(lab):
     variables = page.locator(".jp-DebuggerVariables-body").first
     expect(variables).to_contain_text("100")
 
-    page.locator('.jp-DebuggerCallstack [data-command="debugger:next"]').first.click()
+    page.locator('[data-command="debugger:next"]:visible').first.click()
     expect(page.locator(".jp-Notebook .jp-DebuggerEditor-highlight")).to_contain_text("return value")
     expect(variables).to_contain_text("200")
     page.locator(".jp-DebuggerVariables select").select_option("rank 1")
     expect(variables).to_contain_text("202")
 
-    page.locator('.jp-DebuggerCallstack [data-command="debugger:continue"]').first.click()
+    page.locator('[data-command="debugger:continue"]:visible').first.click()
     expect(page.get_by_text("[1] result 202")).to_be_visible()
     expect(page.get_by_text("2 ranks exited with code 0")).to_be_visible()
 
