@@ -13,6 +13,7 @@ from harness import Kernel, still_alive
 
 # The first cell to name ndarray or plotters compiles them.
 COLD = 900
+pytestmark = pytest.mark.timeout(2 * COLD)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from harness import MPIS, ROOT
 
 # The first build for an MPI makes its bindings.
 COLD = 900
+pytestmark = pytest.mark.timeout(2 * COLD)
 
 
 def line_of(cell, marker):

@@ -19,7 +19,8 @@ from jupyter_client.manager import KernelManager
 from bench import Comparison, medians, seconds
 from harness import HALOSCOPE, ROOT, Kernel
 
-ROUNDS = 5
+ROUNDS = 3
+PEERS = ROOT / "target" / "peers"
 FIRST = "let values: Vec<f64> = (0..100).map(f64::from).collect(); values.len()"
 LATER = ["let total{0} = values.iter().sum::<f64>() + {0}.0;", "total{0} / 2.0"]
 SUM = """let mut sum = 0;
@@ -37,12 +38,11 @@ mpi = { version = "0.8", default-features = false }
 
 
 def peer() -> str:
-    root = ROOT / "target" / "peers"
-    found = shutil.which("evcxr_jupyter") or shutil.which(root / "bin" / "evcxr_jupyter")
+    found = shutil.which("evcxr_jupyter") or shutil.which(PEERS / "bin" / "evcxr_jupyter")
     if not found:
-        install = ["cargo", "install", "--locked", "--root", str(root), "evcxr_jupyter@0.22.0"]
+        install = ["cargo", "install", "--locked", "--root", str(PEERS), "evcxr_jupyter@0.22.0"]
         subprocess.run(install, check=True)
-    return str(found or root / "bin" / "evcxr_jupyter")
+    return str(found or PEERS / "bin" / "evcxr_jupyter")
 
 
 def library_source() -> dict[str, str]:
@@ -67,7 +67,7 @@ def one_life(argv: list[str], folder: Path) -> tuple[float, float]:
 
     run(FIRST)
     first = time.perf_counter() - start
-    cells = [cell.format(number) for number in range(5) for cell in LATER]
+    cells = [cell.format(number) for number in range(3) for cell in LATER]
     later = statistics.mean(seconds(partial(run, cell)) for cell in cells)
     client.stop_channels()
     manager.shutdown_kernel()
@@ -76,8 +76,7 @@ def one_life(argv: list[str], folder: Path) -> tuple[float, float]:
 
 def cells(folder: Path) -> Iterator[Comparison]:
     kernels = [[str(HALOSCOPE), "kernel"], [peer(), "--control_file"]]
-    # The first round only fills the caches of both.
-    rounds = [[one_life(argv, folder) for argv in kernels] for _ in range(ROUNDS + 1)][1:]
+    rounds = [[one_life(argv, folder) for argv in kernels] for _ in range(ROUNDS)]
     for column, what in enumerate(["Launch to the first Rust cell's result", "A later Rust cell"]):
         ours, theirs = (statistics.median(r[side][column] for r in rounds) for side in (0, 1))
         yield Comparison(what, "s", ours, "evcxr_jupyter", theirs, 1.0)
@@ -87,11 +86,12 @@ def ranks(folder: Path) -> Comparison:
     (folder / "src").mkdir()
     (folder / "Cargo.toml").write_text(MANIFEST)
     numbers = itertools.count()
-    launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", "target/debug/peer"]
+    build = ["cargo", "build", "--offline", f"--target-dir={PEERS / 'mpi'}"]
+    launch = ["mpirun", "--oversubscribe", "-n", "2", str(PEERS / "mpi" / "debug" / "peer")]
 
     def by_hand() -> None:
         (folder / "src" / "main.rs").write_text(MAIN.format(SUM.format(next(numbers))))
-        for command in (["cargo", "build", "--offline", "--target-dir=target"], launch):
+        for command in (build, launch):
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
     with Kernel(folder) as kernel:

@@ -59,7 +59,7 @@ impl CellMagic for Mpi {
         let files = std::iter::once(source).chain(self.hip).collect();
         let subject = Subject::Sources { files, output: Some(PROGRAM.into()), flags: Vec::new() };
         let options = Options {
-            gpu: self.gpu.unwrap_or_default(),
+            gpu: self.gpu.map_or_else(|| Gpu::usual(&session.host), Ok)?,
             arch: self.arch,
             mpi: self.launch.mpi,
             release: self.release,
