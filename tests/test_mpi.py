@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
+
 from harness import MPIS, PROGRAMS, Kernel
 
 
@@ -42,6 +44,7 @@ def assert_lines(lab, finding, file, case):
         ("wait_any", 2, [0, 1], [], "MPI_Waitany"),
         ("persistent", 2, [0, 1], [], "Rank 1 waits in MPI_Wait"),
         ("repeated", 2, [0, 1], [], "rank 0 has already called MPI_Finalize"),
+        ("peer_exits", 2, [0, 1], [], "rank 0 has exited"),
         ("probe", 2, [0, 1], [], "any tag from rank 0"),
         ("skipped_collective", 3, [0, 1, 2], [], "for rank 1 to join"),
         ("crossed_barriers", 2, [0, 1], [], "for rank 0 to join"),
@@ -98,6 +101,23 @@ def test_waiting_for_a_rank_at_a_breakpoint_is_no_deadlock(lab):
     assert (cell.report["state"], cell.report["waiting"], cell.codes) == ("stopped", [1], [])
     assert "in MPI_Recv for rank 0" in cell.text
     assert lab.run("%continue").report["state"] == "exited"
+
+
+def test_a_failed_call_weakens_the_verdict_openly(lab):
+    cell = lab.run("%run -n 2 hangs failed_call")
+    assert cell.codes == []
+    assert "MPI_COMM_WORLD were not checked after MPI_Waitall" in cell.report["unchecked"][0]
+
+
+def test_mpi_that_is_opened_privately_is_followed(lab, mpi):
+    """This is how Python loads it."""
+    build = [f"mpicc.{mpi}", "-g", "-shared", "-fPIC", "faults.c", "-o", "plugin.so"]
+    subprocess.run(build, cwd=lab.folder, check=True)
+    arguments = "(ctypes.c_char_p * 3)(b'faults', b'unreceived')"
+    script = f"import ctypes; ctypes.CDLL('./plugin.so').main(2, {arguments})"
+    (lab.folder / "load.py").write_text(script)
+    cell = lab.run(f"%run -n 2 --mpi {mpi} {sys.executable} load.py")
+    assert_lines(lab, cell.finding("mpi.leak"), "faults.c", "unreceived")
 
 
 def test_no_check_gives_no_verdict(lab):

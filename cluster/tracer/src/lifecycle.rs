@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
 use haloscope_mpi_record::{Mode, Phase, Writer, hold, settings};
 use haloscope_record::{Event, emit, rank_dir};
@@ -14,6 +15,10 @@ use crate::library::{self, pmpi};
 use crate::spec::Model;
 use crate::tracer::{self, INVALID, fault};
 use crate::{device, errors, ptracer};
+
+/// The launcher ends the job as soon as a rank exits without `MPI_Finalize`. The rank stays this
+/// long, so that peers which wait for it can be found deadlocked first.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// True from `MPI_Init` to `MPI_Finalize`, in a process that has a record.
 static FOLLOWING: AtomicBool = AtomicBool::new(false);
@@ -178,5 +183,15 @@ extern "C" fn exited() {
     {
         let site = tracer.init_site;
         tracer.record.set_phase(Phase::Exited, site);
+        let has_peers = tracer
+            .comms
+            .get(abi().named("MPI_COMM_WORLD"))
+            .is_some_and(|world| world.local.len() > 1);
+        if tracer.judging && has_peers {
+            drop(tracer);
+            // SAFETY: null asks for all streams, which `exit` is about to flush anyway.
+            unsafe { libc::fflush(std::ptr::null_mut()) };
+            std::thread::sleep(LINGER);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use haloscope_analysis::{Finding, Location, Rank, RankSet};
-use haloscope_mpi_record::Phase;
+use haloscope_mpi_record::{CommId, Phase};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -143,9 +143,12 @@ impl Checker {
 
     pub(crate) fn links<'a>(
         &self,
-        stuck: impl Iterator<Item = &'a Stuck<'a>>,
+        stuck: impl Iterator<Item = &'a Stuck<'a>> + Clone,
         part: impl Fn(Rank) -> Part,
     ) -> Vec<Link> {
+        // A communicator is named only where it tells waits apart.
+        let shared = sole_comm(stuck.clone());
+        let on = |comm| if shared.is_some() { String::new() } else { self.comms[&comm].on() };
         let mut links: Vec<Link> = Vec::new();
         let mut places = FxHashMap::default();
         for Stuck { rank, call, blockers } in stuck {
@@ -158,7 +161,7 @@ impl Checker {
                     location.clone(),
                     blocker.peers,
                     op.kind as u8,
-                    op.tag,
+                    (op.comm, op.tag),
                 );
                 let place = *places.entry(key).or_insert_with(|| {
                     links.push(Link {
@@ -166,7 +169,7 @@ impl Checker {
                         ranks: RankSet::default(),
                         call: facts.call(call.site).to_owned(),
                         location,
-                        wants: self.want(op, blocker.peers),
+                        wants: self.want(op, blocker.peers) + &on(op.comm),
                         on: self.expand(blocker.peers).into_iter().collect(),
                     });
                     links.len() - 1
@@ -177,6 +180,12 @@ impl Checker {
         links.sort_by_key(|link| link.part);
         links
     }
+}
+
+/// The communicator on which all of these wait, if there is one.
+pub fn sole_comm<'a>(stuck: impl Iterator<Item = &'a Stuck<'a>>) -> Option<CommId> {
+    let mut comms = stuck.flat_map(|stuck| &stuck.blockers).map(|blocker| blocker.op.comm);
+    comms.next().filter(|&first| comms.all(|comm| comm == first))
 }
 
 /// Joins the findings of knots that are alike but for their ranks, as when every pair deadlocks.

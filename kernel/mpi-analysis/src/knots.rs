@@ -6,6 +6,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
+use crate::deadlock::sole_comm;
 use crate::near_miss::{Difference, NearMiss, Strays};
 use crate::waits::{Peers, Stuck};
 use crate::wording::{at, capitalised, they};
@@ -99,6 +100,8 @@ impl Checker {
                 )
             })
             .collect();
+        clauses[0] +=
+            &sole_comm(root.iter().copied()).map(|id| self.comms[&id].on()).unwrap_or_default();
         clauses.extend((links.len() > MOST_TOLD).then(|| "others wait likewise".to_owned()));
         let mut finding =
             Finding::error("mpi.deadlock", String::new()).on(ranks).at(links[0].location.clone());

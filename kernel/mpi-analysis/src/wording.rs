@@ -35,7 +35,7 @@ impl Checker {
     pub(crate) fn want(&self, op: &Op, peers: Peers) -> String {
         let comm = &self.comms[&op.comm];
         let peer = any_or("rank", op.peer);
-        let what = match (op.kind, peers) {
+        match (op.kind, peers) {
             (_, Peers::Absent(..)) => {
                 format!("{} to join", RankSet::from_iter(self.expand(peers)).named())
             }
@@ -47,7 +47,6 @@ impl Checker {
             (OpKind::Receive, _) if comm.is_window => format!("{peer} to call MPI_Win_complete"),
             (OpKind::Receive | OpKind::Probe, _) => expectation(op),
             _ => format!("{peer} to receive tag {}", op.tag),
-        };
-        format!("{what}{}", comm.on())
+        }
     }
 }

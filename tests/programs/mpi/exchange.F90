@@ -1,4 +1,5 @@
 ! Rank 0 sends the wrong tag after some good exchanges. BINDING chooses among MPI's three.
+! allow(C001, C003, C121, OB201)
 program exchange
 #if BINDING == 1
   implicit none
@@ -28,7 +29,7 @@ program exchange
   end do
   total = sum(ghost)
   call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD, ierror)
-  print '(a, f0.1)', 'total ', total
+  print "(a, f0.1)", "total ", total
   flush (6)
 
   tag = 71

@@ -89,8 +89,11 @@ static void unmodelled_call(void) {
 }
 
 static void short_array(void) {
-  int all[3];
-  MPI_Allgather(ints, 2, MPI_INT, all, 2, MPI_INT, WORLD); /* @short_array:here */
+  int three[3];
+  if (rank == 0)
+    MPI_Send(ints, 2, MPI_INT, 1, 0, WORLD);
+  else
+    MPI_Recv(three, 4, MPI_INT, 0, 0, WORLD, IGNORE); /* @short_array:here */
 }
 
 static void misdescribed(void) {

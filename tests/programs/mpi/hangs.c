@@ -154,6 +154,21 @@ static void held_lock(void) {
   }
 }
 
+static void peer_exits(void) {
+  if (rank == 0)
+    exit(0);
+  MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, IGNORE); /* @peer_exits:here */
+}
+
+/* After the error there is no telling which messages arrived. */
+static void failed_call(void) {
+  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+  MPI_Request requests[2];
+  MPI_Irecv(&value, 0, MPI_INT, 1 - rank, 0, WORLD, &requests[0]);
+  MPI_Isend(&other, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[1]);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 static void beside_a_sleeper(void) {
   if (rank == 2)
     sleep(600);
@@ -233,6 +248,8 @@ int main(int argc, char **argv) {
       CASE(persistent),
       CASE(repeated),
       CASE(probe),
+      CASE(peer_exits),
+      CASE(failed_call),
       CASE(skipped_collective),
       CASE(crossed_barriers),
       CASE(between_groups),

@@ -91,6 +91,30 @@ static void only_the_root_has_room(void) {
   assert(all[1] == 1);
 }
 
+static void large_counts(void) {
+#if MPI_VERSION >= 4
+  int sent[2] = {rank, rank}, got[4];
+  MPI_Datatype pair;
+  MPI_Type_contiguous_c(2, MPI_INT, &pair);
+  MPI_Type_commit(&pair);
+  MPI_Sendrecv_c(sent, 1, pair, PEER, 0, got, 2, MPI_INT, PEER, 0, WORLD, IGNORE);
+  MPI_Allgatherv_c(sent, 2, MPI_INT, got, (MPI_Count[]){2, 2}, (MPI_Aint[]){0, 2}, MPI_INT, WORLD);
+  assert(got[3] == 1);
+#endif
+}
+
+/* Each communicator gets the handle of the one before, and its messages another datatype. */
+static void short_lived_communicators(void) {
+  for (int turn = 0; turn < 6; turn++) {
+    char data[8] = {0};
+    MPI_Comm copy;
+    MPI_Comm_split(WORLD, 0, turn % 2 ? -rank : rank, &copy);
+    int peer = turn % 2 ? rank : PEER;
+    MPI_Sendrecv_replace(data, 1, turn % 2 ? MPI_INT : MPI_FLOAT, peer, 0, peer, 0, copy, IGNORE);
+    MPI_Comm_free(&copy);
+  }
+}
+
 static void own_error_handler(void) {
   MPI_Errhandler before;
   MPI_Comm_get_errhandler(WORLD, &before);
@@ -122,6 +146,8 @@ static void all(void) {
   other_layout();
   cancelled_and_null();
   only_the_root_has_room();
+  large_counts();
+  short_lived_communicators();
   own_error_handler();
   send_while_finalizing();
 }
