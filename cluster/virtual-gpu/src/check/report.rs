@@ -67,7 +67,8 @@ impl Touch {
         let (offset, bytes) = (self.offset(region), self.bytes as isize);
         let index =
             if offset % bytes == 0 { format!(" (index {})", offset / bytes) } else { "".into() };
-        let (verb, bytes) = (verb(self.writes()), counted(self.bytes, "byte"));
+        let verb = if self.reads() && self.writes() { "updates" } else { verb(self.writes()) };
+        let bytes = counted(self.bytes, "byte");
         format!("{verb} {bytes} at offset {offset}{index} of {}", region.description())
     }
 }
