@@ -74,8 +74,9 @@ impl Debugger {
 
     /// In Fortran and Rust, `main` is the compiler's.
     fn main_function(&mut self) -> Result<String> {
-        let found = self.gdb.run("-symbol-info-functions --include-nondebug --name ^MAIN__$")?;
-        if found["symbols"].as_object().is_some_and(|found| !found.is_empty()) {
+        // A search among the functions misses it where the debug information gives it another name.
+        let found = self.gdb.run("-interpreter-exec console \"info address MAIN__\"");
+        if unless_refused(found)?.is_some() {
             return Ok("MAIN__".into());
         }
         let found = self.gdb.run("-symbol-info-functions --name ^[[:alnum:]_]*::main")?;
