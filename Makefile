@@ -12,6 +12,7 @@ JUPYTER_FLAGS :=
 lab:
 	setup/install lab
 	cargo build --release --workspace
+	bash setup/steps/rust.sh || echo "Rust cells are not set up; everything else works."
 	$(HALOSCOPE) install --prefix .venv
 	$(HALOSCOPE) lab start saxpy work/saxpy
 	$(VENV)/jupyter lab --ServerApp.root_dir=work $(if $(filter 0,$(shell id -u)),--allow-root) \
@@ -19,7 +20,7 @@ lab:
 
 test: build
 	cargo test --release --workspace
-	$(VENV)/pytest
+	$(VENV)/pytest --numprocesses 3 --dist worksteal
 
 lint: test-setup
 	cargo fmt --all --check

@@ -46,7 +46,7 @@ def test_it_follows_the_reference(solved):
 
 
 def riemann_density(speed):
-    """The exact solution for the lab's two gases: a rarefaction to the left, a shock to the right."""
+    """The exact solution for the lab's gases: a rarefaction to the left, a shock to the right."""
     (rho_l, p_l), (rho_r, p_r) = (1.0, 1.0), (0.2, 0.08)
     c_l, mu = np.sqrt(GAMMA * p_l / rho_l), (GAMMA - 1) / (GAMMA + 1)
     p = np.linspace(p_r, p_l, 1_000_001)

@@ -4,10 +4,16 @@ import nbclient
 import nbformat
 import pytest
 from harness import REPORT, ROOT, Cell, haloscope
+from test_models_sycl import needs_dpcpp
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 LABS = sorted(path.name for path in (ROOT / "exercises").iterdir())
 SLOW = pytest.mark.timeout(1800)
+
+
+def marked(names):
+    with_sycl = {"offload", "sycl-print"}
+    return [pytest.param(name, marks=[needs_dpcpp] * (name in with_sycl)) for name in sorted(names)]
 
 
 def work_through(name, folder, ending=()):
@@ -43,14 +49,14 @@ def codes(cells):
 
 
 @SLOW
-@pytest.mark.parametrize("lab", LABS)
+@pytest.mark.parametrize("lab", marked(LABS))
 def test_each_stage_fails_as_intended_and_passes_with_its_solution(lab, tmp_path):
     assert lab in NOTEBOOKS
     assert f"ok     {lab} stage 1" in haloscope("lab", "test", lab, cwd=tmp_path).stdout
 
 
 @SLOW
-@pytest.mark.parametrize("name", sorted(set(NOTEBOOKS) - {"saxpy", "hydro"}))
+@pytest.mark.parametrize("name", marked(set(NOTEBOOKS) - {"saxpy", "hydro"}))
 def test_a_notebook_runs_from_top_to_bottom(name, tmp_path):
     assert reports(work_through(name, tmp_path))
 

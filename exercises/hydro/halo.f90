@@ -29,11 +29,11 @@ contains
     end do
   end subroutine exchange
 
-  subroutine exchange_along(axis, field, extents, sign)
-    integer, intent(in) :: axis, extents(2)
+  subroutine exchange_along(axis, field, sizes, sign)
+    integer, intent(in) :: axis, sizes(2)
     type(c_ptr), intent(in) :: field
     real(dp), intent(in) :: sign
-    real(dp), asynchronous, dimension(2 * extents(3 - axis), low:high) :: outgoing, incoming
+    real(dp), asynchronous, dimension(2 * sizes(3 - axis), low:high) :: outgoing, incoming
     type(field_side) :: sides(low:high)
     type(mpi_request) :: requests(4)
     integer :: side, peer, count
@@ -41,7 +41,7 @@ contains
     count = size(outgoing, 1)
     requests = mpi_request_null
     do side = low, high
-      sides(side) = field_side(axis - 1, side - low, extents(axis) - block%cells(axis) - 4, count / 2)
+      sides(side) = field_side(axis - 1, side - low, sizes(axis) - block%cells(axis) - 4, count / 2)
       peer = neighbour(side, axis)
       if (peer == mpi_proc_null) cycle
       call mpi_irecv(incoming(:, side), count, mpi_double_precision, peer, tag(axis, side), &

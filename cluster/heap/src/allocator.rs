@@ -42,7 +42,7 @@ pub fn is_watching_this_process() -> bool {
 }
 
 pub fn is_exact() -> bool {
-WATCH.get().is_some_and(|watch| watch.exact)
+    WATCH.get().is_some_and(|watch| watch.exact)
 }
 
 fn is_user(caller: usize) -> bool {
@@ -51,11 +51,17 @@ fn is_user(caller: usize) -> bool {
 
 /// With no `alignment`, what `malloc` gives.
 fn watched(size: usize, alignment: Option<usize>) -> *mut c_void {
-let natural = if is_exact() { (1 << (size | USUAL_ALIGNMENT).trailing_zeros()).max(LEAST_ALIGNMENT) } else { USUAL_ALIGNMENT };
+    let natural = if is_exact() {
+        (1 << (size | USUAL_ALIGNMENT).trailing_zeros()).max(LEAST_ALIGNMENT)
+    } else {
+        USUAL_ALIGNMENT
+    };
     let frame = crate::leaks::note_allocation();
     let stack = Stack::here();
-    let start =
-        BLOCKS.lock().allocate(size, alignment.unwrap_or(natural), stack, frame).map(|block| block.start);
+    let start = BLOCKS
+        .lock()
+        .allocate(size, alignment.unwrap_or(natural), stack, frame)
+        .map(|block| block.start);
     let Some(start) = start else {
         // SAFETY: each thread has its own `errno`.
         unsafe { *libc::__errno_location() = libc::ENOMEM };

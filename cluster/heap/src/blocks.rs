@@ -32,8 +32,8 @@ pub struct Block {
     pub room: Range<usize>,
     pub allocated: Stack,
     /// How deep the stack was then.
-pub frame: usize,
-pub freed: Option<Stack>,
+    pub frame: usize,
+    pub freed: Option<Stack>,
     /// A fault has been reported, so its marks prove nothing new.
     pub reported: bool,
 }
@@ -71,7 +71,13 @@ impl Block {
 
 impl Blocks {
     /// A block of zeroes, or `None` if there is no memory.
-    pub fn allocate(&mut self, size: usize, alignment: usize, allocated: Stack, frame: usize) -> Option<&Block> {
+    pub fn allocate(
+        &mut self,
+        size: usize,
+        alignment: usize,
+        allocated: Stack,
+        frame: usize,
+    ) -> Option<&Block> {
         let needed =
             size.checked_add(MARGIN + alignment).filter(|&needed| needed < isize::MAX as usize)?;
         let pages = (self.guarded < MOST_GUARDED).then(|| self.arena.take(needed)).flatten();

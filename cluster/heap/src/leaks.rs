@@ -38,17 +38,19 @@ static FORTRAN_MAIN: OnceLock<Main> = OnceLock::new();
 /// Returns how deep the stack is.
 #[inline(never)]
 pub fn note_allocation() -> usize {
-let marker = 0u8;
-let frame = std::hint::black_box(&raw const marker) as usize;
-HIGHEST_FRAME.fetch_max(frame, Ordering::Relaxed);
-frame
+    let marker = 0u8;
+    let frame = std::hint::black_box(&raw const marker) as usize;
+    HIGHEST_FRAME.fetch_max(frame, Ordering::Relaxed);
+    frame
 }
 
 /// Optimised, a Fortran main program may have had a block's only pointer in a register.
 fn is_main_programs(block: &Block) -> bool {
-// The ways into the allocator differ by less than this.
-const SLACK: usize = 256;
-RETURNED.load(Ordering::Relaxed) && !crate::allocator::is_exact() && block.frame + SLACK >= HIGHEST_FRAME.load(Ordering::Relaxed)
+    // The ways into the allocator differ by less than this.
+    const SLACK: usize = 256;
+    RETURNED.load(Ordering::Relaxed)
+        && !crate::allocator::is_exact()
+        && block.frame + SLACK >= HIGHEST_FRAME.load(Ordering::Relaxed)
 }
 
 /// Fortran keeps a main program's variables to the end, but gfortran has them on the stack. So that
@@ -137,5 +139,9 @@ pub fn unreachable(blocks: &mut Blocks, mut waiting: Vec<Range<usize>>) -> Vec<B
             }
         }
     }
-    blocks.live().filter(|block| !reached.contains(&block.start) && !is_main_programs(block)).cloned().collect()
+    blocks
+        .live()
+        .filter(|block| !reached.contains(&block.start) && !is_main_programs(block))
+        .cloned()
+        .collect()
 }

@@ -4,6 +4,6 @@ program main
   use scaling, only: twice
   implicit none (type, external)
   call mpi_init()
-  print '(a, i0)', "answer ", twice(21)
+  print "(a, i0)", "answer ", twice(21)
   call mpi_finalize()
 end program main

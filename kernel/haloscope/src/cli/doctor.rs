@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use haloscope_toolchain::Host;
 use haloscope_toolchain::mpi::{Flavour, Mpi};
+use haloscope_toolchain::{Host, models};
 
 use crate::report::{Table, text};
 
@@ -47,6 +47,14 @@ impl Doctor {
         checks.push((
             "Notebooks in a browser".into(),
             jupyter.map(|path| path.display().to_string()),
+        ));
+        checks.push((
+            "SYCL".into(),
+            models::sycl_compiler(&host).map(|path| path.display().to_string()),
+        ));
+        checks.push((
+            "OpenMP offload".into(),
+            models::offload_compiler(&host).and_then(|clang| version(&clang)),
         ));
         checks.push(("Rust cells".into(), crate::magics::rust::check_toolchain(&host)));
         checks.push(("Attaching to ranks".into(), attaching()));

@@ -113,9 +113,14 @@ impl Notebook {
                 _ if session.output.check_interrupt().is_err() => {
                     Some(format!("interrupted in cell {count}"))
                 }
-                Err(error) if !expected && !keep_going => {
-                    Some(format!("cell {count} failed: {}", error.message))
+                Err(error) if expected || keep_going => {
+                    session.output.publish(Publication::Text(
+                        Stream::Stderr,
+                        format!("Error: {}\n", error.message),
+                    ));
+                    None
                 }
+                Err(error) => Some(format!("cell {count} failed: {}", error.message)),
                 _ => None,
             };
         }
