@@ -145,6 +145,15 @@ def test_an_interrupt_pauses_a_plain_run(kernel):
     assert still_alive(family) == []
 
 
+def test_an_interrupt_gets_through_a_condition_that_is_tested_without_end(kernel):
+    kernel.build("debug/heat.f90")
+    kernel.run("%debug -n 2 ./heat forever\n%break exchange if rank < 0")
+    request = kernel.start("%continue")
+    kernel.await_output(request, "diffusing")
+    kernel.interrupt()
+    assert {stop["reason"] for stop in kernel.finish(request).report["stops"]} == {"paused"}
+
+
 def test_a_timeout_shows_where_the_ranks_were(kernel):
     kernel.build("debug/relay.c")
     kernel.run("%debug -n 2 --timeout 8 ./relay forever")
@@ -168,9 +177,12 @@ def test_a_single_threaded_program_counts_each_hit_once(kernel):
 
 
 def test_a_job_can_stop_before_mpi_init(kernel):
-    kernel.build("debug/heat.f90")
+    # With Open MPI's module, gfortran records a wrong line for this call.
+    kernel.build("debug/heat.f90", options="--mpi mpich")
     cell = kernel.run("%debug --at-main -n 2 ./heat")
-    assert set(lines(cell).values()) == {kernel.line("heat.f90", "MPI_Init")}
+    (stop,) = cell.report["stops"]
+    assert (stop["ranks"], stop["function"]) == ([0, 1], "diffuse")
+    assert stop["line"] == kernel.line("heat.f90", "MPI_Init")
     assert kernel.run("%continue").report["state"] == "exited"
 
 

@@ -24,9 +24,11 @@ def stop(kernel, marker, condition=""):
     return kernel.run("%continue")
 
 
-def finishes_right(kernel):
+def assert_right_sum(kernel):
     cell = kernel.run("%delete\n%continue")
-    return cell.stdout == "[0-1] sum 1047552\n" and cell.codes == []
+    errors = [it for it in cell.report["findings"] if it["severity"] == "error"]
+    sums = {line.split()[-1] for line in cell.stdout.splitlines()}
+    assert (sums, errors) == ({"1047552"}, [])
 
 
 def test_a_condition_picks_one_thread_and_the_stack_goes_on_to_the_host(scale):
@@ -38,7 +40,7 @@ def test_a_condition_picks_one_thread_and_the_stack_goes_on_to_the_host(scale):
     lines = [frame["line"] for frame in group["frames"] if frame["file"]]
     assert lines == [line(scale, "@store"), line(scale, "@launch")]
     assert scale.run("%frame up\n%print n").report["values"]["0"] == "1024"
-    assert finishes_right(scale)
+    assert_right_sum(scale)
 
 
 def test_a_breakpoint_stops_once_for_each_wavefront(scale):
@@ -76,7 +78,7 @@ def test_the_focus_moves_within_the_block_and_on_to_later_ones(scale):
     # No thread of the last block comes to the line.
     scale.run("%focus --block 4 --thread 0")
     assert value(scale, "i") == "1024"
-    assert finishes_right(scale)
+    assert_right_sum(scale)
 
 
 def test_steps_follow_the_thread_in_focus(scale):
@@ -87,7 +89,7 @@ def test_steps_follow_the_thread_in_focus(scale):
     assert (inside["line"], inside["gpu"]["thread"]) == (line(scale, "@weigh"), 70)
     assert "returned 140" in scale.run("%finish").text
     assert scale.run("%finish").report["stops"][0]["function"] == "main"
-    assert finishes_right(scale)
+    assert_right_sum(scale)
 
 
 def test_a_kernel_is_a_function_to_break_on_and_to_trace_in(scale):

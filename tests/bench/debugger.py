@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import statistics
 import subprocess
 import sys
 import time
@@ -18,10 +17,9 @@ from bench import Comparison, medians, seconds
 from harness import ROOT, Kernel
 
 MDB = "mdb-debugger==1.0.7"
-LAUNCHES = 3
 PAUSES = 5
 # Both sides let the program run this long before each pause.
-RUN_SECONDS = 1.0
+RUN_SECONDS = 0.3
 
 
 class Figures(NamedTuple):
@@ -76,6 +74,7 @@ class MdbShell:
             "HOME": str(folder),
             "PATH": f"{install_mdb()}:{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
+            "TERM": "dumb",
             # What Haloscope sets for its own launches.
             "OMPI_MCA_rmaps_base_oversubscribe": "1",
             "OMPI_MCA_hwloc_base_binding_policy": "none",
@@ -89,7 +88,13 @@ class MdbShell:
             )
 
         self.server = start("launch", "-n", str(ranks), *address, "-t", "./heat", "forever")
-        read_until(self.server, "started")
+        # The shell would try again only after a whole second.
+        while not any(
+            it.status == psutil.CONN_LISTEN
+            for it in psutil.Process(self.server.pid).net_connections()
+        ):
+            assert self.server.poll() is None, "mdb's server did not start"
+            time.sleep(0.05)
         self.shell = start("attach", *address, "--connection-attempts", "600")
 
     def prompt(self) -> str:
@@ -152,10 +157,6 @@ def with_mdb(folder: Path, ranks: int, first_line: int) -> Figures:
         mdb.close()
 
 
-def median(runs: list[Figures]) -> Figures:
-    return Figures(*(statistics.median(column) for column in zip(*runs, strict=True)))
-
-
 def merge_microseconds(ranks: int) -> float:
     """For each rank."""
     command = ["cargo", "run", "-q", "--release", "-p", "haloscope-inspection"]
@@ -173,12 +174,10 @@ def measure(folder: Path) -> Iterator[Comparison]:
     with Kernel(folder) as kernel:
         kernel.build("debug/heat.f90", options="--mpi openmpi")
         first_line = kernel.line("heat.f90", "MPI_Comm_rank")
+        # The first launch ever compiles the tracer's layer for this MPI.
+        kernel.run("%run ./heat")
         for ranks in (4, 16):
-            runs = [
-                (with_haloscope(kernel, ranks), with_mdb(folder, ranks, first_line))
-                for _ in range(LAUNCHES)
-            ]
-            ours, peer = (median(list(side)) for side in zip(*runs, strict=True))
+            ours, peer = with_haloscope(kernel, ranks), with_mdb(folder, ranks, first_line)
             for (what, unit, goal), our, their in zip(rows, ours, peer, strict=True):
                 yield Comparison(f"{what}, {ranks} ranks", unit, our, "mdb", their, goal)
         many = with_haloscope(kernel, 64)

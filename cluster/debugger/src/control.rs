@@ -94,9 +94,12 @@ impl Debugger {
         let inferior = self.inferior(rank)?;
         (inferior.phase, inferior.asked) = (Phase::Halting(stop), Instant::now());
         inferior.settle();
-        if matches!(inferior.phase, Phase::Halting(_)) {
-            let command = format!("-exec-interrupt --thread-group {}", inferior.group);
-            crate::error::unless_refused(self.gdb.run(&command))?;
+        // Asked by `--thread-group`, gdb misses a thread that it has paused for its own ends.
+        for (thread, state) in inferior.threads.clone() {
+            if state == Thread::Running {
+                // The stop is the answer that matters; waiting for gdb's would hold up the rest.
+                self.gdb.send(&format!("-exec-interrupt --thread {thread}"))?;
+            }
         }
         Ok(())
     }
@@ -113,8 +116,7 @@ impl Debugger {
         Ok(())
     }
 
-    /// gdb can lose a request to stop a thread that it is taking past a breakpoint, or stop the
-    /// thread without a word.
+    /// A request that gdb has lost, or has carried out without a word, would hang the cell.
     pub(crate) fn repeat_halts(&mut self) -> Result<()> {
         for rank in self.live_ranks().iter() {
             let inferior = self.inferior(rank)?;
@@ -219,6 +221,9 @@ impl Debugger {
                 if !stepped && here == *depth && stack[0].location == *from =>
             {
                 go(if *into { "-exec-step" } else { "-exec-next" })
+            }
+            (Some(0), Goal::Line { .. }) if crate::fortran::is_in_head(&stack[0]) => {
+                go("-exec-next")
             }
             (Some(0), _) => self.back_to_stepper(rank, arrival.clone()),
             (Some(level), _) if stack[level - 1].language() == Language::Rust => {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use haloscope_analysis::Rank;
-use haloscope_inspection::{Language, Reason, Stop, shorten_floats};
+use haloscope_inspection::{Reason, Stop, shorten_floats};
 use serde_json::Value;
 
 use crate::control::{Goal, Move};
@@ -133,16 +133,10 @@ impl Debugger {
         Ok(())
     }
 
-    /// A Fortran procedure sets up the bounds of its array arguments after the place where gdb
-    /// stops, on the line of its heading. Its first statement is the useful place.
+    /// A breakpoint on a Fortran procedure goes on to its first statement.
     fn enter_function(&mut self, rank: Rank, thread: ThreadId, stop: Stop) -> Result<()> {
         self.inferior(rank)?.select(thread);
-        let stack = self.stack(rank)?;
-        let on_heading = stack.first().is_some_and(|frame| {
-            frame.language() == Language::Fortran
-                && frame.location.as_ref().is_some_and(crate::fortran::is_heading)
-        });
-        if !on_heading {
+        if !self.stack(rank)?.first().is_some_and(crate::fortran::is_in_head) {
             return self.arrive(rank, thread, stop);
         }
         let goal = self.line_goal(rank, false, stop.reason)?;

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use haloscope_analysis::{Location, Rank};
-use haloscope_inspection::Variable;
+use haloscope_analysis::Rank;
+use haloscope_inspection::{Frame, Language, Variable};
 
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
@@ -97,16 +97,32 @@ pub(crate) fn c_type(type_name: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a line belongs to the head of a procedure, rather than being its first statement.
-pub(crate) fn is_heading(place: &Location) -> bool {
+/// Whether a frame is on the heading or the declarations of a Fortran procedure. The code there sets
+/// up the bounds of arrays, so that the first statement is a more useful place to stop.
+pub(crate) fn is_in_head(frame: &Frame) -> bool {
+    let Some(place) = frame.location.as_ref().filter(|_| frame.language() == Language::Fortran)
+    else {
+        return false;
+    };
     let source = std::fs::read(&place.file).unwrap_or_default();
     let line = source.split(|&byte| byte == b'\n').nth(place.line.saturating_sub(1) as usize);
-    let line = String::from_utf8_lossy(line.unwrap_or_default()).to_ascii_lowercase();
+    declares(&String::from_utf8_lossy(line.unwrap_or_default()))
+}
+
+fn declares(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
     let code = line.split(['!', '\'', '"']).next().unwrap_or_default();
-    code.split_whitespace().any(|word| {
-        ["subroutine", "function", "program", "use", "implicit"].contains(&word)
-            || word.contains("::")
-    })
+    let words: Vec<&str> = code.split_whitespace().collect();
+    // In `allocate (real :: x)` the colons are inside brackets.
+    let has_attributes = code.split_once("::").is_some_and(|(head, _)| {
+        head.matches(['(', '[']).count() == head.matches([')', ']']).count()
+    });
+    match words[..] {
+        ["end", ..] | [_, "=", ..] => false,
+        // Not `use`: gfortran can put a call of a module's procedure on that line.
+        ["program", ..] => true,
+        _ => has_attributes || words.contains(&"subroutine") || words.contains(&"function"),
+    }
 }
 
 impl Debugger {
@@ -164,6 +180,16 @@ mod tests {
         );
         assert_eq!(component_in_cpp("Boxes(-1)%Size").as_deref(), Some("boxes[-1].size"));
         assert_eq!(component_in_cpp("boxes(1)%sizes"), None);
+    }
+
+    #[test]
+    fn statements_are_told_from_declarations() {
+        for line in ["pure REAL function f(x)", "real(8), dimension(n) :: a = 1\r"] {
+            assert!(declares(line), "{line}");
+        }
+        for line in ["end subroutine", "allocate (real :: x)", "use mpi", "call f ! a function"] {
+            assert!(!declares(line), "{line}");
+        }
     }
 
     #[test]

@@ -121,7 +121,8 @@ impl Job {
             if let Some(report) = mpi::watch(self)? {
                 return Ok(Lull::Deadlocked(report));
             }
-            self.listen(TICK)?;
+            // An interrupt is noticed only between these waits.
+            self.listen(TICK / 4)?;
         }
     }
 
