@@ -41,7 +41,7 @@ pub struct State {
     host: Host,
     /// Those that no report has shown yet.
     notes: Vec<Finding>,
-    has_said_optimised: bool,
+    has_said_limits: bool,
     /// Each with whether it is a GPU.
     devices: BTreeSet<(String, bool)>,
     sycl: sycl::State,
@@ -93,7 +93,7 @@ pub fn prepare(plan: &mut Plan, host: &Host) -> Result<State> {
         uses,
         notes: notes::on_variables(uses, &host),
         host,
-        has_said_optimised: false,
+        has_said_limits: false,
         devices: BTreeSet::new(),
         sycl: sycl::State::default(),
         trace: is_traced.then(Default::default),
@@ -158,8 +158,9 @@ pub fn annotate(job: &mut Job, mut report: Report) -> Result<Report> {
     findings.extend(state.races.iter().flat_map(races::Races::findings));
     if is_over {
         findings.extend(sycl::findings(state));
-    } else if !std::mem::replace(&mut state.has_said_optimised, true) {
+    } else if !std::mem::replace(&mut state.has_said_limits, true) {
         report.blocks.extend(notes::on_optimisation(state.uses).map(Block::Note));
+        report.blocks.extend(notes::on_loop_counters(state.uses).map(Block::Note));
     }
     if let Some((tone @ Tone::Good, _)) = &mut report.headline
         && findings.iter().any(Finding::is_error)

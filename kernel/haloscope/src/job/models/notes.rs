@@ -67,6 +67,12 @@ pub fn on_variables(uses: Uses, host: &Host) -> Vec<Finding> {
     notes
 }
 
+/// clang describes two copies of such a counter as one variable, and gdb gets the idle one.
+pub fn on_loop_counters(uses: Uses) -> Option<String> {
+    let note = "In an OpenMP loop whose bounds are not constants, the counter always reads as its first value. `'.omp.iv'`, with its quotes, is the true iteration, counted from 0.";
+    uses.offload.then(|| note.into())
+}
+
 pub fn on_optimisation(uses: Uses) -> Option<String> {
     let in_kernels = match uses {
         Uses { optimisation: false, .. } => return None,
