@@ -54,6 +54,13 @@ def test_the_compiler_accepts_every_directive(kernel, name, compiler):
     kernel.run(f"!{compiler} -fopenmp -c threaded-{name}")
 
 
+def test_pointers_are_apart_only_if_every_caller_keeps_them_so(kernel):
+    kernel.build("loops/callers.c")
+    verdicts = {line: verdict == "yes" for line, verdict, _ in marked("callers.c")}
+    found = {line: kernel.run(f"%scope callers.c:{line}").report["parallel"] for line in verdicts}
+    assert found == verdicts and len(set(found.values())) == 2
+
+
 def test_a_dependence_is_named_with_both_lines(kernel):
     source = "double a[9], b[9];\nvoid f(void) {\nfor (int i = 1; i < 9; i++) {\n"
     source += "b[i] = a[i - 1]; // reads\na[i] = i; // writes\n}\n}\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import Comparison, medians, seconds
 from harness import ROOT, Kernel
 
-ROUNDS = 5
+ROUNDS = 3
 # The first takes some seconds; the second has 1.4 MB of arrays.
 TIMED = ["./poisson", "600", "4000"]
 IN_CACHE = ["./poisson", "240"]

@@ -1,7 +1,9 @@
 //! Whether two objects that are reached in different ways may be the same memory.
 
 use crate::iteration::{Access, Location, Part, Root};
-use crate::program::{Expression, Function, Kind, Statement, Step, Storage, Variable, VariableId};
+use crate::program::{
+    Base, Call, Expression, Function, Kind, Place, Statement, Step, Storage, Variable, VariableId,
+};
 use crate::usage::Usage;
 use crate::visit::{Node, walk};
 
@@ -74,8 +76,31 @@ impl Test<'_> {
                 let is_newer = variables[own].storage == Storage::Local && self.is_as_passed(other);
                 is_newer || usage.owns_its_target(other)
             }
+            (Object::Behind(a), Object::Behind(b)) => self.are_always_passed_apart(a, b),
             _ => false,
         }
+    }
+
+    /// Every call gives the two parameters memory of different allocations, and all calls are known.
+    fn are_always_passed_apart(&self, a: VariableId, b: VariableId) -> bool {
+        let (usage, home) = (self.usage, self.home);
+        let calls: Vec<_> = usage.calls.iter().filter(|call| call.key == home.key).collect();
+        let are_all_known =
+            usage.program.is_whole && usage.program.mentions.get(&home.name) == Some(&calls.len());
+        let owner = |call: &Call, parameter| {
+            let position = home.parameters.iter().position(|own| *own == parameter)?;
+            let pointer = match call.arguments.get(position)? {
+                Expression::Address(Place { base: Base::Pointee(pointer), .. }) => pointer,
+                other => other,
+            };
+            let Expression::Load(place) = pointer else { return None };
+            place.whole().filter(|&owner| usage.owns_its_target(owner))
+        };
+        let differ = |call: &Call| owner(call, a).zip(owner(call, b)).is_some_and(|(a, b)| a != b);
+        are_all_known
+            && self.is_as_passed(a)
+            && self.is_as_passed(b)
+            && calls.iter().all(|call| differ(call))
     }
 
     /// `restrict`, and Fortran's rule for dummies, unless a call is seen to break it.

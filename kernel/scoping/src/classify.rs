@@ -22,7 +22,13 @@ pub fn scope(program: &Program, home: &Function, target: &Loop) -> Scope {
     let usage = Usage::of(program);
     let iteration = Iteration::of(&usage, home, target);
     let judge = Judge { tester: Tester { usage: &usage, home, iteration: &iteration }, target };
-    Scope { language, variables: judge.variables(), obstacles: iteration.obstacles.clone() }
+    let (mut variables, mut obstacles) = (judge.variables(), iteration.obstacles.clone());
+    if iteration.symbols.is_exhausted() {
+        let what = "has more accesses and conditions than can be compared".into();
+        obstacles.push(Obstacle { what, is_certain: false, line: target.line });
+        variables.clear();
+    }
+    Scope { language, variables, obstacles }
 }
 
 struct Judge<'a> {
@@ -175,6 +181,9 @@ impl<'a> Judge<'a> {
         let mut gravest: BTreeMap<_, Clash> = BTreeMap::new();
         for (&earlier, &later) in distinct.iter().flat_map(|a| distinct.iter().map(move |b| (a, b)))
         {
+            if self.tester.iteration.symbols.is_exhausted() {
+                break;
+            }
             let inside = earlier.location.inside();
             let is_copied =
                 inside == later.location.inside() && inside.is_some_and(|v| copied.contains(&v));

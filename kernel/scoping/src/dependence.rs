@@ -7,6 +7,8 @@ use crate::program::Function;
 use crate::solver::Constraint;
 use crate::usage::Usage;
 
+const EFFORT_OF_A_PAIR: usize = 10;
+
 /// Why the source does not tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
@@ -34,6 +36,7 @@ impl Tester<'_> {
     /// Whether `later`, in a later iteration, touches what `earlier` did.
     pub fn meeting(&self, earlier: &Access, later: &Access) -> Meeting {
         let (a, b) = (&earlier.location, &later.location);
+        self.iteration.symbols.spend(EFFORT_OF_A_PAIR);
         let ((way_a, _), (way_b, _)) = (a.split(), b.split());
         let is_alike =
             |(a, b): (&Part, &Part)| a == b || matches!((a, b), (Part::Index(_), Part::Index(_)));
@@ -116,7 +119,15 @@ impl Tester<'_> {
             !matches!(fact, Constraint::NotNegative(_))
                 && fact.polynomial().symbols().any(is_parity)
         };
+        // So may an inner loop's range that is taken from data, as a sparse matrix's rows are.
+        let counters: Vec<_> = differences.iter().flat_map(Polynomial::symbols).collect();
+        let is_ranged_by_data = facts.iter().map(Constraint::polynomial).any(|fact| {
+            let is_data =
+                |symbol| symbols.varies(symbol) && symbols.origin(symbol) != Origin::Counter;
+            fact.symbols().any(is_data) && fact.symbols().any(|symbol| counters.contains(&symbol))
+        });
         match differences.iter().all(is_plain)
+            && !is_ranged_by_data
             && (differences.is_empty() || !facts.iter().any(is_subtle))
         {
             true => Meeting::Surely,

@@ -7,6 +7,8 @@ pub type VariableId = usize;
 pub type Label = u32;
 /// Names an [`Expression::Pure`] whose operands are read by code that a traced run cannot see.
 pub const LIBRARY: &str = "library";
+/// Starts the name of an [`Expression::Pure`] that converts a value to another type.
+pub const CONVERSION: &str = "as ";
 /// Stands at the end of every function.
 pub const RETURN: Label = 0;
 
@@ -31,6 +33,8 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// Every source is here, so nothing unseen uses a global.
     pub is_whole: bool,
+    /// How often each C function's name is used, in calls or otherwise.
+    pub mentions: BTreeMap<String, usize>,
 }
 
 #[derive(Debug, Default)]

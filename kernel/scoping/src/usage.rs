@@ -1,9 +1,12 @@
 //! What the whole program does with each variable, in whatever order.
 
 use crate::program::{
-    Base, Call, Expression, Kind, Operator, Place, Program, Statement, Storage, VariableId,
+    Base, CONVERSION, Call, Expression, Kind, Operator, Place, Program, Statement, Storage,
+    VariableId,
 };
 use crate::visit::Node;
+
+const DEEPEST_WRAPPER: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Use<'a> {
@@ -70,11 +73,33 @@ impl<'a> Usage<'a> {
 
     /// A pointer that only ever holds memory that was allocated for it.
     pub fn owns_its_target(&self, variable: VariableId) -> bool {
-        let allocates = |value: &Option<&Expression>| {
-            matches!(value, Some(Expression::Allocate(_) | Expression::Integer(0)))
-        };
+        self.is_all_seen(variable) && self.holds_only_new(variable, 0)
+    }
+
+    fn holds_only_new(&self, variable: VariableId, depth: usize) -> bool {
         let values = &self.uses[variable].values;
-        self.is_all_seen(variable) && !values.is_empty() && values.iter().all(allocates)
+        let is_new = |value: &Option<&Expression>| value.is_some_and(|it| self.is_new(it, depth));
+        !values.is_empty() && values.iter().all(is_new) && depth < DEEPEST_WRAPPER
+    }
+
+    /// At a `depth` above 0 this is inside a function that wraps `malloc`, whose locals are new
+    /// with each call.
+    fn is_new(&self, value: &Expression, depth: usize) -> bool {
+        match value {
+            Expression::Allocate(_) | Expression::Integer(0) => true,
+            Expression::Pure(name, Kind::Pointer, operands) if name.starts_with(CONVERSION) => {
+                operands.iter().all(|operand| self.is_new(operand, depth))
+            }
+            Expression::Call(call) => {
+                let result = self.program.function(&call.key).and_then(|callee| callee.result);
+                result.is_some_and(|result| self.holds_only_new(result, depth + 1))
+            }
+            Expression::Load(place) if depth > 0 => place.whole().is_some_and(|local| {
+                self.program.variables[local].storage == Storage::Local
+                    && self.holds_only_new(local, depth + 1)
+            }),
+            _ => false,
+        }
     }
 
     /// The expression that an integer is equal to wherever it is used.

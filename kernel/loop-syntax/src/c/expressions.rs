@@ -1,6 +1,6 @@
 //! Values and places.
 
-use haloscope_scoping::program::{Expression, Kind, Operator, Place, Statement, Step};
+use haloscope_scoping::program::{CONVERSION, Expression, Kind, Operator, Place, Statement, Step};
 
 use super::Lowering;
 use super::tree::Node;
@@ -172,7 +172,11 @@ impl<'a> Lowering<'a> {
                 pointer if conversion == "BitCast" && node.type_.text().ends_with("void *") => {
                     pointer
                 }
-                other => Expression::Pure(format!("as {}", node.type_.text()), kind, vec![other]),
+                other => Expression::Pure(
+                    format!("{CONVERSION}{}", node.type_.text()),
+                    kind,
+                    vec![other],
+                ),
             },
         }
     }

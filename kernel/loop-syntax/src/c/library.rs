@@ -43,6 +43,11 @@ pub fn function(
         ("min" | "max", 0 | 1) => Expression::Pure(name.to_owned(), kind, arguments),
         ("expect", 2) => arguments[0].clone(),
         ("malloc" | "calloc" | "aligned_alloc" | "alloca", _) => Expression::Allocate(arguments),
+        ("posix_memalign", 3) => {
+            let Expression::Address(pointer) = &arguments[0] else { return None };
+            let new = Expression::Allocate(arguments[1..].to_vec());
+            Expression::opaque(vec![Expression::assign(pointer.clone(), new)])
+        }
         ("free", 1) => through(0, true),
         ("memcpy" | "memmove", 3) => {
             Expression::opaque(vec![arguments[2].clone(), through(1, false), through(0, true)])

@@ -82,6 +82,9 @@ impl<'a> Lowering<'a> {
             let declaration = Declaration { node, parent, is_in_function };
             self.declarations.entry(&node.id).or_insert(declaration);
         }
+        if let Some(named) = node.referenced_decl.as_ref().filter(|it| it.is("FunctionDecl")) {
+            *self.builder.program.mentions.entry(named.name.clone()).or_default() += 1;
+        }
         // A template's own text has no mangled name; its instances do.
         let is_real = !node.is_implicit && !node.mangled_name.is_empty();
         if node.is_function() && node.body().is_some() && is_real {

@@ -126,6 +126,13 @@ impl Lowering<'_> {
             return answer;
         }
         let values: Vec<_> = given.iter().map(|each| self.value(argument(each).1)).collect();
+        let has_keywords = given.iter().any(|each| argument(each).0.is_some());
+        if let ("merge", [yes, no, mask], false) = (name, &values[..], has_keywords)
+            && let extreme @ Expression::Binary(..) =
+                Expression::select(mask.clone(), yes.clone(), no.clone())
+        {
+            return extreme;
+        }
         let operator = match name {
             "max" | "max0" | "amax1" | "dmax1" => Some(Operator::Max),
             "min" | "min0" | "amin1" | "dmin1" => Some(Operator::Min),

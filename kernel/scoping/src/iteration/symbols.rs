@@ -1,5 +1,6 @@
 //! The unknowns of an iteration, and what is known of each.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 
 use crate::polynomial::{Polynomial, Symbol};
@@ -7,6 +8,8 @@ use crate::solver::{Constraint, may_hold};
 
 /// Marks a symbol as that of a second iteration.
 const SECOND: Symbol = 1 << 31;
+/// Bounds the solver's work on one loop, in squares of the numbers of constraints.
+const MOST_EFFORT: usize = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -28,6 +31,7 @@ struct Entry {
 pub struct Symbols {
     entries: Vec<Entry>,
     named: HashMap<(String, Vec<Polynomial>), Symbol>,
+    effort: Cell<usize>,
 }
 
 impl Symbols {
@@ -83,6 +87,9 @@ impl Symbols {
 
     /// Whether the constraints can hold, with all that is known of their symbols.
     pub fn may_hold(&self, constraints: impl IntoIterator<Item = Constraint>) -> bool {
+        if self.is_exhausted() {
+            return true;
+        }
         let mut all: Vec<_> = constraints.into_iter().collect();
         let (mut seen, mut next) = (BTreeSet::new(), 0);
         while let Some(constraint) = all.get(next) {
@@ -95,7 +102,17 @@ impl Symbols {
             }
             next += 1;
         }
+        self.spend(all.len().pow(2));
         may_hold(&all)
+    }
+
+    pub fn spend(&self, effort: usize) {
+        self.effort.set(self.effort.get() + effort);
+    }
+
+    /// From now on nothing is proved.
+    pub fn is_exhausted(&self) -> bool {
+        self.effort.get() > MOST_EFFORT
     }
 
     pub fn proves(&self, facts: &[Constraint], claim: &Constraint) -> bool {
