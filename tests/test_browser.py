@@ -80,13 +80,18 @@ def run_cell(page, index):
 
 
 def test_a_gutter_breakpoint_stops_the_ranks(lab):
-    page = lab("gutter", list(map(nbformat.v4.new_code_cell, [SOURCE, "%build sum.c\n%run -n 2 ./sum"])))
+    page = lab(
+        "gutter", list(map(nbformat.v4.new_code_cell, [SOURCE, "%build sum.c\n%run -n 2 ./sum"]))
+    )
     run_cell(page, 0)
     expect(page.get_by_text("Wrote 14 lines")).to_be_visible()
     page.get_by_title("Enable Debugger").first.click()
     gutter = page.locator(".cm-breakpoint-gutter").first
     expect(gutter).to_be_visible()
-    line, margin = page.locator(".cm-line", has_text="// stop").bounding_box(), gutter.bounding_box()
+    line, margin = (
+        page.locator(".cm-line", has_text="// stop").bounding_box(),
+        gutter.bounding_box(),
+    )
     page.mouse.click(margin["x"] + margin["width"] / 2, line["y"] + line["height"] / 2)
     expect(page.locator(".jp-DebuggerBreakpoint")).to_have_count(1)
 
@@ -98,7 +103,9 @@ def test_a_gutter_breakpoint_stops_the_ranks(lab):
     expect(variables).to_contain_text("100")
 
     page.locator('[data-command="debugger:next"]:visible').first.click()
-    expect(page.locator(".jp-Notebook .jp-DebuggerEditor-highlight")).to_contain_text("return value")
+    expect(page.locator(".jp-Notebook .jp-DebuggerEditor-highlight")).to_contain_text(
+        "return value"
+    )
     expect(variables).to_contain_text("200")
     page.locator(".jp-DebuggerVariables select").select_option("rank 1")
     expect(variables).to_contain_text("202")
@@ -113,7 +120,9 @@ def test_a_report_survives_the_sanitiser_and_its_diagnosis_unfolds(lab, kernel):
     kernel.run("%%writefile a.c\nint main() { return *(volatile int *)0; /* <b>$x$</b> */ }")
     (bundle,) = kernel.run("%build a.c\n%run ./a").bundles[1:]
     # Outputs that this server has not signed are not trusted.
-    cell = nbformat.v4.new_code_cell("%run ./a", outputs=[nbformat.v4.new_output("display_data", bundle)])
+    cell = nbformat.v4.new_code_cell(
+        "%run ./a", outputs=[nbformat.v4.new_output("display_data", bundle)]
+    )
     report = lab("untrusted", [cell]).locator(".haloscope")
     expect(report.get_by_text("error crash.signal")).to_have_css("color", "rgb(226, 72, 62)")
     source = report.locator("details").first.get_by_text("/* <b>$x$</b> */")

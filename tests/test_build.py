@@ -1,6 +1,7 @@
 """%build for sources and projects. The virtual GPU's tests cover HIP and CUDA."""
 
 import pytest
+
 from harness import MPIS
 
 

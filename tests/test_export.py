@@ -8,6 +8,7 @@ import nbconvert
 import nbformat
 import papermill
 import pytest
+
 from harness import REPORT, Kernel, haloscope
 
 TOKEN = "c0ffee5ecret70ken"
@@ -63,7 +64,9 @@ def test_it_holds_the_work_and_nothing_private(export):
     starts = [cell.source.split("\n")[0] for cell in notebook.cells if cell.cell_type == "code"]
     assert {"%%writefile main.c", "%%writefile inc/factor.h", "%%writefile deck.in"} <= set(starts)
     assert starts.count("%%patch") == 1 and "+#define FACTOR 3" in export.read_text()
-    assert {"C compiler", "MPI", "device", "modules"} <= set(notebook.metadata.haloscope.environment)
+    assert {"C compiler", "MPI", "device", "modules"} <= set(
+        notebook.metadata.haloscope.environment
+    )
     for text in export.read_text(), export.with_suffix(".html").read_text():
         assert "result 4.5" in text
         for private in [TOKEN, export.parent.parent.name, "Dear diary", "hunter2"]:

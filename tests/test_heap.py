@@ -1,6 +1,7 @@
 """--memory."""
 
 import pytest
+
 from harness import MPIS
 
 

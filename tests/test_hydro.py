@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from harness import ROOT, Kernel
 
 LAB = ROOT / "exercises" / "hydro"

@@ -7,6 +7,7 @@ import sys
 
 import nbformat
 import pytest
+
 from harness import HALOSCOPE, ROOT, haloscope
 
 

@@ -3,6 +3,7 @@
 import nbclient
 import nbformat
 import pytest
+
 from harness import REPORT, ROOT, Cell, haloscope
 from test_models_sycl import needs_dpcpp
 
@@ -98,7 +99,9 @@ def test_hydro_and_its_export(tmp_path):
 
     # Up to its first finding, which is enough to alter.
     export = nbformat.read(tmp_path / "day.ipynb", as_version=4)
-    end = next(i for i, cell in enumerate(export.cells) if "mpi.deadlock" in str(cell.get("outputs")))
+    end = next(
+        i for i, cell in enumerate(export.cells) if "mpi.deadlock" in str(cell.get("outputs"))
+    )
     export.cells = export.cells[: end + 1]
     export.cells[-1].outputs[-1].data[REPORT]["findings"][0]["line"] += 1
     nbformat.write(export, elsewhere / "altered.ipynb")

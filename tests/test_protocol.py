@@ -3,8 +3,9 @@
 import jupyter_kernel_test
 import pytest
 import zmq
-from harness import Kernel
 from jupyter_client.session import Session
+
+from harness import Kernel
 
 
 class TestConformance(jupyter_kernel_test.KernelTests):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from harness import HALOSCOPE, MPIS, still_alive
 
 both_mpis = pytest.mark.parametrize("mpi", MPIS)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
-from harness import HALOSCOPE
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from bench import Comparison, seconds
+from harness import HALOSCOPE
 
 ROUNDS = 9
 CELLS = 100

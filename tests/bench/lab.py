@@ -6,9 +6,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Kernel
-
 from bench import Comparison, medians, seconds
+from harness import Kernel
 
 ROUNDS = 3
 STAGES = 4

@@ -116,13 +116,13 @@ impl Session {
 
     /// Runs a cell's text within the running cell. `observe` sees each magic's report.
     pub fn run_code(&mut self, code: &str, observe: impl FnMut(&Report)) -> Result<()> {
-let outer = self.magic.clone();
-let outcome = self.run_statements(code, observe);
-self.magic = outer;
-outcome
-}
+        let outer = self.magic.clone();
+        let outcome = self.run_statements(code, observe);
+        self.magic = outer;
+        outcome
+    }
 
-fn run_statements(&mut self, code: &str, mut observe: impl FnMut(&Report)) -> Result<()> {
+    fn run_statements(&mut self, code: &str, mut observe: impl FnMut(&Report)) -> Result<()> {
         let statements = match Cell::parse(code)? {
             Cell::Statements(statements) => statements,
             Cell::Rust => {

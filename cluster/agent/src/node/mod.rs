@@ -89,7 +89,8 @@ impl Node {
     fn serve(&mut self, inbox: &Receiver<Input>) -> Result<()> {
         let mut last_tick = Instant::now();
         loop {
-            match inbox.recv_timeout(TICK) {
+            // A node with no rank has no records to look at.
+            match inbox.recv_timeout(if self.wrappers.is_empty() { 50 * TICK } else { TICK }) {
                 Ok(Input::LeadGone) => return Ok(()),
                 Ok(Input::Request(request)) => self.answer(request),
                 Ok(Input::CannotStart(cause)) => self.tell(&Notice::Broken { cause }),

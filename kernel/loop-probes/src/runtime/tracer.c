@@ -205,7 +205,8 @@ void __tsan_func_exit(void) {
   ACCESS(unaligned_read, size, READ)                                                               \
   ACCESS(unaligned_write, size, WRITE)
 ACCESSES(1)
-ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
+ACCESSES(2)
+ACCESSES(4) ACCESSES(8) ACCESSES(16)
 
     void __tsan_read_range(void *at, size_t size) {
   touch(at, size, READ, CALLER, 0);
@@ -250,7 +251,8 @@ void __tsan_ignore_thread_end(void) {}
     return __sync_val_compare_and_swap(at, old, value);                                            \
   }
 ATOMICS(8)
-ATOMICS(16) ATOMICS(32) ATOMICS(64)
+ATOMICS(16)
+ATOMICS(32) ATOMICS(64)
 
 /* What the linker sends here in place of the libraries' functions. */
 
@@ -303,9 +305,10 @@ NEW(_Znam)
   }
 #define LOCK(take, release) AROUND(take, locks++) AROUND(release, locks--)
 #define END(name) AROUND(name, is_tracing &= depth > loop_depth)
-    LOCK(GOMP_critical_start, GOMP_critical_end)
-        LOCK(GOMP_critical_name_start, GOMP_critical_name_end)
-            LOCK(GOMP_atomic_start, GOMP_atomic_end) LOCK(GOMP_ordered_start, GOMP_ordered_end)
-                LOCK(__kmpc_critical, __kmpc_end_critical) LOCK(__kmpc_ordered, __kmpc_end_ordered)
-                    LOCK(omp_set_lock, omp_unset_lock) LOCK(omp_set_lock_, omp_unset_lock_)
-                        END(GOMP_barrier) END(GOMP_loop_end) END(__kmpc_barrier)
+LOCK(GOMP_critical_start, GOMP_critical_end)
+LOCK(GOMP_critical_name_start, GOMP_critical_name_end)
+LOCK(GOMP_atomic_start, GOMP_atomic_end)
+LOCK(GOMP_ordered_start, GOMP_ordered_end) LOCK(__kmpc_critical, __kmpc_end_critical)
+    LOCK(__kmpc_ordered, __kmpc_end_ordered) LOCK(omp_set_lock, omp_unset_lock)
+        LOCK(omp_set_lock_, omp_unset_lock_) END(GOMP_barrier) END(GOMP_loop_end)
+            END(__kmpc_barrier)
