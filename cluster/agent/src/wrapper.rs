@@ -105,7 +105,10 @@ fn connect(folder: &Path) -> Result<UnixStream> {
     Ok(node)
 }
 
-fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Vec<(Stream, File)>)> {
+/// Those that are still open.
+type Outputs = Vec<(Stream, File)>;
+
+fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Outputs)> {
     let variable = |name: &str| std::env::var(name).ok();
     let rank = variable(DIRECT_VARIABLE)
         .map(|_| 0)
@@ -187,7 +190,7 @@ struct Wrapper {
     node: UnixStream,
     signals: SignalFd,
     child: Child,
-    outputs: Vec<(Stream, File)>,
+    outputs: Outputs,
     folder: PathBuf,
 }
 

@@ -45,7 +45,7 @@ fn on_virtual_gpu(process: &Process, pointer: u64) -> Option<Chunk> {
 
 fn size_in(word: u64) -> Option<u64> {
     let size = word & !7;
-    (size % 16 == 0 && (32..1 << 44).contains(&size)).then_some(size)
+    (size.is_multiple_of(16) && (32..1 << 44).contains(&size)).then_some(size)
 }
 
 fn chunk(process: &Process, pointer: u64) -> Option<Chunk> {
@@ -58,7 +58,9 @@ fn chunk(process: &Process, pointer: u64) -> Option<Chunk> {
         return (whole_pages && word & 7 == MAPPED_ALONE).then_some(Chunk::Live(size - HEADER));
     }
     let is_top = |end: u64| {
-        end % PAGE == 0 && process.peek::<1>(end - 8).is_some() && header(process, end).is_none()
+        end.is_multiple_of(PAGE)
+            && process.peek::<1>(end - 8).is_some()
+            && header(process, end).is_none()
     };
     if is_top(start + size) {
         return Some(Chunk::Freed);

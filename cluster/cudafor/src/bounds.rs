@@ -48,7 +48,6 @@ extern "C" fn haloscope_room(address: usize) -> isize {
 
 /// `cut_at` is the array's address if it is its memory, not its declaration, that sets `upper`.
 #[unsafe(no_mangle)]
-#[expect(clippy::too_many_arguments, reason = "Fortran passes them for every subscript that fails")]
 unsafe extern "C" fn haloscope_outside(
     index: i64,
     lower: i64,

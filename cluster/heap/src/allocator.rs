@@ -118,10 +118,11 @@ extern "C" fn malloc(size: usize, caller: usize) -> *mut c_void {
 }
 
 extern "C" fn calloc(count: usize, size: usize, caller: usize) -> *mut c_void {
-    // SAFETY: any size may be asked for.
     if is_user(caller) {
         watched(count.saturating_mul(size), None)
     } else {
+        // SAFETY: any size may be asked for.
+
         unsafe { __libc_calloc(count, size) }
     }
 }
@@ -178,10 +179,11 @@ unsafe extern "C" fn strdup(text: *const c_char, caller: usize) -> *mut c_void {
 
 unsafe extern "C" fn realloc(old: *mut c_void, size: usize, caller: usize) -> *mut c_void {
     let Some(block) = find(old) else {
-        // SAFETY: it is the C library's block.
         return if old.is_null() {
             malloc(size, caller)
         } else {
+            // SAFETY: it is the C library's block.
+
             unsafe { __libc_realloc(old, size) }
         };
     };

@@ -15,7 +15,10 @@ const FRAMES: usize = 24;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stack([usize; FRAMES]);
 
-static SEEN: Mutex<BTreeMap<(&str, Stack), (u64, Observation)>> = Mutex::new(BTreeMap::new());
+/// A finding's code, and where it happened.
+type Place = (&'static str, Stack);
+
+static SEEN: Mutex<BTreeMap<Place, (u64, Observation)>> = Mutex::new(BTreeMap::new());
 
 impl Stack {
     pub fn here() -> Stack {

@@ -14,9 +14,9 @@ use haloscope_record::offload::Fact;
 macro_rules! next {
     ($name:expr, $signature:ty) => {{
         static ADDRESS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+            let name = concat!($name, "\0").as_ptr().cast();
             // SAFETY: the name ends with a NUL.
-            let found =
-                unsafe { libc::dlsym(libc::RTLD_NEXT, concat!($name, "\0").as_ptr().cast()) };
+            let found = unsafe { libc::dlsym(libc::RTLD_NEXT, name) };
             assert!(!found.is_null(), "the runtime has no {}", $name);
             found as usize
         });

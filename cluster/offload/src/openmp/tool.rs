@@ -87,7 +87,6 @@ pub fn is_device_memory(address: usize) -> bool {
     is_own || stale::is_device_copy(address)
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 unsafe extern "C" fn on_data(
     endpoint: c_int,
     _task: usize,

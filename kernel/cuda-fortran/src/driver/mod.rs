@@ -114,7 +114,7 @@ impl Driver {
         let mut command = self.gfortran();
         command.arg("-J").arg(&self.options.module_folder).arg("-I").arg(self.modules.folder());
         let is_free = FREE_FORM.iter().any(|ending| ends_in(source, ending));
-        if !ends_in(source, "cuf") && !(self.options.cuda && is_free) {
+        if !(ends_in(source, "cuf") || self.options.cuda && is_free) {
             command.args(self.options.preprocess.then_some("-cpp"));
             return tool(command.arg("-c").arg(source).arg("-o").arg(object)).map(drop);
         }

@@ -54,7 +54,7 @@ impl Doctor {
         ));
         checks.push((
             "OpenMP offload".into(),
-            models::offload_compiler(&host).and_then(|clang| version(&clang)),
+            models::offload_compiler(&host).and_then(|(clang, _)| version(&clang)),
         ));
         checks.push(("Rust cells".into(), crate::magics::rust::check_toolchain(&host)));
         checks.push(("Attaching to ranks".into(), attaching()));
