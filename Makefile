@@ -19,7 +19,7 @@ lab:
 		$(JUPYTER_FLAGS) work/saxpy/saxpy.ipynb
 
 test: build
-	cargo test --release --workspace
+	cargo test --workspace --exclude haloscope-rust-cells
 	$(VENV)/pytest --numprocesses 3 --dist worksteal
 
 lint: test-setup

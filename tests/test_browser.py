@@ -96,6 +96,8 @@ def test_a_gutter_breakpoint_stops_the_ranks(lab):
     expect(page.locator(".jp-DebuggerBreakpoint")).to_have_count(1)
 
     run_cell(page, 1)
+    expect(page.get_by_text("Paused in Debugger")).to_be_visible()
+    page.locator('.jp-SideBar [data-id="jp-debugger-sidebar"]').click()
     frames = page.locator(".jp-DebuggerCallstack-body li")
     expect(frames).to_contain_text(["scaled", "main"])
     expect(page.locator(".jp-Notebook .jp-DebuggerEditor-highlight")).to_contain_text("// stop")
@@ -107,7 +109,7 @@ def test_a_gutter_breakpoint_stops_the_ranks(lab):
         "return value"
     )
     expect(variables).to_contain_text("200")
-    page.locator(".jp-DebuggerVariables select").select_option("rank 1")
+    page.locator("select", has_text="rank 1").select_option("rank 1")
     expect(variables).to_contain_text("202")
 
     page.locator('[data-command="debugger:continue"]:visible').first.click()

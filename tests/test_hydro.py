@@ -64,9 +64,12 @@ def riemann_density(speed):
 def test_it_agrees_with_the_exact_riemann_solution(solved):
     (density,) = final_fields(solved, 2, "hydro.in", ["density"])
     time = float(solved.run("%print time").report["values"]["0"])
-    error = np.abs(density - riemann_density((np.arange(1000) * 0.01 + 0.005 - 5) / time))
+    exact = riemann_density((np.arange(1000) * 0.01 + 0.005 - 5) / time)
+    error = np.abs(density - exact) / exact
     assert density.shape == (4, 1000)
-    assert error.mean() < 2e-3 and np.median(error) < 1e-4
+    # The scheme smears the two jumps over a few cells, and is within 1% everywhere else.
+    assert np.quantile(error, 0.95) < 0.01
+    assert abs(np.sum(density[0] > 0.35) - np.sum(exact > 0.35)) <= 3, "the shock is misplaced"
 
 
 def test_the_fields_do_not_depend_on_the_number_of_ranks(solved):

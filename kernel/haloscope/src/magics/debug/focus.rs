@@ -40,14 +40,23 @@ impl Magic for Focus {
         let mut ran_on = false;
         if self.block.is_some() || self.thread.is_some() {
             outcomes = job.focus(&ranks, self.block.clone(), self.thread.clone())?;
-            let on_the_way = outcomes.iter().filter(|(_, it)| **it == Ok(Focusing::RunningOn));
-            let running: RankSet = on_the_way.map(|(&rank, _)| rank).collect();
+            let on_the_way = |outcomes: &Answers<Focusing>| -> RankSet {
+                outcomes
+                    .iter()
+                    .filter(|(_, it)| **it == Ok(Focusing::RunningOn))
+                    .map(|(&rank, _)| rank)
+                    .collect()
+            };
+            let mut running = on_the_way(&outcomes);
             ran_on = !running.is_empty();
             if let Some(block) = self.block.as_ref().filter(|_| ran_on) {
                 let text = format!(
                     "Block {block} is still to come: running on to it, past any breakpoints."
                 );
                 session.show(Report::titled(Tone::Plain, text));
+            }
+            // A rank that halts short of the block is sent on again.
+            while !running.is_empty() {
                 if let Some(report) = debug::wait_for_focus(session)? {
                     return Ok(report);
                 }
@@ -56,6 +65,7 @@ impl Magic for Focus {
                     self.block.clone(),
                     self.thread.clone(),
                 )?);
+                running = on_the_way(&outcomes);
             }
         }
         let job = session.job()?;
