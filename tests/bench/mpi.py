@@ -47,7 +47,8 @@ def analysis_per_rank(ranks: int) -> float:
 
 
 def measure(folder: Path) -> Iterator[Comparison]:
-    with Kernel(folder) as kernel:
+    # The bare launcher would not yield, and that alone slows a ping-pong several times over.
+    with Kernel(folder, env={"OMPI_MCA_mpi_yield_when_idle": "0"}) as kernel:
         kernel.copy("mpi/cases.h")
         kernel.build("mpi/timed.c", options="--release")
         for case, what, goal in [

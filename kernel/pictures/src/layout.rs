@@ -102,6 +102,8 @@ impl Layout {
                 root.draw(&Rectangle::new(pixels, WHITE.filled()))?;
                 root.draw(&Rectangle::new(pixels, SERIES[*colour].mix(0.16).filled()))?;
             }
+            // Faults lie along borders, and must not be hidden under them.
+            self.blocks.iter().try_for_each(|block| block.draw(root, &chart))?;
             for cells in self.faults.iter().flatten() {
                 // One cell of a huge grid must still be seen.
                 let [(left, top), (right, bottom)] = corners(&chart, cells);
@@ -109,7 +111,6 @@ impl Layout {
                 let grown = [(left - dx, top - dy), (right + dx, bottom + dy)];
                 root.draw(&Rectangle::new(grown, FAULT.filled()))?;
             }
-            self.blocks.iter().try_for_each(|block| block.draw(root, &chart))?;
             let kind = MarkKind::Alarm(self.fault_name);
             for cells in self.faults.iter().filter_map(|group| group.get(group.len() / 2)) {
                 let [(left, top), (right, bottom)] = corners(&chart, cells);

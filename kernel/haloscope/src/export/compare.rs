@@ -11,12 +11,18 @@ use crate::notebook::joined;
 use crate::report::JSON_TYPE;
 
 /// Reports that describe the machine or the moment.
-const CIRCUMSTANTIAL_KINDS: [&str; 11] =
-    ["alloc", "cd", "devices", "env", "export", "help", "jobs", "lab", "loops", "pwd", "release"];
-const CIRCUMSTANTIAL_FIELDS: [&str; 9] =
-    ["address", "backup", "device", "elapsed", "host", "pid", "seconds", "timings", "programs"];
+const CIRCUMSTANTIAL_KINDS: [&str; 12] = [
+    "alloc", "queues", "cd", "devices", "env", "export", "help", "jobs", "lab", "loops", "pwd",
+    "release",
+];
+const CIRCUMSTANTIAL_FIELDS: [&str; 10] = [
+    "address", "backup", "device", "elapsed", "host", "pid", "seconds", "timings", "programs",
+    "waits",
+];
 /// Sentences name the device, and a later release may word them better.
 const WORDING_FIELDS: [&str; 3] = ["message", "symptom", "label"];
+/// The rest of a deadlock tells which sends had got through, and that is a matter of timing.
+const DEADLOCK_FIELDS: [&str; 6] = ["code", "severity", "ranks", "file", "line", "nearest_miss"];
 const MOST_DIFFERENCES: usize = 5;
 
 fn regex(pattern: &str) -> Regex {
@@ -190,6 +196,11 @@ fn reports(outputs: &[Value]) -> Vec<Value> {
         findings.retain(|finding| {
             finding["code"] != "build.diagnostic" || finding["severity"] == "error"
         });
+        for finding in findings.iter_mut().filter(|finding| finding["code"] == "mpi.deadlock") {
+            finding.as_object_mut().into_iter().for_each(|fields| {
+                fields.retain(|name, _| DEADLOCK_FIELDS.contains(&name.as_str()))
+            });
+        }
     }
     reports
 }

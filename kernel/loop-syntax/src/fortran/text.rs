@@ -177,15 +177,16 @@ fn tokens(mut text: &str) -> Vec<String> {
         found.push(text[..length].to_owned());
         text = &text[length..];
     }
-    // `enddo` and `end do` are the same.
+    // `enddo` and `end do` are the same, also behind a label.
+    let at = usize::from(found.first().is_some_and(|word| word.parse::<u32>().is_ok()));
     let joined = ["end", "else", "go", "select", "error"].into_iter().find_map(|word| {
-        let rest = found.first()?.strip_prefix(word)?;
+        let rest = found.get(at)?.strip_prefix(word)?;
         let follows = "do if to case type where select subroutine function program module interface associate block forall stop procedure";
-        let is_assigned = found.get(1).is_some_and(|next| next == "=");
+        let is_assigned = found.get(at + 1).is_some_and(|next| next == "=");
         (follows.split(' ').any(|known| known == rest) && !is_assigned).then(|| [word.to_owned(), rest.to_owned()])
     });
     if let Some(words) = joined {
-        found.splice(..1, words);
+        found.splice(at..=at, words);
     }
     found
 }

@@ -85,7 +85,12 @@ fn finding(crash: &Crash, place: Option<&Place>) -> Finding {
     let thread = thread.map(|gpu| format!(" It was running the GPU kernel `{}`.", gpu.kernel));
     let symptom = symptom + &thread.unwrap_or_default();
     let finding = match is_double_free(crash, stack) {
-        true => Finding::error("heap.double-free", symptom).because(
+        // The C library's wording depends on the state of each rank's heap, and is in the output.
+        true => Finding::error(
+            "heap.double-free",
+            format!("The program got {name} on a double free."),
+        )
+        .because(
             "This block of memory had already been freed. `%run --memory` also shows where it was \
              allocated and first freed.",
         ),
