@@ -206,11 +206,11 @@ void __tsan_func_exit(void) {
   ACCESS(unaligned_write, size, WRITE)
 ACCESSES(1)
 ACCESSES(2)
-ACCESSES(4) ACCESSES(8) ACCESSES(16)
+ACCESSES(4)
+ACCESSES(8)
+ACCESSES(16)
 
-    void __tsan_read_range(void *at, size_t size) {
-  touch(at, size, READ, CALLER, 0);
-}
+void __tsan_read_range(void *at, size_t size) { touch(at, size, READ, CALLER, 0); }
 void __tsan_write_range(void *at, size_t size) { touch(at, size, WRITE, CALLER, 0); }
 void __tsan_vptr_read(void **at) { touch(at, sizeof *at, READ, CALLER, 0); }
 void __tsan_vptr_update(void **at) { touch(at, sizeof *at, WRITE, CALLER, 0); }
@@ -252,7 +252,8 @@ void __tsan_ignore_thread_end(void) {}
   }
 ATOMICS(8)
 ATOMICS(16)
-ATOMICS(32) ATOMICS(64)
+ATOMICS(32)
+ATOMICS(64)
 
 /* What the linker sends here in place of the libraries' functions. */
 
@@ -267,10 +268,11 @@ ATOMICS(32) ATOMICS(64)
     touch(to, size, WRITE, CALLER, 0);                                                             \
     return __real_memset(to, value, size);                                                         \
   }
-    COPY(__wrap_memcpy) COPY(__wrap_memmove) COPY(__tsan_memcpy) COPY(__tsan_memmove)
-        FILL(__wrap_memset) FILL(__tsan_memset)
+COPY(__wrap_memcpy)
+COPY(__wrap_memmove)
+COPY(__tsan_memcpy) COPY(__tsan_memmove) FILL(__wrap_memset) FILL(__tsan_memset)
 
-            void *__wrap_malloc(size_t size) {
+    void *__wrap_malloc(size_t size) {
   return allocated(__real_malloc(size), size);
 }
 void *__wrap_calloc(size_t n, size_t size) { return allocated(__real_calloc(n, size), n * size); }
@@ -308,7 +310,11 @@ NEW(_Znam)
 LOCK(GOMP_critical_start, GOMP_critical_end)
 LOCK(GOMP_critical_name_start, GOMP_critical_name_end)
 LOCK(GOMP_atomic_start, GOMP_atomic_end)
-LOCK(GOMP_ordered_start, GOMP_ordered_end) LOCK(__kmpc_critical, __kmpc_end_critical)
-    LOCK(__kmpc_ordered, __kmpc_end_ordered) LOCK(omp_set_lock, omp_unset_lock)
-        LOCK(omp_set_lock_, omp_unset_lock_) END(GOMP_barrier) END(GOMP_loop_end)
-            END(__kmpc_barrier)
+LOCK(GOMP_ordered_start, GOMP_ordered_end)
+LOCK(__kmpc_critical, __kmpc_end_critical)
+LOCK(__kmpc_ordered, __kmpc_end_ordered)
+LOCK(omp_set_lock, omp_unset_lock)
+LOCK(omp_set_lock_, omp_unset_lock_)
+END(GOMP_barrier)
+END(GOMP_loop_end)
+END(__kmpc_barrier)
