@@ -270,11 +270,12 @@ ATOMICS(64)
   }
 COPY(__wrap_memcpy)
 COPY(__wrap_memmove)
-COPY(__tsan_memcpy) COPY(__tsan_memmove) FILL(__wrap_memset) FILL(__tsan_memset)
+COPY(__tsan_memcpy)
+COPY(__tsan_memmove)
+FILL(__wrap_memset)
+FILL(__tsan_memset)
 
-    void *__wrap_malloc(size_t size) {
-  return allocated(__real_malloc(size), size);
-}
+void *__wrap_malloc(size_t size) { return allocated(__real_malloc(size), size); }
 void *__wrap_calloc(size_t n, size_t size) { return allocated(__real_calloc(n, size), n * size); }
 void *__wrap_realloc(void *old, size_t size) { return allocated(__real_realloc(old, size), size); }
 
