@@ -52,6 +52,7 @@ def in_gdb(folder: Path, script: str, ranks: int, arguments: str) -> float:
     gdb = ["gdb", "--nx", "--batch", "-x", "peer.py", "--args", "./heat", *arguments.split()]
     settings = ["ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_mpi_yield_when_idle"]
     environment = os.environ | {f"OMPI_{name}": "1" for name in settings}
+    environment.pop("PYTHONUNBUFFERED", None)  # It would slow gdb's output.
     done = subprocess.run(
         launcher + gdb, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
     )

@@ -53,6 +53,8 @@ impl Gdb {
     pub fn start(program: &str, wake: Wake) -> Result<Gdb> {
         let mut command = Command::new(program);
         command.args(["--nx", "--quiet", "--interpreter=mi3"]).env_remove("DEBUGINFOD_URLS");
+        // Containers often set it, and gdb's Python then has gdb write its answers a byte at a time.
+        command.env_remove("PYTHONUNBUFFERED");
         // Its own group keeps a terminal's Ctrl-C away from it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         let no_gdb = |cause: String| Error::NoGdb { program: program.to_owned(), cause };
