@@ -13,6 +13,8 @@ def jupyter_folders(tmp_path_factory):
     for name in ["JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"]:
         os.environ[name] = str(home / name.lower())
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "0"
+    # The tests expect the virtual GPU, also on a machine with a real one.
+    os.environ["HALOSCOPE_GPU"] = "virtual"
     os.environ["XDG_CACHE_HOME"] = str(HALOSCOPE.parent / "test-cache")
     subprocess.run([HALOSCOPE, "install", "--user"], check=True, capture_output=True)
 

@@ -41,6 +41,7 @@ fn device(
 pub fn nvidia(lookup: impl Fn(&str) -> Option<String>) -> Vec<Device> {
     let mut query = Command::new("nvidia-smi");
     query.args(["--query-gpu=memory.total,compute_cap,name", "--format=csv,noheader,nounits"]);
+    query.envs(lookup("PATH").map(|path| ("PATH", path)));
     let table = query.env_remove("LD_PRELOAD").output().map(|out| out.stdout).unwrap_or_default();
     let only_cuda = |name: &str| name.starts_with("CUDA").then(|| lookup(name)).flatten();
     seen(String::from_utf8_lossy(&table).lines().filter_map(nvidia_row).collect(), only_cuda)

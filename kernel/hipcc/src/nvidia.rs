@@ -32,7 +32,7 @@ fn arguments(line: &CommandLine, checked: bool, default: &str) -> Result<Vec<Str
     for target in if line.targets.is_empty() { &default[..] } else { &line.targets } {
         ensure!(
             !target.starts_with("gfx"),
-            "{target} is an AMD architecture, and this build is for NVIDIA's"
+            "{target} is an AMD architecture, and this build is for NVIDIA's. Name one such as sm_90, or build with `--gpu virtual`."
         );
         // Like AMD's, the code is for the named devices only: PTX would run on later ones.
         words.push(match target.strip_prefix("sm_") {

@@ -34,7 +34,7 @@ pub fn build(
                 .args(["-S", ".", "-B"])
                 .arg(&folder)
                 .arg(format!("-DCMAKE_BUILD_TYPE={kind}"));
-            configure.args(options.gpu.cmake_arguments(options, &host)?);
+            configure.args(options.gpu.cmake_arguments(&host));
             configure.args(project.variables.iter().map(|variable| format!("-D{variable}")));
             runner.run("Configuring with CMake", &mut configure)?;
         }

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use haloscope_analysis::Finding;
 
-pub use gpu::{Gpu, devices, for_running, gpu_watch, virtual_gpu_compiler};
+pub use gpu::{Choice, Gpu, devices, for_running, gpu_watch, virtual_gpu_compiler};
 pub use host::{Environment, Host};
 pub use runner::Monitor;
 

@@ -53,6 +53,10 @@ impl Source {
         Ok(Source::judge(path, language, &text))
     }
 
+    pub fn is_for_gpu(&self) -> bool {
+        matches!(self.language, Language::Hip | Language::Cuda) || self.is_cuda_fortran
+    }
+
     fn judge(path: &Path, language: Language, text: &str) -> Source {
         let fortran = language == Language::Fortran;
         let text = if fortran { text.to_lowercase() } else { text.to_owned() };

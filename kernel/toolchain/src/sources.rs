@@ -159,7 +159,7 @@ impl<'a> Plan<'a> {
         let special = self.special.as_ref().filter(|special| special.takes(language));
         let mut command = match (language, special) {
             (Language::Hip | Language::Cuda, _) => {
-                let gpu = self.options.gpu.compiler(language, self.options, self.host, &mut flags);
+                let gpu = self.options.gpu.compiler(language, self.host);
                 self.with_mpi_headers(gpu?, language)?
             }
             (_, Some(special)) => {
@@ -208,7 +208,7 @@ impl<'a> Plan<'a> {
         }
         let on_gpu = |source: &&Source| matches!(source.language, Language::Hip | Language::Cuda);
         if self.sources.iter().any(|source| on_gpu(&source)) {
-            command.args(self.options.gpu.libraries(self.host)?);
+            command.arg(crate::gpu::RUNTIME_FLAG);
             if self.sources.iter().filter(on_gpu).any(|source| source.uses_openmp) {
                 command.args(self.options.gpu.openmp_library());
             }

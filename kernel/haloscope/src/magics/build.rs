@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use haloscope_toolchain::mpi::Flavour;
-use haloscope_toolchain::{Gpu, Host, Monitor, Options, Outcome, Project, Subject};
+use haloscope_toolchain::{Choice, Gpu, Host, Monitor, Options, Outcome, Project, Subject};
 
 use super::Magic;
 use crate::report::{Block, Report, Tone, counted};
@@ -26,7 +26,7 @@ pub struct Build {
     /// The program's name; by default the first source's, without its ending
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// The GPU to build for: `virtual`, `amd` or `nvidia`
+    /// The GPU to build for: `virtual`, `amd` or `nvidia`; by default this machine's, if its compiler is there
     #[arg(long, value_name = "KIND")]
     gpu: Option<Gpu>,
     /// The GPU architecture, such as `gfx942`
@@ -105,15 +105,21 @@ impl CompilerFlags {
 
 impl Magic for Build {
     fn run(self, session: &mut Session) -> Result<Report> {
-        let options = Options {
-            gpu: self.gpu.map_or_else(|| Gpu::usual(&session.host), Ok)?,
+        let named = self.gpu;
+        let mut options = Options {
             arch: self.arch.clone(),
             mpi: self.mpi,
             release: self.release,
             ahead_of_time: self.aot,
             races: self.races,
+            ..Options::default()
         };
-        build(session, &self.subject(&session.host)?, &options)
+        let subject = self.subject(&session.host)?;
+        let choice = Choice::for_build(named, &subject, &session.host)?;
+        options.gpu = choice.gpu;
+        let mut report = build(session, &subject, &options)?;
+        report.blocks.extend(choice.note.map(Block::Note));
+        Ok(report.field("gpu", choice.gpu.name()))
     }
 }
 

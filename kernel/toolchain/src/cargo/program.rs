@@ -57,8 +57,7 @@ pub fn build_sources(
     let objects = kernels.iter().map(|file| compile(file, &flags, &folder, options, runner));
     let mut link = objects.collect::<Result<Vec<_>>>()?;
     if !link.is_empty() {
-        link.extend(options.gpu.libraries(&host)?.iter().map(|flag| flag.display().to_string()));
-        link.extend(["-lstdc++", "-lm"].map(String::from));
+        link.extend([crate::gpu::RUNTIME_FLAG, "-lstdc++", "-lm"].map(String::from));
     }
     // The linker runs in another folder.
     link.extend(libraries.into_iter().map(|flag| match flag.strip_prefix("-L") {
@@ -86,8 +85,8 @@ fn compile(
         "only .hip files can be built with a Rust file, not {}. For more, use a Cargo project with a build.rs.",
         file.display()
     );
-    let (draft, mut flags) = (folder.join("kernels.o"), flags.to_vec());
-    let mut command = options.gpu.compiler(Language::Hip, options, &runner.host, &mut flags)?;
+    let draft = folder.join("kernels.o");
+    let mut command = options.gpu.compiler(Language::Hip, &runner.host)?;
     command.args(["-c", "-fPIC", "-g", if options.release { "-O2" } else { "-O0" }]).args(flags);
     runner
         .run(&format!("Compiling {}", file.display()), command.arg(file).arg("-o").arg(&draft))?;
