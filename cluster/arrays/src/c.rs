@@ -154,9 +154,7 @@ impl Recipe {
         if axes.is_empty() {
             let mut bytes = vec![0; self.element.size()];
             process.gather(&[address(process, base, &steps, [0; 3], 0)?], &mut bytes)?;
-            let mut value = Vec::new();
-            self.element.decode(&bytes, &mut value);
-            return Ok(Array::scalar(value[0], self.element, Notation::C));
+            return Ok(Array::scalar(self.element.decode(&bytes)[0], self.element, Notation::C));
         }
         let room = room.map(|room| room as i64);
         let declared =

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::{Index, Region};
@@ -10,8 +11,9 @@ use crate::{Index, Region};
 const ODD: f64 = 8.0;
 
 /// The least value, the greatest, the sum and the count. A NaN shows in the sum.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Bin(f64, f64, f64, u32);
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+struct Bin(f64, f64, f64, u64);
 
 impl Bin {
     const EMPTY: Bin = Bin(f64::INFINITY, f64::NEG_INFINITY, 0.0, 0);
@@ -29,7 +31,7 @@ impl Bin {
     /// The mean, unless one extreme lies much further from it than the other: then that extreme.
     fn shown(self) -> Option<f64> {
         let Bin(low, high, sum, count) = self;
-        let mean = sum / f64::from(count);
+        let mean = sum / count as f64;
         (count > 0).then_some(match (mean - low, high - mean) {
             _ if sum.is_nan() => f64::NAN,
             _ if low.is_infinite() => low,
@@ -55,7 +57,23 @@ pub struct Bins {
     pub size: Index,
     /// Which bins are here, counted from the start of `whole`.
     kept: Region,
+    #[serde(with = "as_bytes")]
     bins: Vec<Bin>,
+}
+
+/// A picture has 90,000 bins, and number by number they take longer to send than to fill.
+mod as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Bin;
+
+    pub fn serialize<S: Serializer>(bins: &[Bin], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(bins))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Bin>, D::Error> {
+        Ok(bytemuck::pod_collect_to_vec(&serde_bytes::ByteBuf::deserialize(deserializer)?))
+    }
 }
 
 impl Bins {
@@ -112,9 +130,11 @@ impl Bins {
         let mut odd = Vec::new();
         for (place, bin) in self.kept.cells().zip(&self.bins) {
             let around = Region::cell(place).grown([1; 3]).intersect(&self.kept);
-            let others = around.cells().filter(|&other| other != place);
-            let others =
-                others.fold(Bin::EMPTY, |all, at| all.and(self.bins[self.kept.offset(at)]));
+            let (own, mut others) = (self.kept.offset(place), Bin::EMPTY);
+            for row in around.rows().map(|first| self.kept.offset(first)) {
+                let row = (row..row + around.size()[0] as usize).filter(|&at| at != own);
+                others = row.fold(others, |all, at| all.and(self.bins[at]));
+            }
             let (above, below) = (bin.1 - others.1, others.0 - bin.0);
             let rounding = 1e-6 * others.0.abs().max(others.1.abs());
             let limit = ODD * (others.1 - others.0) + rounding;

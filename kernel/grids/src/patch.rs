@@ -1,5 +1,6 @@
 //! Values as the program stores them.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -44,11 +45,14 @@ impl Element {
 
     /// Replaces `values` by those that lie side by side in `bytes`.
     #[allow(clippy::unnecessary_cast, reason = "only for one of the types")]
-    pub fn decode(self, bytes: &[u8], values: &mut Vec<f64>) {
-        values.clear();
-        with_element!(self, T => {
-            values.extend(bytes.as_chunks().0.iter().map(|&raw| T::from_ne_bytes(raw) as f64));
-        })
+    pub fn decode(self, bytes: &[u8]) -> Cow<'_, [f64]> {
+        match bytemuck::try_cast_slice(bytes) {
+            // Copying them would take as long as reading them from the rank did.
+            Ok(doubles) if self == Element::F64 => Cow::Borrowed(doubles),
+            _ => with_element!(self, T => {
+                bytes.as_chunks().0.iter().map(|&raw| T::from_ne_bytes(raw) as f64).collect()
+            }),
+        }
     }
 
     fn number(self, bytes: &[u8]) -> Number {

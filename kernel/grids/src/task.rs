@@ -100,15 +100,15 @@ impl Task {
         memory: &mut M,
         mut visit: impl FnMut(&Region, &[f64]),
     ) -> Result<(), M::Error> {
-        let mut operands: Vec<_> = self.expr.operands().into_iter().map(|o| (o, vec![])).collect();
+        let names = self.expr.operands();
         for piece in region.pieces(PIECE) {
-            for (name, values) in &mut operands {
-                let patch = memory.read(name, &piece)?;
-                patch.element.decode(&patch.bytes, values);
-            }
+            let patches: Vec<Patch> =
+                names.iter().map(|name| memory.read(name, &piece)).collect::<Result<_, _>>()?;
+            let values: Vec<_> =
+                patches.iter().map(|patch| patch.element.decode(&patch.bytes)).collect();
             let operand = |wanted: &str| {
-                let found = operands.iter().find(|(name, _)| *name == wanted);
-                &found.expect("every operand has been read").1[..]
+                let found = names.iter().position(|&name| name == wanted);
+                &values[found.expect("every operand has been read")][..]
             };
             visit(&piece, &self.expr.evaluate(&piece, &operand));
         }

@@ -75,14 +75,14 @@ impl HeatMap {
             (cell / self.bin[axis]) as usize
         };
         let columns: Vec<usize> = (0..width).map(|pixel| bin_of(0, pixel, width)).collect();
-        let rows: Vec<Vec<u8>> = (self.values.chunks(self.bins(0)))
-            .map(|row| {
-                let shade = |&column: &usize| row[column].map_or(BLANK, |v| colours.colour(v));
-                columns.iter().map(shade).flat_map(|RGBColor(r, g, b)| [r, g, b]).collect()
-            })
-            .collect();
-        let lines = (0..height).rev().map(|pixel| &rows[bin_of(1, pixel, height)][..]);
-        let rgb = lines.collect::<Vec<_>>().concat();
+        let shade = |value: &Option<f64>| value.map_or(BLANK, |value| colours.colour(value));
+        let shades: Vec<[u8; 3]> = self.values.iter().map(shade).map(|c| [c.0, c.1, c.2]).collect();
+        let mut pixels = Vec::with_capacity(width * height);
+        for line in (0..height).rev() {
+            let row = &shades[bin_of(1, line, height) * self.bins(0)..];
+            pixels.extend(columns.iter().map(|&column| row[column]));
+        }
+        let rgb = pixels.into_flattened();
         let size = (width as u32, height as u32);
         let image = BitMapElement::with_owned_buffer((across.start, up.start), size, rgb);
         Ok(root.draw(&image.context("the image must fill the plot")?)?)

@@ -104,15 +104,18 @@ pub fn report(
     // What the kernel should have written would only repeat this finding.
     runtime.checker.sees_every_write &= failure.is_empty;
     let error = failure.code.name(runtime.modules.only_cuda()).to_string_lossy();
-    let draft = |symptom, diagnosis: String| {
+    // In a lab only the symptom shows, so it says no more than the error's name does.
+    let draft = |diagnosis: String| {
+        let symptom = format!("{name} did not run: its launch failed with {error}.");
         Draft::new(symptom, diagnosis, trace).detail("kernel", name).detail("error", &*error)
     };
     if let Some((built, device)) = &failure.mismatch {
         runtime.checker.report(Key::new("gpu.wrong-arch", built), Severity::Error, |_| {
-            let symptom = format!("{name} did not run: {} ({error}).", failure.reason);
-            let diagnosis =
-                format!("Build it for {device}: look for --offload-arch or -arch. {CHECK_ERRORS}");
-            draft(symptom, diagnosis).detail("built_for", &**built).detail("device_arch", &**device)
+            let diagnosis = format!(
+                "It was built for {built}, and the device is {device}. Look for --offload-arch or \
+                 -arch in the build. {CHECK_ERRORS}"
+            );
+            draft(diagnosis).detail("built_for", &**built).detail("device_arch", &**device)
         });
         return None;
     }
@@ -121,8 +124,7 @@ pub fn report(
     let key = Key::new("gpu.launch-failed", (trace, failure.code));
     let severity = if failure.is_empty || returned { Severity::Warning } else { Severity::Error };
     runtime.checker.report(key, severity, |_| {
-        let symptom = format!("{name} did not run: its launch failed with {error}.");
-        draft(symptom, format!("The launch was refused because {}. {CHECK_ERRORS}", failure.reason))
+        draft(format!("The launch was refused because {}. {CHECK_ERRORS}", failure.reason))
     });
     Some(key)
 }
