@@ -76,6 +76,14 @@ impl Axis {
                 Axis { low: self.low.log10(), high: self.high.log10(), spacing: Spacing::Whole };
             return decades.ticks(most).into_iter().map(|power| 10f64.powf(power)).collect();
         }
+        if self.spacing == Spacing::Log && self.high / self.low >= 10.0 {
+            // Even steps would all crowd into the upper end.
+            let first = self.low.log10().floor();
+            let decades = [0.0, 1.0, 2.0].map(|n| 10f64.powf(first + n));
+            let round = decades.into_iter().flat_map(|decade| [1.0, 2.0, 5.0].map(|m| m * decade));
+            let shown: Vec<f64> = round.filter(|tick| (self.low..=self.high).contains(tick)).collect();
+            return shown.iter().copied().step_by(shown.len().div_ceil(most.max(2))).collect();
+        }
         let least = (self.high / 2.0 - self.low / 2.0) / most.max(2) as f64 * 2.0;
         let decade = 10f64.powf(least.log10().floor());
         let round = [1.0, 2.0, 5.0].map(|m| m * decade).into_iter().find(|&step| step >= least);
@@ -110,7 +118,7 @@ impl Ranged for Axis {
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        if hint.weight().allow_light_points() {
+        if hint.weight().allow_light_points() || hint.max_num_points() == 0 {
             return Vec::new();
         }
         self.ticks(hint.max_num_points())
@@ -151,6 +159,7 @@ mod tests {
         assert_eq!(labels(&[-0.1, 0.65], Spacing::Linear), ["0", "0.2", "0.4", "0.6"]);
         assert_eq!(labels(&[0.0, 2.0], Spacing::Whole), ["0", "1", "2"]);
         assert_eq!(labels(&[-1.0, 2e-6, 20.0], Spacing::Log), ["1e-4", "0.01", "1"]);
+        assert_eq!(labels(&[12.0, 616.0], Spacing::Log), ["20", "50", "100", "200", "500"]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::axis::Axis;
+use crate::axis::{Axis, Spacing};
 use crate::colours::{INK, RULING};
 
 pub(crate) type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
@@ -115,10 +115,12 @@ pub(crate) fn chart<'c, 'a>(
         .y_label_area_size(left - 8)
         .build_cartesian_2d(x, y)?;
     let (width, height) = chart.plotting_area().dim_in_pixel();
+    // A row of cells has no second index to label.
+    let is_row = y.spacing == Spacing::Whole && y_name.is_empty();
     chart
         .configure_mesh()
         .x_labels((width / (x.label_width() + 24)).clamp(2, 12) as usize)
-        .y_labels((height / 28).clamp(3, 8) as usize)
+        .y_labels(if is_row { 0 } else { (height / 28).clamp(3, 8) as usize })
         .x_desc(x_name)
         .y_desc(y_name)
         .label_style(label_font())
