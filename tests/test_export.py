@@ -42,6 +42,7 @@ def export(tmp_path_factory):
         (work / "inc/factor.h").write_text("#define FACTOR 3\n")
         kernel.run("%build main.c\n%run -n 2 ./main")
         kernel.error("%run ./absent api_token.txt")
+        kernel.error("%print value * 2")  # As a pattern, `*` would name the diary.
         kernel.run("%%patch deck.in\n-1.5\n+2.5")
         kernel.run("!cksum table.bin; echo $JUPYTERHUB_API_TOKEN $HOME >&2; pwd")
         assert "result 7.5" in kernel.run("%run ./main\n%export day.ipynb").stdout

@@ -148,3 +148,13 @@ def test_progress_of_a_class(student, course, tmp_path):
         ("idle", "not started", ""),
     ]
     assert "my work/sums" in haloscope("lab", "progress", ".", cwd=tmp_path).stdout
+
+
+def test_a_later_stages_finding_is_kept_out_of_sight(kernel):
+    cell = kernel.run("%lab start hydro\n%build .\n%run -n 4 ./hydro")
+    assert cell.codes == ["mpi.deadlock", "gpu.wrong-arch", "gpu.shared-device"]
+    assert "2 findings for a later stage" in cell.text and "gpu." not in cell.text
+    assert "Pending, on the communicator from MPI_Cart_create" in kernel.run("%queues").text
+    cell = kernel.run("%solution --apply\n%check\n%run -n 4 ./hydro")
+    assert cell.codes == ["gpu.wrong-arch", "gpu.shared-device"]
+    assert "fill_region did not run" in cell.text and "gfx90a" not in cell.text

@@ -109,8 +109,8 @@ contains
       row = [volume, mass, mass / volume, (gas_gamma - 1) * internal / volume, internal, kinetic, &
              internal + kinetic]
     end associate
-    if (step == 0) write (output_unit, "(10x, 7a12)") adjustr(columns)
-    write (output_unit, "(a, i5, 7f12.6)") "step:", step, row
+    if (step == 0) write (output_unit, "(10x, 7a10)") adjustr(columns)
+    write (output_unit, "(a, i5, 7f10.5)") "step:", step, row
     if (step == 0) write (log_unit, "(12x, 7a21)") adjustr(columns)
     write (log_unit, "(a, i7, 7es21.12)") "step:", step, row
     flush (log_unit)

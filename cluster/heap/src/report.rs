@@ -90,7 +90,6 @@ pub fn final_counts() {
         .lock()
         .map(|seen| seen.values().filter(|(count, _)| *count > 1).cloned().collect::<Vec<_>>());
     for (count, mut found) in repeated.unwrap_or_default() {
-        found.symptom += &format!(" This happened {count} times.");
         found.details.insert("count".into(), count.into());
         emit(&Event::Observation(found));
     }

@@ -6,6 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// The detail that says how often a fault recurred.
+const COUNT: &str = "count";
+
 pub use haloscope_record::Severity;
 
 use crate::RankSet;
@@ -96,27 +99,50 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    /// How often it happened, on the rank where it did most often.
+    fn count(&self) -> Option<u64> {
+        self.details.get(COUNT)?.as_u64()
+    }
+
+    /// The symptom, and how often it came.
+    pub fn counted_symptom(&self) -> String {
+        match self.count().filter(|&count| count > 1) {
+            None => self.symptom.clone(),
+            Some(count) if self.ranks.len() > 1 => {
+                format!("{} This happened up to {count} times on a rank.", self.symptom)
+            }
+            Some(count) => format!("{} This happened {count} times.", self.symptom),
+        }
+    }
+
     /// Symptom and diagnosis together.
     pub fn message(&self) -> String {
-        format!("{} {}", self.symptom, self.diagnosis).trim_end().to_owned()
+        format!("{} {}", self.counted_symptom(), self.diagnosis).trim_end().to_owned()
     }
 }
 
-/// Joins findings that differ only in their ranks. Errors come first; otherwise order is kept.
+/// Joins findings that differ only in their ranks and counts. Errors come first; otherwise order is kept.
 pub fn merge_across_ranks(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
     let mut merged: Vec<Finding> = Vec::new();
     let mut places = HashMap::new();
     for finding in findings {
+        let mut details = finding.details.clone();
+        details.remove(COUNT);
         let key = (
             finding.code.clone(),
-            finding.message(),
+            [finding.symptom.clone(), finding.diagnosis.clone()],
             finding.location.clone(),
             finding.related.clone(),
-            finding.details.clone(),
+            details,
         );
         let place = *places.entry(key).or_insert(merged.len());
         match merged.get_mut(place) {
-            Some(twin) => twin.ranks.extend(finding.ranks.iter()),
+            Some(twin) => {
+                twin.ranks.extend(finding.ranks.iter());
+                twin.details.extend(
+                    twin.count().max(finding.count()).map(|most| (COUNT.into(), most.into())),
+                );
+            }
             None => merged.push(finding),
         }
     }
@@ -135,5 +161,14 @@ mod tests {
         let merged = merge_across_ranks([leak, seen(2, 8), seen(1, 4), seen(0, 8)]);
         let summary: Vec<_> = merged.iter().map(|f| format!("{} {}", f.code, f.ranks)).collect();
         assert_eq!(summary, ["a 0,2", "a 1", "leak 0"]);
+    }
+
+    #[test]
+    fn a_fault_is_one_finding_however_often_each_rank_met_it() {
+        let seen = |rank: u32, count: u32| Finding::error("a", "B.").on(rank).with(COUNT, count);
+        assert_eq!(seen(0, 16).message(), "B. This happened 16 times.");
+        let merged = merge_across_ranks([seen(0, 16), seen(1, 18), seen(2, 1)]);
+        assert_eq!(merged.len(), 1);
+        assert_eq!(merged[0].message(), "B. This happened up to 18 times on a rank.");
     }
 }

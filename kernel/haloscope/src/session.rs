@@ -9,7 +9,7 @@ use haloscope_toolchain::{Host, Options, Subject};
 
 use crate::export::Journal;
 use crate::job::Job;
-use crate::lab::Progress;
+use crate::lab::Work;
 use crate::output::{Output, Publication};
 use crate::report::{Report, View};
 use crate::syntax::{Cell, Statement};
@@ -126,7 +126,7 @@ impl Session {
         let statements = match Cell::parse(code)? {
             Cell::Statements(statements) => statements,
             Cell::Rust => {
-                self.journal.before(code, &self.host);
+                self.journal.before(&crate::export::without_patterns(code), &self.host);
                 return magics::rust::run_cell(code, self);
             }
         };
@@ -171,10 +171,7 @@ impl Session {
     }
 
     pub fn view(&self) -> View<'_> {
-        View {
-            host: &self.host,
-            fold_diagnoses: Progress::folder_around(&self.host.directory).is_some(),
-        }
+        View { host: &self.host, lab: Work::spoilers(&self.host) }
     }
 
     fn publish(&mut self, report: Report, wrap: fn(crate::report::Bundle) -> Publication) {

@@ -10,7 +10,7 @@ use crate::deadlock::sole_comm;
 use crate::near_miss::{Difference, NearMiss, Strays};
 use crate::waits::{Peers, Stuck};
 use crate::wording::{at, capitalised, they};
-use crate::{Checker, Part};
+use crate::{Checker, Link, Part};
 
 /// How many waits, or misses, a finding spells out.
 const MOST_TOLD: usize = 4;
@@ -87,19 +87,17 @@ impl Checker {
         let mut ranks: RankSet = root.iter().map(|stuck| stuck.rank).chain(ended.iter()).collect();
         ranks.extend(culprits.iter().filter(|_| decisive));
 
-        let mut clauses: Vec<String> = links
-            .iter()
-            .take(MOST_TOLD)
-            .map(|link| {
-                format!(
-                    "{} in {}{} for {}",
-                    they(&link.ranks, "waits", "wait"),
-                    link.call,
-                    at(&link.location),
-                    link.wants
-                )
-            })
-            .collect();
+        let told = &links[..links.len().min(MOST_TOLD)];
+        let clause = |same: &[Link]| {
+            let wants: Vec<&str> = same.iter().map(|link| link.wants.as_str()).collect();
+            let Link { ranks, call, location, .. } = &same[0];
+            let who = they(ranks, "waits", "wait");
+            format!("{who} in {call}{} for {}", at(location), wants.join(", and for "))
+        };
+        let one_wait = |a: &Link, b: &Link| {
+            (&a.ranks, &a.call, &a.location) == (&b.ranks, &b.call, &b.location)
+        };
+        let mut clauses: Vec<String> = told.chunk_by(one_wait).map(clause).collect();
         clauses[0] +=
             &sole_comm(root.iter().copied()).map(|id| self.comms[&id].on()).unwrap_or_default();
         clauses.extend((links.len() > MOST_TOLD).then(|| "others wait likewise".to_owned()));

@@ -81,7 +81,8 @@ impl Axis {
             let first = self.low.log10().floor();
             let decades = [0.0, 1.0, 2.0].map(|n| 10f64.powf(first + n));
             let round = decades.into_iter().flat_map(|decade| [1.0, 2.0, 5.0].map(|m| m * decade));
-            let shown: Vec<f64> = round.filter(|tick| (self.low..=self.high).contains(tick)).collect();
+            let shown: Vec<f64> =
+                round.filter(|tick| (self.low..=self.high).contains(tick)).collect();
             return shown.iter().copied().step_by(shown.len().div_ceil(most.max(2))).collect();
         }
         let least = (self.high / 2.0 - self.low / 2.0) / most.max(2) as f64 * 2.0;

@@ -166,9 +166,7 @@ impl Entry {
     fn tell(&mut self) {
         let mut observation = self.observation.clone();
         observation.details.insert("count".into(), self.count.into());
-        if self.count > 1 {
-            observation.symptom += &format!(" This happened {} times.", self.count);
-        }
+
         self.told = self.count;
         emit(&Event::Observation(observation));
     }

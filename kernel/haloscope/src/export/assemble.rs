@@ -187,7 +187,7 @@ impl Writer {
     }
 
     fn setup(&mut self, source: String) {
-        let hidden = source.lines().count() > 40 && !source.starts_with("%%patch");
+        let hidden = source.lines().count() > 3 && !source.starts_with("%%patch");
         self.code(
             source,
             Vec::new(),

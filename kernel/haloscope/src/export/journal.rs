@@ -17,6 +17,8 @@ use crate::syntax::Statement;
 
 /// Shorter values would match innocent text.
 const SHORTEST_SECRET: usize = 6;
+/// The magics whose arguments are file names or a command line.
+const EXPAND_PATTERNS: [&str; 6] = ["bash", "build", "debug", "diverge", "loops", "run"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
@@ -56,11 +58,18 @@ pub fn files_named(statement: &Statement) -> Option<(String, String)> {
                 return Some((String::new(), call.arguments.clone()));
             }
             name => {
-                format!("%{name} {}\n{}", call.arguments, call.body.as_deref().unwrap_or_default())
+                let body = call.body.as_deref().unwrap_or_default();
+                let text = format!("%{name} {}\n{body}", call.arguments);
+                if EXPAND_PATTERNS.contains(&name) { text } else { without_patterns(&text) }
             }
         },
     };
     Some((text.clone(), text))
+}
+
+/// In an expression, `*` multiplies, and names no file.
+pub fn without_patterns(code: &str) -> String {
+    code.replace(['*', '?', '['], " ")
 }
 
 impl Journal {

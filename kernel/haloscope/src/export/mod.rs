@@ -9,7 +9,7 @@ mod tracker;
 mod verify;
 
 pub use assemble::assemble;
-pub use journal::{Journal, files_named};
+pub use journal::{Journal, files_named, without_patterns};
 pub use verify::{Tolerance, verify};
 
 /// Of the export's `metadata.haloscope`.

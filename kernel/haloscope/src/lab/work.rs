@@ -11,6 +11,7 @@ use super::definition::{CHECK_FOLDER, Files, Lab, MANIFEST, Stage, Values};
 use super::progress::{Effort, Progress};
 use crate::files;
 use crate::patch::Change;
+use crate::report::Spoilers;
 
 /// A lab that is not built in is copied here, so that the work does not depend on where it came from.
 const DEFINITION: &str = ".haloscope/lab";
@@ -41,6 +42,22 @@ impl Work {
         Work::open(Progress::folder_around(&host.directory).context(
             "no lab has been started in this folder. See %lab list, then %lab start NAME.",
         )?)
+    }
+
+    /// Nothing outside a lab. One that cannot be read must not keep a report from showing.
+    pub fn spoilers(host: &Host) -> Option<Spoilers> {
+        let Ok(work) = Work::open(Progress::folder_around(&host.directory)?) else {
+            return Some(Spoilers::default());
+        };
+        let (so_far, later) = work.lab.manifest.stages.split_at(work.number());
+        let is_new = |code: &&String| {
+            // A compiler's message is about the student's own edit.
+            *code != haloscope_toolchain::diagnostics::CODE
+                && so_far.iter().all(|stage| stage.fails_with != **code)
+        };
+        Some(Spoilers {
+            ahead: later.iter().map(|stage| &stage.fails_with).filter(is_new).cloned().collect(),
+        })
     }
 
     fn open(folder: &Path) -> Result<Work> {

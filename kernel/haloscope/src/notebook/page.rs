@@ -45,7 +45,13 @@ fn cell(cell: &Value) -> String {
         return markdown(&joined(&cell["source"]));
     }
     let outputs: String = cell["outputs"].as_array().into_iter().flatten().map(output).collect();
-    format!("{}<div class=\"output\">{outputs}</div>\n", preformatted("input", &cell["source"]))
+    let mut input = preformatted("input", &cell["source"]);
+    if cell["metadata"]["jupyter"]["source_hidden"] == true {
+        let source = joined(&cell["source"]);
+        let first = encode_text(source.lines().next().unwrap_or_default());
+        input = format!("<details><summary><code>{first}</code></summary>{input}</details>\n");
+    }
+    format!("{input}<div class=\"output\">{outputs}</div>\n")
 }
 
 fn output(output: &Value) -> String {

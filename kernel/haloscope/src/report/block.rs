@@ -86,6 +86,17 @@ impl Table {
     pub fn row<T: Into<Entry>>(&mut self, entries: impl IntoIterator<Item = T>) {
         self.rows.push(entries.into_iter().map(Into::into).collect());
     }
+
+    /// Removes a column in which all rows agree, and gives what they say.
+    pub fn take_if_constant(&mut self, name: &str) -> Option<String> {
+        let column = self.header.iter().position(|header| header == name)?;
+        let text = self.rows.first()?[column].text.clone();
+        self.rows.iter().all(|row| row[column].text == text).then(|| {
+            self.header.remove(column);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            text
+        })
+    }
 }
 
 impl Entry {

@@ -6,16 +6,28 @@ use haloscope_analysis::{Finding, Location};
 use haloscope_toolchain::Host;
 use serde_json::{Value, json};
 
-use super::{Block, Excerpt, Tone, counted};
+use super::{Block, Excerpt, Tone, View, counted};
 
 const MOST_SHOWN: usize = 12;
 const MOST_RELATED: usize = 4;
 
-pub fn blocks(findings: &[Finding], host: &Host) -> Vec<Block> {
+pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
+    let is_ahead =
+        |finding: &&Finding| view.lab.iter().any(|lab| lab.ahead.contains(&finding.code));
+    let (ahead, now): (Vec<_>, Vec<_>) = findings.iter().partition(is_ahead);
+    let mut blocks = panels(&now, view.host);
+    blocks.extend((!ahead.is_empty()).then(|| Block::Fold {
+        summary: format!("{} for a later stage", counted(ahead.len(), "finding")),
+        blocks: panels(&ahead, view.host),
+    }));
+    blocks
+}
+
+fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
     let mut blocks: Vec<_> =
         findings.iter().take(MOST_SHOWN).map(|finding| panel(finding, host)).collect();
     if let Some(rest) = findings.get(MOST_SHOWN..).filter(|rest| !rest.is_empty()) {
-        let line = |finding: &Finding| {
+        let line = |finding: &&Finding| {
             let place =
                 finding.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
             format!("{place}{}: {}", title(finding), finding.symptom)
@@ -50,7 +62,7 @@ fn panel(finding: &Finding, host: &Host) -> Block {
         diagnosis.into_iter().chain(source.chain(related).map(Block::Source)).collect();
 
     let mut blocks =
-        vec![Block::Headline(tone, title(finding)), Block::Text(finding.symptom.clone())];
+        vec![Block::Headline(tone, title(finding)), Block::Text(finding.counted_symptom())];
     // A compiler's message is about the student's own edit, and gives no exercise away.
     if finding.code == haloscope_toolchain::diagnostics::CODE || details.is_empty() {
         blocks.extend(details);

@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::{Block, Entry, Excerpt, Table, Tone, Tree};
 
 const GREY: &str = "128,128,128";
-const LISTING: &str = "margin:2px 0 6px 0;padding:4px 8px;line-height:1.35;white-space:pre-wrap;background-color:rgba(128,128,128,0.08)";
+const LISTING: &str = "margin:2px 0 6px 0;padding:4px 8px;line-height:1.35;overflow:auto;background-color:rgba(128,128,128,0.08)";
 
 pub fn render(blocks: &[Block], folded: bool) -> String {
     // The classes keep MathJax away from dollar signs in a program's text.
@@ -44,7 +44,7 @@ fn one(block: &Block, folded: bool) -> String {
         }
         Block::Note(text) => note(&sentence(text)),
         Block::Code(text) => listing(&encode_text(text.trim_end())),
-        Block::Diff(text) => listing(&text.lines().map(diff_line).collect::<String>()),
+        Block::Diff(text) => wide_listing(&text.lines().map(diff_line).collect::<String>()),
         Block::Markdown(text) => markdown(text),
         Block::Table(rows) => table(rows),
         Block::Source(excerpt) => source(excerpt),
@@ -97,7 +97,12 @@ fn note(html: &str) -> String {
 }
 
 fn listing(html: &str) -> String {
-    format!(r#"<pre style="{LISTING}">{html}</pre>"#)
+    format!(r#"<pre style="{LISTING};white-space:pre-wrap">{html}</pre>"#)
+}
+
+/// For code, which scrolls: wrapped, its indentation and numbers would be lost.
+fn wide_listing(html: &str) -> String {
+    format!(r#"<pre style="{LISTING};white-space:pre">{html}</pre>"#)
 }
 
 fn fold(summary: &str, html: &str) -> String {
@@ -132,7 +137,8 @@ fn source(excerpt: &Excerpt) -> String {
         if marked { shaded(Tone::Warning, &html) } else { html + "\n" }
     };
     let lines: String = excerpt.numbered().map(line).collect();
-    note(&encode_text(&excerpt.caption)) + &if lines.is_empty() { lines } else { listing(&lines) }
+    note(&encode_text(&excerpt.caption))
+        + &if lines.is_empty() { lines } else { wide_listing(&lines) }
 }
 
 fn styled(entry: &Entry) -> String {

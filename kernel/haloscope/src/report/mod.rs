@@ -33,7 +33,15 @@ pub struct Report {
 /// What showing a report depends on, apart from the report.
 pub struct View<'a> {
     pub host: &'a Host,
-    pub fold_diagnoses: bool,
+    /// In a lab, diagnoses are folded.
+    pub lab: Option<Spoilers>,
+}
+
+/// What would give a lab away.
+#[derive(Default)]
+pub struct Spoilers {
+    /// The codes of findings that later stages are about.
+    pub ahead: Vec<String>,
 }
 
 impl Report {
@@ -65,10 +73,10 @@ impl Report {
         let headline = self.headline.clone().map(|(tone, text)| Block::Headline(tone, text));
         let blocks: Vec<_> = headline
             .into_iter()
-            .chain(findings::blocks(&self.findings, view.host))
+            .chain(findings::blocks(&self.findings, view))
             .chain(self.blocks.clone())
             .collect();
-        let folded = view.fold_diagnoses && !self.unfolded;
+        let folded = view.lab.is_some() && !self.unfolded;
         let mut json = self.fields.clone();
         json.insert("version".into(), VERSION.into());
         json.insert("kind".into(), kind.into());

@@ -108,7 +108,9 @@ fn section<T>(
     }
     let mut table = Table::new(header);
     items.iter().take(MOST_ROWS).for_each(|item| table.row(row(item)));
-    let mut blocks = vec![Block::Text(format!("{title}:")), table.into()];
+    // A made communicator's name is a phrase, too long to repeat on every row.
+    let on = table.take_if_constant("communicator").map(|name| format!(", on {name}"));
+    let mut blocks = vec![Block::Text(format!("{title}{}:", on.unwrap_or_default())), table.into()];
     if items.len() > MOST_ROWS {
         blocks.push(Block::Note(format!(
             "{} more; `--ranks` narrows the list.",
