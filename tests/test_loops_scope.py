@@ -121,6 +121,14 @@ end
     assert kernel.run("%scope scatter.f90:scatter ./scatter twice").codes == ["loop.dependence"]
 
 
+@pytest.mark.parametrize("name", ["steps.c", "steps.f90"])
+def test_linear_and_array_reductions_give_the_unthreaded_result(kernel, name):
+    kernel.build(f"loops/{name}")
+    report = kernel.run(f"%scope {name}:{kernel.line(name, 'spreads')} --insert --no-timing").report
+    assert (report["linear"], report["reductions"]) == (["next"], {"sums": "+"})
+    assert report["inserted"] and "linear(next:2)" in (kernel.folder / name).read_text()
+
+
 def test_mistakes_in_the_cell_are_explained(kernel):
     kernel.copy("loops/overlap.c")
     assert "FILE:LINE" in kernel.error("%scope overlap.c")

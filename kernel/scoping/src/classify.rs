@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cover::{contains, is_covered};
 use crate::dependence::{Doubt, Meeting, Tester};
-use crate::iteration::{Access, Iteration, Location, Root};
+use crate::iteration::{Access, Iteration, Location, Origin, Root};
 use crate::liveness::is_read_after;
 use crate::program::{Function, Kind, Loop, Operator, Program, Statement, Variable, VariableId};
 use crate::scope::{Class, Conflict, Obstacle, Scope, Scoped, Touch};
@@ -79,8 +79,8 @@ impl<'a> Judge<'a> {
         let mut clashes = self.clashes(&BTreeSet::new());
         let mut copies = BTreeMap::new();
         for &variable in &named {
-            let clashes_itself =
-                clashes.contains_key(&Some(variable)) && self.meets_itself(variable);
+            let clashes_itself = clashes.contains_key(&Some(variable))
+                && self.meetings(variable).any(|meeting| meeting != Meeting::Never);
             if variable == named[0] || clashes_itself {
                 copies.extend(self.copy_for_each_thread(variable).map(|copy| (variable, copy)));
             }
@@ -157,12 +157,14 @@ impl<'a> Judge<'a> {
         all.any(|location| location.root.variable() == variable && location.inside().is_none())
     }
 
-    fn meets_itself(&self, variable: VariableId) -> bool {
+    /// Of each pair of accesses to the variable itself, of which one writes.
+    fn meetings(&self, variable: VariableId) -> impl Iterator<Item = Meeting> {
         let own = self.own_accesses(variable);
-        own.iter().any(|a| {
-            own.iter()
-                .any(|b| (a.is_write || b.is_write) && self.tester.meeting(a, b) != Meeting::Never)
-        })
+        let pairs: Vec<_> = own.iter().flat_map(|&a| own.iter().map(move |&b| (a, b))).collect();
+        pairs
+            .into_iter()
+            .filter(|(a, b)| a.is_write || b.is_write)
+            .map(|(a, b)| self.tester.meeting(a, b))
     }
 
     /// By variable. Those in `copied` no longer meet themselves.
@@ -222,14 +224,21 @@ impl<'a> Judge<'a> {
             });
         }
         let line = own.iter().find(|access| access.is_write)?.line.number;
-        if let Some(operator) =
-            common_update(&own).filter(|_| own.iter().all(|access| access.location.path.is_empty()))
+        if let Some(operator) = common_update(&own)
             && declared.kind != Kind::Other
+            && own.iter().all(|access| self.has_plain_subscripts(access))
+            && self.meetings(variable).any(|meeting| meeting == Meeting::Surely)
         {
-            return Some((
-                Class::Reduction(operator),
-                format!("Only {} (line {line}).", accumulation(operator)),
-            ));
+            let cost = match declared.dimensions.is_empty() {
+                true => "",
+                false => " Each thread has a copy of the whole array, on its stack.",
+            };
+            let reason = format!("Only {} (line {line}).{cost}", accumulation(operator));
+            return Some((Class::Reduction(operator), reason));
+        }
+        if let Some(&step) = iteration.steps.get(&variable) {
+            let reason = format!("Every iteration adds {step} to it (line {line}).");
+            return Some((Class::Linear(step), reason));
         }
         let (writes, reads): (Vec<&Access>, Vec<_>) =
             own.iter().partition(|access| access.is_write);
@@ -273,6 +282,13 @@ impl<'a> Judge<'a> {
         let is_always_written =
             writes.iter().all(|write| is_covered(&iteration.symbols, write, &always));
         is_always_written.then(|| (class, format!("{set}; its last value may be read afterwards.")))
+    }
+
+    /// Subscripts from data may never collide. A traced run tells, and may spare the copies.
+    fn has_plain_subscripts(&self, access: &Access) -> bool {
+        let symbols = &self.tester.iteration.symbols;
+        let mut all = access.location.subscripts().flat_map(|subscript| subscript.symbols());
+        all.all(|symbol| !symbols.varies(symbol) || symbols.origin(symbol) == Origin::Counter)
     }
 
     fn why_shared(&self, variable: VariableId) -> &'static str {
@@ -366,7 +382,7 @@ impl<'a> Judge<'a> {
                 if location.path.is_empty()
                     && all.iter().any(|access| access.update == Some(Operator::Add)) =>
             {
-                "Its running value is used. If it goes up by a fixed step, compute it from the loop's index."
+                "Its running value is used, and it is no integer with a constant step. Compute it from the loop's index if you can."
             }
             _ => "",
         }

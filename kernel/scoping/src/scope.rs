@@ -10,6 +10,8 @@ pub enum Class {
     LastPrivate,
     FirstAndLastPrivate,
     Reduction(Operator),
+    /// Every iteration adds this step to it.
+    Linear(i64),
     /// The source does not tell, but a traced run can.
     Doubtful,
     /// Neither the source nor a traced run tells.
@@ -89,19 +91,21 @@ impl Class {
         )
     }
 
-    /// The openings of the clauses that give it. What is in doubt is tried as shared.
-    fn clauses(self, language: Language) -> Vec<String> {
+    /// What stands before and after the names in each clause that gives it. What is in doubt is
+    /// tried as shared.
+    fn clauses(self, language: Language) -> Vec<[String; 2]> {
         let words: &[&str] = match self {
             Class::Private => &["private"],
             Class::FirstPrivate => &["firstprivate"],
             Class::LastPrivate => &["lastprivate"],
             Class::FirstAndLastPrivate => &["firstprivate", "lastprivate"],
             Class::Reduction(operator) => {
-                return vec![format!("reduction({}:", operator.spelling(language))];
+                return vec![[format!("reduction({}:", operator.spelling(language)), ")".into()]];
             }
+            Class::Linear(step) => return vec![["linear(".into(), format!(":{step})")]],
             _ => &["shared"],
         };
-        words.iter().map(|word| format!("{word}(")).collect()
+        words.iter().map(|word| [format!("{word}("), ")".into()]).collect()
     }
 }
 
@@ -136,19 +140,22 @@ impl Scope {
 
     /// Such as `default(none)`, `shared(a, n)` and `reduction(+:sum)`.
     pub fn clauses(&self) -> Vec<String> {
-        let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
+        let mut groups: Vec<([String; 2], Vec<&str>)> = Vec::new();
         for variable in self.variables.iter().filter(|variable| variable.is_listed) {
-            for opening in variable.class.clauses(self.language) {
-                match groups.iter_mut().find(|(known, _)| *known == opening) {
+            for frame in variable.class.clauses(self.language) {
+                match groups.iter_mut().find(|(known, _)| *known == frame) {
                     Some((_, names)) => names.push(&variable.name),
-                    None => groups.push((opening, vec![&variable.name])),
+                    None => groups.push((frame, vec![&variable.name])),
                 }
             }
         }
-        let order = ["shared", "private", "first", "last", "reduction"];
-        groups.sort_by_key(|(opening, _)| order.iter().position(|word| opening.starts_with(word)));
-        let clauses =
-            groups.iter().map(|(opening, names)| format!("{opening}{})", names.join(", ")));
+        let order = ["shared", "private", "first", "last", "linear", "reduction"];
+        groups.sort_by_key(|([opening, _], _)| {
+            order.iter().position(|word| opening.starts_with(word))
+        });
+        let clauses = groups
+            .iter()
+            .map(|([opening, closing], names)| format!("{opening}{}{closing}", names.join(", ")));
         ["default(none)".to_owned()].into_iter().chain(clauses).collect()
     }
 

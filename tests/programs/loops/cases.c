@@ -187,3 +187,50 @@ void obstacles(int n, double *x, double *y, double **rows) {
   while (n > 0) // no
     n--;
 }
+
+int steps_and_array_sums(int n, int k, int stride) {
+  double sums[N] = {0}, tops[N] = {0};
+  for (int i = 0; i < n; i++) // yes +=sums max=tops
+    for (int j = 0; j < N; j++) {
+      sums[j] += grid[i][j];
+      tops[j] = MAX(tops[j], grid[i][j]);
+    }
+  for (int i = 0; i < n; i++) // yes shared=sums
+    sums[i] += a[i];
+  for (int i = 0; i < n; i++) // no sums
+    for (int j = 1; j < N; j++)
+      sums[j] += sums[j - 1];
+  for (int i = 0; i < n; i++) { // no sums
+    sums[0] += a[i];
+    sums[1] *= a[i];
+  }
+  for (int i = 0; i < n; i++) { // yes linear=k shared=b
+    b[k++] = a[i];
+    b[k++] = -a[i];
+  }
+  for (int i = n; i > 0; i -= 2) // yes linear=k shared=b
+    b[--k] = a[i];
+  for (int i = 0; i < n; i++) // yes +=k
+    k++;
+  for (int i = 0; i < n; i++, b[0] = 0) // no
+    a[i] = k++;
+  for (int i = 0; i < n; i++) { // no b
+    b[k + 1] = b[k];
+    k++;
+  }
+  for (int i = n; i > 0; i--) // no b
+    b[i + k++] = a[i];
+  for (int i = 0; i < n; i++) // no k
+    for (int j = 0; j < i; j++)
+      b[k++] = a[j];
+  for (int i = 0; i < n; i++) { // no k
+    if (a[i] < 0)
+      continue;
+    b[k++] = a[i];
+  }
+  for (int i = 0; i < n; i++) { // no k
+    b[k] = a[i];
+    k += stride;
+  }
+  return k + sums[0] + tops[0];
+}

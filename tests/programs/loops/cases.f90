@@ -145,4 +145,32 @@ contains
     call overlapping(z, z(2))
   end subroutine caller
 
+  subroutine steps_and_strings(grid, sums, names, k)
+    real, intent(inout) :: grid(m, m), sums(:)
+    character(8), intent(out) :: names(m)
+    integer, intent(inout) :: k
+    character(8) :: text
+    integer :: i, j
+    do j = 1, m ! yes +=sums
+      sums = sums + grid(:, j)
+    end do
+    do j = 1, m ! no sums
+      sums = sums + grid(:, j) * sums(1)
+    end do
+    do i = 1, m ! yes linear=k shared=sums
+      k = k + 2
+      sums(k) = grid(i, 1)
+    end do
+    do i = 1, m ! yes private=text shared=names
+      write (text, '(i8)') i
+      names(i) = text
+    end do
+    do i = 2, m ! no names
+      write (names(i), *) names(i - 1)(1:4)
+    end do
+    do i = 1, m ! no
+      write (k, *) i
+    end do
+  end subroutine steps_and_strings
+
 end module cases

@@ -1,7 +1,7 @@
 //! Statements that stand alone.
 
 use haloscope_scoping::Node;
-use haloscope_scoping::program::{Expression, RETURN, Statement, Step};
+use haloscope_scoping::program::{Expression, Kind, LIBRARY, RETURN, Statement, Step};
 
 use super::constructs::{DECLARATIONS, perhaps};
 use super::expressions::Designated;
@@ -77,6 +77,11 @@ impl Lowering<'_> {
             ),
             (_, control) if is_among(INPUT_AND_OUTPUT, word) => {
                 let (control, items) = control.unwrap_or((&[], &tokens[1..]));
+                if word == "write"
+                    && let Some(stored) = self.write_to_string(control, items)
+                {
+                    return out.push(Statement::Evaluate(stored));
+                }
                 let mut named = self.mentioned(
                     items,
                     if word == "read" { Expression::Address } else { Expression::Load },
@@ -92,6 +97,27 @@ impl Lowering<'_> {
             _ => self.not_understood(tokens),
         };
         out.push(Statement::Evaluate(done));
+    }
+
+    /// `write (text, format) items` only sets `text`, in code that a traced run does not see.
+    fn write_to_string(&mut self, control: &[String], items: &[String]) -> Option<Expression> {
+        let [unit, format] = split(control, ",")[..] else { return None };
+        let text = self.designator(unit).filter(|it| it.symbol.type_.starts_with("CHARACTER"))?;
+        let is_one_string =
+            text.place.steps.iter().filter(|step| matches!(step, Step::Index(_))).count()
+                >= text.symbol.shape.rank;
+        // An implied loop sets its index, which may be anyone's.
+        if !is_one_string || find(format, "=").is_some() || items.iter().any(|token| token == "=") {
+            return None;
+        }
+        let read = split(items, ",").into_iter().chain([format]);
+        let read = read.filter(|item| !item.is_empty() && *item != ["*"]);
+        let value = Expression::opaque(read.map(|item| self.value(item)).collect());
+        Some(Expression::Pure(
+            LIBRARY.into(),
+            Kind::Other,
+            vec![Expression::assign(text.place, value)],
+        ))
     }
 
     /// To each statement number among the tokens.

@@ -104,7 +104,9 @@ impl<'a> Machine<'a> {
             self.obstacle("changes its own index", true, target.line);
         }
         let descends = limits[2].constant() == Some(-1);
-        let symbol = self.open(counter, limits);
+        let symbol = self.open(counter, limits.clone());
+        let others = changed.iter().copied().filter(|&variable| variable != counter.variable);
+        self.start_integers(others, symbol, &limits);
         self.state.written.push(Location::of(counter.variable));
         self.run(&target.body);
         for (label, (_, line)) in std::mem::take(&mut self.frame().jumps) {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod control;
+mod inductions;
 mod memory;
 mod places;
 mod symbols;
@@ -20,6 +21,7 @@ use crate::program::{
 use crate::scope::Obstacle;
 use crate::solver::Constraint;
 use crate::usage::Usage;
+use inductions::Steps;
 use values::Value;
 
 /// All that an iteration may do.
@@ -37,6 +39,8 @@ pub struct Iteration {
     pub obstacles: Vec<Obstacle>,
     /// Variables that a called function names itself, so that it would not see a thread's copy.
     pub named_by_callees: BTreeSet<VariableId>,
+    /// Integers to which every iteration adds the same step, and whose running value is used.
+    pub steps: Steps,
 }
 
 /// What is known at a point of the iteration.
@@ -79,6 +83,10 @@ struct Machine<'a> {
     assigning: Vec<(Location, &'a Place)>,
     /// The read and the write of the updates that have been recognised.
     updates: Vec<(&'a Expression, Operator)>,
+    /// Known from an earlier pass.
+    steps: Steps,
+    /// What the integers that the loop changes hold as an iteration starts.
+    starts: Vec<(VariableId, Polynomial)>,
     /// A first pass, which only finds what is written.
     is_rehearsal: bool,
     is_in_library: bool,
@@ -90,6 +98,21 @@ struct Machine<'a> {
 impl Iteration {
     /// `target` must have a counter.
     pub fn of<'a>(usage: &'a Usage<'a>, home: &'a Function, target: &'a Loop) -> Iteration {
+        // Steps show only at the end of an iteration, and subscripts need them from its start.
+        let first = Iteration::given(Steps::new(), usage, home, target);
+        if first.steps.is_empty() {
+            first
+        } else {
+            Iteration::given(first.steps, usage, home, target)
+        }
+    }
+
+    fn given<'a>(
+        steps: Steps,
+        usage: &'a Usage<'a>,
+        home: &'a Function,
+        target: &'a Loop,
+    ) -> Iteration {
         let mut machine = Machine {
             usage,
             symbols: Symbols::default(),
@@ -106,12 +129,15 @@ impl Iteration {
             reshaped: BTreeSet::new(),
             assigning: Vec::new(),
             updates: Vec::new(),
+            steps,
+            starts: Vec::new(),
             is_rehearsal: false,
             is_in_library: false,
             calls_followed: 0,
             defining: 0,
         };
         let (counter, descends) = machine.study(target);
+        let steps = machine.steps_taken();
         let Machine { symbols, mut accesses, state, locals, obstacles, named_by_callees, .. } =
             machine;
         accesses.retain(|access| {
@@ -127,6 +153,7 @@ impl Iteration {
             locals,
             obstacles,
             named_by_callees,
+            steps,
         }
     }
 }

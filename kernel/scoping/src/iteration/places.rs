@@ -252,7 +252,8 @@ impl<'a> Machine<'a> {
             let held =
                 if is_scalar && location.path.is_empty() { value.clone() } else { Value::Unknown };
             self.state.values.insert(variable, held);
-            if !is_scalar && location.path.is_empty() {
+            // `a = a + b` keeps the shape that `a` has.
+            if !is_scalar && location.path.is_empty() && update.is_none() {
                 self.reshaped.insert(variable);
             }
         }

@@ -77,6 +77,7 @@ fn name_of(class: Class, scope: &Scope) -> String {
         Class::Reduction(operator) => {
             return format!("reduction ({})", operator.spelling(scope.language));
         }
+        Class::Linear(step) => return format!("linear (step {step})"),
         Class::Doubtful | Class::Unresolved => "unresolved",
         Class::Dependent => "dependence",
     }
@@ -109,6 +110,7 @@ pub fn fields(report: Report, scope: &Scope) -> Report {
             "lastprivate",
             names(|class| matches!(class, Class::LastPrivate | Class::FirstAndLastPrivate)),
         )
+        .field("linear", names(|class| matches!(class, Class::Linear(_))))
         .field("reductions", reductions.collect::<BTreeMap<_, _>>())
         .field("unresolved", names(|class| !class.is_settled()))
         .field("variables", described.collect::<Vec<_>>())
