@@ -39,10 +39,11 @@ def checks(kernel: Kernel) -> Iterator[Comparison]:
         return float(user) + float(system)
 
     kernel.run("%build . ARCH=gfx942", timeout=600)
+    # The same debuggable program: it still calls the checkers, which return at once.
     checked, unchecked = time_of(""), time_of("--no-check")
-    yield Comparison("hydro with every check", "s", checked, "--no-check", unchecked, 5)
+    yield Comparison("hydro with every check", "s", checked, "`--no-check`", unchecked, 5)
     kernel.run("%build . ARCH=gfx942 --release", timeout=600)
-    yield Comparison("hydro with every check", "s", checked, "--release", time_of(""), None)
+    yield Comparison("hydro with every check", "s", checked, "`--release`", time_of(""), None)
 
 
 def measure(folder: Path) -> Iterator[Comparison]:

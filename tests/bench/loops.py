@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import Comparison, medians, seconds
 from harness import ROOT, Kernel
 
-ROUNDS = 3
+ROUNDS, SHORT_ROUNDS = 3, 7
 # The first takes some seconds; the second has 1.4 MB of arrays.
 TIMED = ["./poisson", "600", "4000"]
 IN_CACHE = ["./poisson", "240"]
@@ -32,20 +32,19 @@ def measure(folder: Path) -> Iterator[Comparison]:
         def cell(options: str) -> float:
             return seconds(lambda: kernel.run(f"%loops {options} {' '.join(TIMED)}", timeout=600))
 
-        timed, counted, bare = medians(
+        timed, bare = medians(
             ROUNDS,
             lambda: cell("--no-counts"),
-            lambda: cell(""),
             lambda: seconds(lambda: solver_seconds(folder, TIMED, 1)),
         )
         yield Comparison("Timing loops: `%loops --no-counts`", "s", timed, "bare run", bare, 1.1)
-        yield Comparison("`%loops` with its counting run", "s", counted, "bare run", bare, None)
+        yield Comparison("`%loops` with its counting run", "s", cell(""), "bare run", bare, None)
 
         for function in ["sweep", "change"]:
             insert = f"%scope poisson.c:{function} --insert --no-timing ./poisson 40 50"
             assert kernel.run(insert).report["inserted"]
     two, one = medians(
-        ROUNDS,
+        SHORT_ROUNDS,
         lambda: solver_seconds(folder, IN_CACHE, 2),
         lambda: solver_seconds(folder, IN_CACHE, 1),
     )
