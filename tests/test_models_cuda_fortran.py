@@ -36,6 +36,24 @@ def test_every_feature_gives_its_value(kernel, options):
     assert "virtual" in cell.report["device"]
 
 
+@pytest.mark.parametrize("options", ["", "--release"])
+def test_groups_attributes_and_nvfortrans_extensions(kernel, options):
+    kernel.build("models/groups.cuf", "models/ranking.cuf", options=options)
+    cell = kernel.run("%run ./groups")
+    assert printed(cell) == [
+        "ranks 48 1 32 96 55 10 16 96",
+        "turned 500 1",
+        f"staged 1 {sum(range(65))}",
+        f"sizes 0 {48 * 4 + 8} {3 * 8 + 4}",
+        "host T",
+    ]
+    assert cell.codes == []
+
+    cell = kernel.run("%run ./groups two")
+    assert "one block at a time" in cell.finding("gpu.launch-failed")["message"]
+    assert cell.stdout == ""
+
+
 @pytest.fixture(scope="module")
 def bugs(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("bugs")) as kernel:

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use haloscope_gpu_abi::code::{Arguments, Module};
 
 pub const INVALID_VALUE: c_int = 1;
+pub const INVALID_DEVICE_FUNCTION: c_int = 98;
 const INVALID_DEVICE: c_int = 101;
 
 #[repr(C)]

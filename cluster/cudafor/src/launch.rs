@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::{Mutex, Once};
 
 use haloscope_gpu_abi::code::{Arguments, Kernel, Module, Style, VERSION};
@@ -28,6 +28,8 @@ pub struct Descriptor {
     cooperates: usize,
     /// The device procedures of the whole program.
     function_code: [usize; 2],
+    /// Its bytes of fixed shared memory, and of constant memory.
+    sizes: &'static [usize; 2],
 }
 
 /// The virtual GPU writes it, on the thread that holds [`REGISTERED`].
@@ -211,6 +213,39 @@ fn misuse(symptom: &str) {
     Report::new("gpu.launch-failed", Severity::Error, symptom, advice).emit_once(symptom);
 }
 
+/// Called at a barrier across a grid of several blocks. What came after it would be wrong.
+#[unsafe(no_mangle)]
+extern "C" fn haloscope_grid_barrier() {
+    let symptom = format!(
+        "The kernel `{}` waits for its whole grid, but the virtual GPU runs one block at a time.",
+        running_kernel().unwrap_or_default()
+    );
+    let advice = "This is a limit of the virtual GPU, and need be no bug. Launch it with `<<<*, block>>>`, which gives it one block.";
+    Report::new("gpu.launch-failed", Severity::Error, &symptom, advice).emit_once(&symptom);
+    // SAFETY: the process ends here, without the exit handlers that would wait for this launch.
+    unsafe { libc::_exit(1) }
+}
+
+/// A kernel's stub starts by taking the address of its descriptor.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn haloscope_kernel_sizes(
+    procedure: *const u8,
+    shared: &mut usize,
+    constant: &mut usize,
+) -> c_int {
+    const LEA_INTO_R11: [u8; 3] = [0x4c, 0x8d, 0x1d];
+    // SAFETY: Fortran passes the address of code, and only stubs start with that instruction.
+    let descriptor = unsafe {
+        if procedure.cast::<[u8; 3]>().read() != LEA_INTO_R11 {
+            return gpu::INVALID_DEVICE_FUNCTION;
+        }
+        let distance = procedure.add(3).cast::<i32>().read_unaligned();
+        &*procedure.add(7).wrapping_offset(distance as isize).cast::<Descriptor>()
+    };
+    [*shared, *constant] = *descriptor.sizes;
+    0
+}
+
 /// The loop runs on the host's thread. An empty launch makes the device the one in use.
 #[unsafe(no_mangle)]
 extern "C" fn haloscope_kernel_loop() {
@@ -226,6 +261,7 @@ extern "C" fn haloscope_kernel_loop() {
             stack_words: 0,
             cooperates: 0,
             function_code: [0; 2],
+            sizes: &[0; 2],
         };
         haloscope_configure(&one, &one, 0, 0);
         // SAFETY: any bytes make a `Call`, and with no words its stack is not read.

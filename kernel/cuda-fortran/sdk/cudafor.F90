@@ -16,6 +16,7 @@ module haloscope_runtime
     cudaComputeModeProhibited = 2, cudaComputeModeExclusiveProcess = 3, cudaCpuDeviceId = -1
   private :: whole, invalid_value, out_of_memory, default_stream, describe, set_default, set_for
   private :: stream_wait, stream_query, stream_destroy, stream_wait_event, event_record, error_text
+  private :: kernel_sizes
 
   type, bind(c) :: cudaEvent
     integer(8) :: handle = 0
@@ -38,6 +39,13 @@ module haloscope_runtime
     integer(4) :: concurrentKernels = 0, deviceOverlap = 0, asyncEngineCount = 0
     integer(4) :: canMapHostMemory = 1, unifiedAddressing = 1, managedMemory = 1
     integer(4) :: concurrentManagedAccess = 1
+  end type
+
+  ! Registers and local memory are a real compiler's choice, and stay 0.
+  type :: cudaFuncAttributes
+    integer(8) :: sharedSizeBytes = 0, constSizeBytes = 0, localSizeBytes = 0
+    integer(4) :: maxThreadsPerBlock = MAX_THREADS, numRegs = 0, ptxVersion = 80, binaryVersion = 80
+    integer(4) :: cacheModeCA = 0, maxDynamicSharedSizeBytes = 0, preferredShmemCarveout = -1
   end type
 
   integer(8) :: default_stream = 0
@@ -96,6 +104,10 @@ module haloscope_runtime
       character :: name(256)
       integer(8) :: bytes
       integer(4) :: units
+    end function
+    integer(4) function kernel_sizes(kernel, shared, constant) bind(c, name="haloscope_kernel_sizes")
+      integer(8), value :: kernel
+      integer(8) :: shared, constant
     end function
 
     ! Counts are in elements. An element stands for the array from there on.
@@ -187,15 +199,23 @@ contains
     status = merge(invalid_value, cudaSuccess, value > SHARED_BYTES)
   end function
 
-  ! Fixed shared arrays are not counted.
+  integer function cudaFuncGetAttributes(attr, func) result(status)
+    type(cudaFuncAttributes), intent(out) :: attr
+    external :: func
+    status = kernel_sizes(loc(func), attr%sharedSizeBytes, attr%constSizeBytes)
+    attr%maxDynamicSharedSizeBytes = int(SHARED_BYTES - attr%sharedSizeBytes)
+  end function
+
   integer function cudaOccupancyMaxActiveBlocksPerMultiprocessor(numBlocks, func, blockSize, &
                                                                  dynamicSMemSize) result(status)
     integer(4) :: numBlocks
     external :: func
     class(*) :: blockSize, dynamicSMemSize
-    status = merge(cudaSuccess, invalid_value, whole(blockSize) > 0)
+    type(cudaFuncAttributes) :: attr
+    status = cudaFuncGetAttributes(attr, func)
+    if (whole(blockSize) < 1) status = invalid_value
     numBlocks = int(min(32_8, 2 * MAX_THREADS / max(whole(blockSize), 1_8), &
-                        SHARED_BYTES / max(whole(dynamicSMemSize), 1_8)))
+                        SHARED_BYTES / max(attr%sharedSizeBytes + whole(dynamicSMemSize), 1_8)))
   end function
 
   ! These change how fast a real device is, and nothing that a program can see.

@@ -1,6 +1,6 @@
 ! Under other names, so that the user's variables cannot hide them.
 module haloscope_intrinsics
-  intrinsic :: int, lbound, ubound, size, sizeof, storage_size, loc, is_contiguous
+  intrinsic :: int, lbound, ubound, size, sizeof, storage_size, loc, is_contiguous, product, shape
   intrinsic :: sin, cos, tan, exp, log, log10, popcnt, leadz
 end module
 
@@ -12,8 +12,10 @@ module haloscope_support
     haloscope_storage_size => storage_size, haloscope_loc => loc, &
     haloscope_is_contiguous => is_contiguous, haloscope_sin => sin, haloscope_cos => cos, &
     haloscope_tan => tan, haloscope_exp => exp, haloscope_log => log, haloscope_log10 => log10, &
-    haloscope_popcnt => popcnt, haloscope_leadz => leadz
+    haloscope_popcnt => popcnt, haloscope_leadz => leadz, haloscope_product => product, &
+    haloscope_shape => shape
   use haloscope_grid, only: haloscope_dim3 => dim3
+  use haloscope_groups, only: haloscope_spans_block
   use haloscope_warp
   use haloscope_integer4
   use haloscope_integer8

@@ -6,7 +6,7 @@
 
 use haloscope_gpu_abi::debug::{FUNCTION_SECTION, KERNEL_SECTION};
 
-use crate::translate::{HIDDEN, KERNEL_MARK, Kernel};
+use crate::translate::{HIDDEN, KERNEL_MARK, Kernel, SIZES_MARK};
 
 /// Every device procedure calls it.
 const DEVICE_MARK: &str = "haloscope_indices";
@@ -19,14 +19,15 @@ pub fn adapt(assembly: &str, kernels: &[Kernel]) -> String {
     let mut adapter = Adapter { out: String::new(), hidden: hidden.collect(), is_statement: "1" };
     let mut stubs = String::new();
     for function in lines.chunk_by(|_, next| !next.starts_with("\t.section\t.text.")) {
-        let kernel = function.iter().find_map(|line| kernels.get(marked_kernel(line)?));
+        let index = function.iter().find_map(|line| marked_kernel(line));
+        let kernel = index.and_then(|index| Some((kernels.get(index)?, sizes_of(index, &lines)?)));
         let symbol = function
             .iter()
             .find_map(|it| it.strip_prefix("\t.type\t")?.strip_suffix(", @function"));
         match (kernel, symbol) {
-            (Some(kernel), Some(symbol)) => {
+            (Some((kernel, sizes)), Some(symbol)) => {
                 adapter.function(function, Some(KERNEL_SECTION), symbol);
-                stubs += &stub(symbol, kernel);
+                stubs += &stub(symbol, kernel, sizes);
             }
             _ => {
                 let on_device = function.iter().any(|line| callee(line) == Some(DEVICE_MARK));
@@ -43,6 +44,14 @@ fn callee(line: &str) -> Option<&str> {
 
 fn marked_kernel(line: &str) -> Option<usize> {
     callee(line)?.strip_prefix(KERNEL_MARK)?.trim_end_matches('_').parse().ok()
+}
+
+/// The label of a kernel's sizes, to which gfortran has added a number of its own.
+fn sizes_of<'a>(kernel: usize, lines: &[&'a str]) -> Option<&'a str> {
+    let start = format!("{SIZES_MARK}{kernel}.");
+    let mut objects =
+        lines.iter().filter_map(|line| line.strip_prefix("\t.local\t").or(line.strip_suffix(':')));
+    objects.find(|label| label.starts_with(&start))
 }
 
 struct Adapter<'a> {
@@ -104,7 +113,7 @@ impl<'a> Adapter<'a> {
 }
 
 /// The descriptor is `Descriptor` in `cluster/cudafor`. Lazy binding would overwrite `%r11`.
-fn stub(symbol: &str, kernel: &Kernel) -> String {
+fn stub(symbol: &str, kernel: &Kernel, sizes: &str) -> String {
     let Kernel { name, stack_words, cooperates } = kernel;
     let cooperates = u8::from(*cooperates);
     format!(
@@ -119,7 +128,7 @@ fn stub(symbol: &str, kernel: &Kernel) -> String {
 \t.weak\t__start_{FUNCTION_SECTION}, __stop_{FUNCTION_SECTION}
 .L{symbol}.descriptor:
 \t.quad\t{symbol}.thread, .L{symbol}.end, .L{symbol}.name, {stack_words}, {cooperates}
-\t.quad\t__start_{FUNCTION_SECTION}, __stop_{FUNCTION_SECTION}
+\t.quad\t__start_{FUNCTION_SECTION}, __stop_{FUNCTION_SECTION}, {sizes}
 .L{symbol}.name:
 \t.string\t\"{name}\"
 "

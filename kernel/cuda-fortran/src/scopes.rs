@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::symbols::{Procedure, Role, Space, Symbol, Symbols};
+use crate::symbols::{Procedure, Role, Space, Symbol, Symbols, cuda_prefixes};
 use crate::syntax::{Declaration, Heading, Kind, Reference, Statement, Use};
 
 pub type ScopeId = usize;
@@ -30,12 +30,14 @@ pub struct Scope {
     pub dummies: Vec<String>,
     /// Whether it uses a module whose names are not known.
     pub is_open: bool,
+    spans_grid: bool,
     imported: Symbols,
     private_by_default: bool,
     /// The names that are public in a private module, or the other way round.
     access: BTreeMap<String, bool>,
 }
 
+#[derive(Default)]
 pub struct Scopes {
     all: Vec<Scope>,
     /// By statement. A heading and its `end` belong to the scope that they enclose.
@@ -44,6 +46,8 @@ pub struct Scopes {
     pub modules: BTreeMap<String, Symbols>,
     /// Modules that are used, but were not translated.
     pub foreign: BTreeSet<String>,
+    /// Modules with a public name that is also their own, which only nvfortran allows.
+    pub namesakes: BTreeSet<String>,
 }
 
 impl std::ops::Index<ScopeId> for Scopes {
@@ -56,8 +60,7 @@ impl std::ops::Index<ScopeId> for Scopes {
 
 impl Scopes {
     pub fn resolve(statements: &mut [Statement], importer: Importer) -> Scopes {
-        let (all, modules) = (vec![Scope::default()], BTreeMap::new());
-        let mut scopes = Scopes { all, of: Vec::new(), modules, foreign: BTreeSet::new() };
+        let mut scopes = Scopes { all: vec![Scope::default()], ..Scopes::default() };
         let mut current = 0;
         for statement in statements {
             current = scopes.enter(current, statement, importer);
@@ -124,6 +127,7 @@ impl Scopes {
                 let scope = &mut self.all[id];
                 scope.role =
                     Some(Role::of(heading)).filter(|&it| it != Role::Host).unwrap_or(scope.role);
+                scope.spans_grid = cuda_prefixes(heading).contains(&"grid_global");
                 scope.dummies = heading.dummies.clone();
                 let dummy =
                     |name: &String| (name.clone(), Symbol { is_dummy: true, ..Symbol::default() });
@@ -136,7 +140,7 @@ impl Scopes {
                 self.enter(program, statement, importer)
             }
             Kind::Interface(generic) => {
-                let procedure = Some(Procedure { role: None, dummies: Vec::new() });
+                let procedure = Some(Procedure::default());
                 let symbol = Symbol { procedure, ..Symbol::default() };
                 self.all[current].own.entry(generic.clone()).or_insert(symbol);
                 self.open(current, Form::Interface)
@@ -159,8 +163,11 @@ impl Scopes {
                 let is_public =
                     |name| *scope.access.get(name).unwrap_or(&!scope.private_by_default);
                 let public = scope.imported.iter().chain(&scope.own).filter(|it| is_public(it.0));
-                let public = public.map(|(name, symbol)| (name.clone(), symbol.clone())).collect();
-                self.modules.insert(name.clone(), public);
+                let public: Symbols =
+                    public.map(|(name, symbol)| (name.clone(), symbol.clone())).collect();
+                let name = name.clone();
+                self.namesakes.extend(public.contains_key(&name).then(|| name.clone()));
+                self.modules.insert(name, public);
                 return parent;
             }
             Form::Type(name) => {
@@ -168,7 +175,11 @@ impl Scopes {
             }
             Form::Procedure(name) => {
                 let dummies = scope.dummies.iter().map(|it| (it.clone(), scope.own[it].by_value));
-                let procedure = Procedure { role: Some(scope.role), dummies: dummies.collect() };
+                let procedure = Procedure {
+                    role: Some(scope.role),
+                    spans_grid: scope.spans_grid,
+                    dummies: dummies.collect(),
+                };
                 (name, Symbol { procedure: Some(procedure), ..Symbol::default() })
             }
             _ => return parent,
@@ -186,7 +197,8 @@ impl Scopes {
     fn import(&mut self, id: ScopeId, used: &Use, importer: Importer) {
         let known = self.modules.get(&used.module).cloned().or_else(|| importer(&used.module));
         let scope = &mut self.all[id];
-        let is_ours = ["cudafor", "cudadevice"].contains(&used.module.as_str());
+        let is_ours =
+            ["cudafor", "cudadevice", "cooperative_groups", "wmma"].contains(&used.module.as_str());
         if known.is_none() && !is_ours {
             self.foreign.insert(used.module.clone());
             scope.is_open |= !used.only && !used.module.starts_with("iso_");
@@ -194,6 +206,7 @@ impl Scopes {
             return;
         }
         let mut symbols = known.unwrap_or_default();
+        self.namesakes.extend(symbols.contains_key(&used.module).then(|| used.module.clone()));
         for (local, name) in &used.names {
             scope.imported.insert(local.clone(), symbols.remove(name).unwrap_or_default());
         }

@@ -12,10 +12,11 @@ use haloscope_gpu_abi::debug::MAX_THREADS;
 const CUDAFOR: &str = include_str!("../sdk/cudafor.F90");
 const TYPED: &str = include_str!("../sdk/typed.inc");
 /// Each before those that use it. Only variables get debug information: a step passes over the rest.
-const SOURCES: [(&str, &str, &str); 5] = [
+const SOURCES: [(&str, &str, &str); 6] = [
     ("grid", "-g", include_str!("../sdk/grid.F90")),
     ("host", "-O2", include_str!("../sdk/host.F90")),
     ("device", "-O2", include_str!("../sdk/device.F90")),
+    ("groups", "-O2", include_str!("../sdk/groups.F90")),
     ("support", "-O2", include_str!("../sdk/support.F90")),
     ("cudafor", "-O2", CUDAFOR),
 ];

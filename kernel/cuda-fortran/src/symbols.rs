@@ -8,6 +8,9 @@ use crate::syntax::{Argument, Heading, Part, Term};
 
 pub type Symbols = BTreeMap<String, Symbol>;
 
+/// The words that a heading's `attributes(…)` may have.
+pub const PREFIXES: [&str; 4] = ["global", "grid_global", "device", "host"];
+
 /// Whose memory a variable is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Space {
@@ -45,10 +48,10 @@ pub enum Role {
 impl Role {
     pub fn of(heading: &Heading) -> Role {
         let given = cuda_prefixes(heading);
-        match ["global", "device", "host"].map(|name| given.contains(&name)) {
-            [true, ..] => Role::Kernel,
-            [_, true, true] => Role::Both,
-            [_, true, _] => Role::Device,
+        match PREFIXES.map(|name| given.contains(&name)) {
+            [true, ..] | [_, true, ..] => Role::Kernel,
+            [.., true, true] => Role::Both,
+            [.., true, _] => Role::Device,
             _ => Role::Host,
         }
     }
@@ -61,6 +64,7 @@ pub fn cuda_prefixes(heading: &Heading) -> Vec<&str> {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Symbol {
     pub space: Space,
     /// 0 for a scalar.
@@ -73,6 +77,8 @@ pub struct Symbol {
     pub is_dummy: bool,
     pub is_optional: bool,
     pub is_parameter: bool,
+    /// It is in the device's constant memory.
+    pub is_constant: bool,
     pub is_derived: bool,
     pub by_value: bool,
     /// Of a derived type, or of a variable that has one.
@@ -80,10 +86,13 @@ pub struct Symbol {
     pub procedure: Option<Procedure>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Procedure {
     /// `None` for a generic name.
     pub role: Option<Role>,
+    /// `attributes(grid_global)`.
+    pub spans_grid: bool,
     /// Each with whether it is passed by value.
     pub dummies: Vec<(String, bool)>,
 }
@@ -109,10 +118,11 @@ impl Symbol {
             }
             "dimension" => self.set_shape(attribute.list()),
             "allocatable" => self.is_allocatable = true,
+            "constant" => self.is_constant = true,
             "optional" => self.is_optional = true,
             "parameter" => self.is_parameter = true,
             "value" => self.by_value = true,
-            "external" => self.procedure = Some(Procedure { role: None, dummies: Vec::new() }),
+            "external" => self.procedure = Some(Procedure::default()),
             _ => {}
         }
     }

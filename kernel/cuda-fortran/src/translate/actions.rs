@@ -7,7 +7,7 @@ use haloscope_gpu_abi::code::position::LOCAL_BITS;
 
 use super::{Loop, Translator};
 use crate::symbols::Role;
-use crate::syntax::{Bracket, Expression, Kind, Statement, Term};
+use crate::syntax::{Argument, Bracket, Expression, Kind, Part, Statement, Term};
 
 const KERNEL_NUMBER: u32 = 0x7000;
 const LAST_POSITION: u32 = (1 << LOCAL_BITS) - 1;
@@ -97,12 +97,17 @@ impl Translator {
         let called = statement.terms.0.get(1).and_then(Term::part);
         let builtin =
             called.filter(|it| statement.keyword() == "call" && self.find(&it.name).is_none());
+        let arguments = builtin.map_or(&[][..], Part::list);
         match (statement.keyword(), builtin.map_or("", |part| &part.name)) {
-            (_, "syncthreads") => {
-                let position = self.meeting_place("syncthreads");
-                self.write(format!("call haloscope_barrier({position}, 0_4)"));
-                self.write("call haloscope_passed_barrier()");
+            (_, "syncthreads") => self.barrier(arguments.first()),
+            // The copy is over at once, so there is nothing to wait for.
+            (_, "pipelinememcpyasync") if arguments.len() == 2 => {
+                let (target, value) = (arguments[0].value.clone(), arguments[1].value.clone());
+                let copy =
+                    Statement { kind: Kind::Assignment { target, value }, ..statement.clone() };
+                self.action(&copy);
             }
+            (_, "pipelinecommit" | "pipelinewaitprior") => self.write("continue"),
             (_, "syncwarp") => self.meet(),
             // Threads take turns, so memory is always in order.
             (_, "threadfence" | "threadfence_block" | "threadfence_system") => {
@@ -120,6 +125,20 @@ impl Translator {
                 let terms = self.operands(statement);
                 self.write(format!("{}{terms}", statement.construct));
             }
+        }
+    }
+
+    fn barrier(&mut self, group: Option<&Argument>) {
+        if let Some(Argument { value, .. }) = group {
+            self.write(format!("if (.not. haloscope_spans_block({value})) then"));
+            self.meet();
+            self.write("else");
+        }
+        let position = self.meeting_place("syncthreads");
+        self.write(format!("call haloscope_barrier({position}, 0_4)"));
+        self.write("call haloscope_passed_barrier()");
+        if group.is_some() {
+            self.write("end if");
         }
     }
 

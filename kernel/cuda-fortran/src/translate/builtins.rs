@@ -9,6 +9,8 @@ const COLLECTIVE: &str = "syncthreads_and syncthreads_or syncthreads_count allth
     ballot activemask all_sync any_sync ballot_sync __shfl __shfl_up __shfl_down __shfl_xor";
 const ATOMIC: &str = "atomicadd atomicsub atomicmax atomicmin atomicexch atomiccas atomicand \
     atomicor atomicxor atomicinc atomicdec";
+/// How the names start that `wmma` and `cooperative_groups` have in nvfortran only.
+const MISSING: [&str; 3] = ["wmma", "this_cluster", "cluster_map_shared_rank"];
 /// Each with the function in `sdk/` that gives its value.
 const PURE: [(&str, &str); 12] = [
     ("rsqrt rsqrtf", "rsqrt"),
@@ -57,8 +59,10 @@ impl Translator {
             let is_call = !part.lists.is_empty() && self.find(name).is_none();
             let is_runtime =
                 is_call && name.starts_with("cuda") && !is_open && !sdk::provides(name);
+            let is_missing = is_call && !is_open && MISSING.iter().any(|it| name.starts_with(it));
             let is_ours = name.starts_with("haloscope_");
-            if is_runtime || (name.starts_with("__") && self.builtin(name).is_none()) {
+            if is_runtime || is_missing || (name.starts_with("__") && self.builtin(name).is_none())
+            {
                 self.refuse(format!("`{name}` is not supported on the virtual GPU"));
             } else if is_ours {
                 self.refuse(format!("`{name}`: names that start with `haloscope_` are reserved"));

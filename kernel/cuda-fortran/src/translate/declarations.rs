@@ -1,24 +1,15 @@
 //! Headings and declarations, and what a device procedure does first and last.
 
-use super::{KERNEL_MARK, Kernel, Translator};
+use std::collections::BTreeSet;
+
+use super::{KERNEL_MARK, Kernel, SIZES_MARK, Translator};
 use crate::scopes::Form;
-use crate::symbols::{Role, Space, cuda_prefixes};
+use crate::symbols::{PREFIXES, Role, Space, cuda_prefixes};
 use crate::syntax::{Declaration, Entity, Expression, Heading, Kind, Part, Statement, Term, Use};
 
-/// NVIDIA's modules other than `cudafor`, by how their names start.
-const VENDOR_MODULES: [&str; 11] = [
-    "cooperative_groups",
-    "cublas",
-    "cufft",
-    "curand",
-    "cusparse",
-    "cusolver",
-    "cutensor",
-    "nvtx",
-    "nccl",
-    "wmma",
-    "cudaforex",
-];
+/// NVIDIA's modules that the virtual GPU lacks, by how their names start.
+const VENDOR_MODULES: [&str; 9] =
+    ["cublas", "cufft", "curand", "cusparse", "cusolver", "cutensor", "nvtx", "nccl", "cudaforex"];
 /// CUDA's limit on a kernel's arguments is 4 KiB.
 const MOST_STACK_WORDS: usize = 512;
 
@@ -33,10 +24,18 @@ fn spaces(declaration: &Declaration) -> Vec<&str> {
     declaration.attributes.iter().flat_map(names).collect()
 }
 
+/// A constant expression, if the variables have fixed shapes.
+fn total_bytes(variables: Vec<String>) -> String {
+    let bytes = variables.iter().map(|name| {
+        format!(" + haloscope_storage_size({name}, 8) / 8 * haloscope_product(haloscope_shape({name}, 8))")
+    });
+    format!("0_8{}", bytes.collect::<String>())
+}
+
 impl Translator {
     pub(super) fn heading(&mut self, heading: &Heading) {
         for word in cuda_prefixes(heading) {
-            if !["global", "device", "host"].contains(&word) {
+            if !PREFIXES.contains(&word) {
                 self.refuse(format!("`attributes({word})` is not supported on the virtual GPU"));
             }
         }
@@ -80,7 +79,7 @@ impl Translator {
                 "the module `{}` comes with nvfortran, and the virtual GPU does not have it",
                 used.module
             ));
-        } else if used.module != "cudadevice" {
+        } else if !["cudadevice", "wmma"].contains(&used.module.as_str()) {
             self.keep(statement);
         }
     }
@@ -145,12 +144,26 @@ impl Translator {
         self.write("type(haloscope_dim3) :: threadidx, blockidx");
         self.save_fixed_shared();
         if role == Role::Kernel {
-            let mark = format!("{KERNEL_MARK}{}", self.kernels.len());
+            let [mark, sizes] =
+                [KERNEL_MARK, SIZES_MARK].map(|it| format!("{it}{}", self.kernels.len()));
+            let [shared, constant] = [self.fixed_shared(), self.constant_data()].map(total_bytes);
+            self.out.hidden(format!("integer(8) :: {sizes}(2) = [{shared}, {constant}]"));
             self.out.hidden(format!("external :: {mark}"));
-            self.out.hidden(format!("call {mark}"));
+            self.out.hidden(format!("call {mark}({sizes})"));
         }
         self.out.hidden("call haloscope_indices(threadidx, blockidx)");
         self.lay_out_dynamic_shared();
+    }
+
+    /// What the module around this procedure has in constant memory.
+    fn constant_data(&self) -> Vec<String> {
+        let around = self.scopes.chain(self.scope).flat_map(|scope| scope.own.keys());
+        let is_counted = |name: &&String| {
+            self.find(name).is_some_and(|it| {
+                it.is_constant && !it.is_dummy && !it.has_descriptor && !it.is_allocatable
+            })
+        };
+        around.filter(is_counted).cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// At `contains` or `end`.

@@ -58,9 +58,12 @@ impl Translator {
         else {
             return self.refuse(FORM);
         };
-        if grid == "*" || block == "*" {
-            return self.refuse("`*` between chevrons is supported only in `!$cuf kernel do`");
+        let spans_grid = procedure.as_ref().is_some_and(|it| it.spans_grid);
+        if block == "*" || (grid == "*" && !spans_grid) {
+            return self.refuse("`*` between chevrons is only for `!$cuf kernel do`, and for the grid of a `grid_global` kernel");
         }
+        // It stands for as many blocks as the device runs at once.
+        let grid = if grid == "*" { "1".into() } else { grid };
         let [bytes, stream] =
             [given(2, "bytes"), given(3, "stream")].map(|it| it.unwrap_or("0".into()));
         self.write(format!(

@@ -7,6 +7,7 @@ mod actions;
 mod builtins;
 mod declarations;
 mod expressions;
+mod extensions;
 mod launch;
 mod shared;
 #[cfg(test)]
@@ -25,6 +26,8 @@ use writer::Writer;
 
 /// A kernel calls this name with its own index after it, by which it is found in the assembly.
 pub const KERNEL_MARK: &str = "haloscope_kernel_";
+/// With the same index, it names a kernel's bytes of fixed shared memory and of constant memory.
+pub const SIZES_MARK: &str = "haloscope_sizes_";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
@@ -205,10 +208,11 @@ impl Translator {
         self.scopes.find(self.scope, name)
     }
 
-    /// Writes a statement as it was typed.
+    /// Writes a statement as it was typed, but for what only nvfortran accepts.
     fn keep(&mut self, statement: &Statement) {
         let label = statement.label.map(|label| format!("{label} ")).unwrap_or_default();
-        self.write(format!("{label}{}{}", statement.construct, statement.text));
+        let text = self.standard_form(statement).unwrap_or_else(|| statement.text.clone());
+        self.write(format!("{label}{}{text}", statement.construct));
     }
 
     fn write(&mut self, text: impl fmt::Display) {

@@ -74,14 +74,14 @@ impl Translator {
         self.units.iter().flat_map(|unit| &unit.dynamic_shared).any(|array| array.name == name)
     }
 
+    pub(super) fn fixed_shared(&self) -> Vec<String> {
+        let own = self.units.last().into_iter().flat_map(|unit| &self.scopes[unit.scope].own);
+        let shared = own.filter(|(_, it)| it.space == Space::Shared && !it.is_dummy);
+        shared.map(|it| it.0.clone()).filter(|it| !self.is_dynamic_shared(it)).collect()
+    }
+
     pub(super) fn save_fixed_shared(&mut self) {
-        let scope = self.unit().scope;
-        let shared = self.scopes[scope]
-            .own
-            .iter()
-            .filter(|(_, it)| it.space == Space::Shared && !it.is_dummy);
-        let fixed: Vec<_> =
-            shared.map(|it| it.0.clone()).filter(|it| !self.is_dynamic_shared(it)).collect();
+        let fixed = self.fixed_shared();
         if !fixed.is_empty() {
             self.write(format!("save :: {}", fixed.join(", ")));
         }

@@ -25,17 +25,20 @@ fn in_program(body: &str) -> String {
 
 #[test]
 fn what_the_virtual_gpu_lacks_is_refused_by_name() {
-    check(&in_kernel("use cooperative_groups ! here"), "cooperative_groups");
+    check(&in_kernel("use curand_device ! here"), "curand_device");
+    check(&in_kernel("use wmma\ncall wmmaLoadMatrix(s, a(1), 16) ! here"), "wmmaloadmatrix");
+    check(&in_kernel("use cooperative_groups\ng = this_cluster() ! here"), "this_cluster");
     check(&in_kernel("a(1) = __hfma(1., 2., 3.) ! here"), "__hfma");
     check(&in_kernel("call k<<<1, 1>>>(a) ! here"), "from device code");
     check(&in_program("i = cudaGraphLaunch(g, 0) ! here"), "cudagraphlaunch");
-    check("attributes(grid_global) subroutine k() ! here\nend", "grid_global");
+    check("attributes(global) cluster_dims(2, 1, 1) subroutine k() ! here\nend", "clusters");
 }
 
 #[test]
 fn malformed_launches_and_directives_are_refused() {
     check(&in_program("call k<<<1>>>(d) ! here\ncall k<<<1, 2>>(d) ! here"), "a launch is written");
     check(&in_program("!$cuf kernel do(2) ! here\ndo i = 1, 2\nd(i) = 0\nend do"), "tight nest");
+    check(&in_program("call k<<<*, 32>>>(d) ! here"), "grid_global");
     check(&in_program("!$cuf parallel ! here"), "the only directive");
     check("subroutine s()\nend\ncall s<<<1, 1>>>() ! here\nend", "not a kernel");
     check(&in_program("real, shared :: s(4) ! here"), "only in a kernel");
