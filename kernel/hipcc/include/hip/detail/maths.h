@@ -72,19 +72,26 @@ __HALOSCOPE_DEVICE float __powf(float x, float y) { return powf(x, y); }
 __HALOSCOPE_DEVICE void __sincosf(float x, float *s, float *c) { sincosf(x, s, c); }
 __HALOSCOPE_DEVICE float __fdividef(float x, float y) { return x / y; }
 __HALOSCOPE_DEVICE float fdividef(float x, float y) { return x / y; }
-__HALOSCOPE_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+__HALOSCOPE_DEVICE float __saturatef(float x) { return x > 0 ? fminf(x, 1) : 0; }
 __HALOSCOPE_DEVICE float __frsqrt_rn(float x) { return rsqrt(x); }
 __HALOSCOPE_DEVICE float __double2float_rn(double x) { return x; }
 
 /* Rounded to nearest, and never fused with a neighbour. */
 #define __HALOSCOPE_ROUNDED(T, name, op) \
   __HALOSCOPE_DEVICE T name(T x, T y) { _Pragma("clang fp contract(off)") return x op y; }
+/* Unlike a cast, a conversion saturates. A NaN gives what it does on NVIDIA's devices. */
+template <class Integer, class T> __HALOSCOPE_DEVICE Integer __haloscope_whole(T x) {
+  constexpr Integer top = 1ull << (8 * sizeof(Integer) - 1), least = top < 0 ? top : 0, most = ~least;
+  if (x != x)
+    return sizeof(T) == 4 && sizeof(Integer) == 4 ? 0 : top;
+  return x <= (T)least ? least : x >= (T)most ? most : (Integer)x;
+}
+#define __HALOSCOPE_WHOLE(T, Integer, name, rounded) \
+  __HALOSCOPE_DEVICE Integer __##T##2##name(T x) { return __haloscope_whole<Integer>(rounded(x)); }
 #define __HALOSCOPE_CONVERSIONS(T, f, Integer, name) \
   __HALOSCOPE_DEVICE T __##name##2##T##_rn(Integer n) { return n; } \
-  __HALOSCOPE_DEVICE Integer __##T##2##name##_rn(T x) { return rint##f(x); } \
-  __HALOSCOPE_DEVICE Integer __##T##2##name##_rz(T x) { return x; } \
-  __HALOSCOPE_DEVICE Integer __##T##2##name##_rd(T x) { return floor##f(x); } \
-  __HALOSCOPE_DEVICE Integer __##T##2##name##_ru(T x) { return ceil##f(x); }
+  __HALOSCOPE_WHOLE(T, Integer, name##_rn, rint##f) __HALOSCOPE_WHOLE(T, Integer, name##_rz, trunc##f) \
+  __HALOSCOPE_WHOLE(T, Integer, name##_rd, floor##f) __HALOSCOPE_WHOLE(T, Integer, name##_ru, ceil##f)
 #define __HALOSCOPE_EXACT(T, f, letter) \
   __HALOSCOPE_ROUNDED(T, __##letter##add_rn, +) __HALOSCOPE_ROUNDED(T, __##letter##sub_rn, -) \
   __HALOSCOPE_ROUNDED(T, __##letter##mul_rn, *) __HALOSCOPE_ROUNDED(T, __##letter##div_rn, /) \
