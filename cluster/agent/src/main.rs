@@ -17,9 +17,11 @@ mod node;
 mod process;
 mod rank;
 mod remote;
+mod sanitizer;
 mod symbols;
 mod wrapper;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,6 +50,8 @@ enum Role {
     RemoteNode { folder: PathBuf, lead: String, key: PathBuf },
     /// Starts one rank.
     Rank { folder: PathBuf },
+    /// Becomes a rank's program, under compute-sanitizer.
+    Sanitized { folder: PathBuf, preload: String, command: Vec<OsString> },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -56,6 +60,9 @@ fn main() -> anyhow::Result<()> {
             holder::run(&Folder(folder), Duration::from_secs(idle), call_back)
         }
         Role::RemoteNode { folder, lead, key } => remote::run(&folder, &lead, &key),
+        Role::Sanitized { folder, preload, command } => {
+            sanitizer::become_program(&folder, &preload, &command)
+        }
         Role::Lead => lead::run(process::standard_input_socket()?),
         Role::Node { folder } => node::run(process::standard_input_socket()?, &folder),
         Role::Rank { folder } => std::process::exit(wrapper::run(&folder)?),

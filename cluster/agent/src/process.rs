@@ -27,6 +27,12 @@ pub fn spawn_tied(command: &mut Command, signal: Signal) -> io::Result<Child> {
     command.process_group(0).spawn()
 }
 
+/// Lets the agent and its gdb in under Yama. Without Yama it fails, and is not needed.
+pub fn allow_tracing(agent: u32) {
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(agent), 0, 0, 0) };
+}
+
 /// Signals the group that `leader` started, which may be empty by now.
 pub fn signal_group(leader: u32, signal: Signal) {
     let _ = killpg(Pid::from_raw(leader as i32), signal);

@@ -9,6 +9,7 @@ use haloscope_analysis::{Finding, Rank};
 use haloscope_record::{EVENTS_FILE, Event, Observation};
 use haloscope_wire::{Ending, Notice};
 
+use crate::sanitizer;
 use crate::symbols::Symbols;
 
 pub type Ranks = BTreeMap<Rank, LocalRank>;
@@ -20,20 +21,36 @@ pub struct LocalRank {
     /// Where the libraries inside the rank leave their records.
     pub folder: PathBuf,
     pub ending: Option<Ending>,
-    /// How many bytes of the events file have been read.
-    events_read: u64,
+    events: Tail,
+    sanitizer_log: Tail,
+    sanitizer: sanitizer::Findings,
+}
+
+/// A file that grows, and that may not exist yet.
+struct Tail {
+    path: PathBuf,
+    bytes_read: u64,
 }
 
 impl LocalRank {
     pub fn new(rank: Rank, pid: u32, folder: PathBuf) -> Self {
-        LocalRank { rank, pid, folder, ending: None, events_read: 0 }
+        let [events, sanitizer_log] = [EVENTS_FILE, sanitizer::LOG_FILE]
+            .map(|name| Tail { path: folder.join(name), bytes_read: 0 });
+        LocalRank {
+            rank,
+            pid,
+            folder,
+            ending: None,
+            events,
+            sanitizer_log,
+            sanitizer: Default::default(),
+        }
     }
 
     /// What the rank has recorded since the last call.
     pub fn news(&mut self, symbols: &mut Symbols) -> Vec<Notice> {
         let rank = self.rank;
-        // The file does not exist until the first event.
-        let lines = self.unread_lines().unwrap_or_default();
+        let lines = self.events.unread_lines().unwrap_or_default();
         let events = lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
         let notices = events.map(|event| match event {
             Event::Device(device) => Notice::Device { rank, device },
@@ -49,16 +66,25 @@ impl LocalRank {
             }
             Event::Withdraw { key } => Notice::Finding { rank, key, finding: None },
         });
-        notices.collect()
+        let log = self.sanitizer_log.unread_lines().unwrap_or_default();
+        let reported = self.sanitizer.take(&String::from_utf8_lossy(&log)).into_iter();
+        let reported = reported.map(|(key, finding)| Notice::Finding {
+            rank,
+            key,
+            finding: Some(Box::new(finding.on(rank))),
+        });
+        notices.chain(reported).collect()
     }
+}
 
+impl Tail {
     fn unread_lines(&mut self) -> std::io::Result<Vec<u8>> {
-        let mut file = File::open(self.folder.join(EVENTS_FILE))?;
-        file.seek(SeekFrom::Start(self.events_read))?;
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(self.bytes_read))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
-        self.events_read += bytes.len() as u64;
+        self.bytes_read += bytes.len() as u64;
         Ok(bytes)
     }
 }

@@ -24,13 +24,14 @@ use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
-use crate::process::{signal_group, spawn_tied};
+use crate::process::{allow_tracing, signal_group, spawn_tied};
+use crate::sanitizer;
 
 /// The node agent's socket, in the job's folder.
 pub const SOCKET: &str = "node";
 /// Set when no launcher numbers the rank.
 pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
-const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
+pub const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
 const AGENT_START: Duration = Duration::from_secs(120);
 const CHUNK: usize = 32 << 10;
 
@@ -67,19 +68,22 @@ pub fn run(folder: &Path) -> Result<i32> {
     watched.thread_block()?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
 
-    let (rank, child, outputs) = match start(&orders, folder) {
+    let Started { rank, pid, child, outputs } = match start(&orders, folder) {
         Ok(started) => started,
         Err(error) => {
             frame::send(&mut node, &Message::CannotStart(format!("{error:#}")))?;
             return Ok(127);
         }
     };
-    let pid = child.id();
     frame::send(&mut node, &Message::Started { rank, pid })?;
     let mut wrapper = Wrapper { node, signals, child, outputs, folder: folder.to_owned() };
     let ending = wrapper.attend();
     signal_group(pid, Signal::SIGKILL);
-    let ending = ending?;
+    let mut ending = ending?;
+    if orders.program.sanitizer.is_some() {
+        signal_group(wrapper.child.id(), Signal::SIGKILL);
+        ending = sanitizer::ending(ending, &rank_folder(folder, rank));
+    }
     wrapper.forward_output()?;
     frame::send(&mut wrapper.node, &Message::Ended(ending))?;
     if ending != Ending::Exited(0) && ending != Ending::Terminated {
@@ -108,7 +112,15 @@ fn connect(folder: &Path) -> Result<UnixStream> {
 /// Those that are still open.
 type Outputs = Vec<(Stream, File)>;
 
-fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Outputs)> {
+struct Started {
+    rank: Rank,
+    /// The program's, which is not the child's under compute-sanitizer.
+    pid: u32,
+    child: Child,
+    outputs: Outputs,
+}
+
+fn start(orders: &Orders, folder: &Path) -> Result<Started> {
     let variable = |name: &str| std::env::var(name).ok();
     let rank = variable(DIRECT_VARIABLE)
         .map(|_| 0)
@@ -126,10 +138,15 @@ fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Outputs)> {
     };
     let (stdout, terminal) = terminal()?;
     let (stderr, pipe) = std::io::pipe()?;
-    let mut command = Command::new(&program.path);
+    let preload = preload_list(&program.preload, &folder)?;
+    let mut command = match &program.sanitizer {
+        Some(sanitizer) => sanitizer::command(sanitizer, program, &preload, &folder),
+        None => Command::new(&program.path),
+    };
+    command.envs(program.sanitizer.is_none().then_some(("LD_PRELOAD", preload)));
     command.args(&program.arguments).current_dir(&program.directory).envs(&program.variables);
     command.env(RANK_DIR_VARIABLE, &folder).env(AGENT_PID_VARIABLE, orders.agent_pid.to_string());
-    command.env("LD_PRELOAD", preload_list(&program.preload, &folder)?).env_remove(DIRECT_VARIABLE);
+    command.env_remove(DIRECT_VARIABLE);
     if let Some(count) = program.variables.get(binding::VARIABLE) {
         let place = variables::rank_on_node(variable).unwrap_or(rank);
         let is_amd = Path::new("/dev/kfd").exists();
@@ -137,20 +154,23 @@ fn start(orders: &Orders, folder: &Path) -> Result<(Rank, Child, Outputs)> {
         command.env(list, device).env_remove(binding::VARIABLE);
     }
     command.stdin(input).stdout(terminal).stderr(pipe);
-    let agent = libc::c_ulong::from(orders.agent_pid);
+    let agent = orders.agent_pid;
     // SAFETY: both calls are async-signal-safe.
     unsafe {
         command.pre_exec(move || {
-            // Lets the agent and its gdb in under Yama. Without Yama it fails, and is not needed.
-            libc::prctl(libc::PR_SET_PTRACER, agent, 0, 0, 0);
+            allow_tracing(agent);
             Ok(SigSet::empty().thread_set_mask()?)
         })
     };
-    let child = spawn_tied(&mut command, Signal::SIGKILL)
+    let mut child = spawn_tied(&mut command, Signal::SIGKILL)
         .with_context(|| format!("cannot start {}", program.path.display()))?;
     let outputs =
         vec![(Stream::Stdout, unblocked(stdout)?), (Stream::Stderr, unblocked(stderr.into())?)];
-    Ok((rank, child, outputs))
+    let pid = match program.sanitizer {
+        Some(_) => sanitizer::await_program(&mut child, &folder)?,
+        None => child.id(),
+    };
+    Ok(Started { rank, pid, child, outputs })
 }
 
 /// The loader splits `LD_PRELOAD` at spaces and colons, so such paths go through a link.

@@ -5,13 +5,12 @@
 
 #![allow(non_snake_case)]
 
-mod targets;
-
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use haloscope_code_objects::DeviceCode;
 use haloscope_gpu_abi::{debug, real};
 use haloscope_record::{Address, Device, Event, Observation, Severity, Site, emit};
 
@@ -22,16 +21,7 @@ const NO_CODE_OBJECT: [u32; 2] = [98, 209];
 #[derive(Clone, Copy)]
 struct Dim3([u32; 3]);
 
-/// How both compilers wrap device code.
-#[repr(C)]
-struct Wrapper {
-    magic: u32,
-    version: u32,
-    code: *const u8,
-}
-
 struct Seen {
-    targets: BTreeSet<String>,
     devices: Option<Vec<Device>>,
     announced: BTreeSet<i32>,
     /// Failed launches whose error has been lost for good.
@@ -39,12 +29,8 @@ struct Seen {
 }
 
 fn seen() -> MutexGuard<'static, Seen> {
-    static SEEN: Mutex<Seen> = Mutex::new(Seen {
-        targets: BTreeSet::new(),
-        devices: None,
-        announced: BTreeSet::new(),
-        ignored: BTreeSet::new(),
-    });
+    static SEEN: Mutex<Seen> =
+        Mutex::new(Seen { devices: None, announced: BTreeSet::new(), ignored: BTreeSet::new() });
     SEEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -73,11 +59,11 @@ fn stack() -> [usize; DEPTH] {
     frames
 }
 
-fn note_targets(wrapper: &Wrapper) {
-    // SAFETY: the compiler wrote the device code, and only what its headers describe is read.
-    let read =
-        |offset, length| unsafe { std::slice::from_raw_parts(wrapper.code.add(offset), length) };
-    seen().targets.extend(targets::of(&read));
+/// The targets of the file that made a launch, less the device's own, which its other sources may have.
+fn other_targets(stack: &[Address], arch: &str) -> Option<String> {
+    let code = stack.iter().find_map(|frame| DeviceCode::of(&frame.module))?;
+    let others = Vec::from_iter(code.targets().into_iter().filter(|&target| target != arch));
+    (!others.is_empty()).then(|| others.join(", "))
 }
 
 /// The thread's device, of which the agent is told once. `api` is `cuda` or `hip`.
@@ -120,41 +106,36 @@ fn launched(api: &str, code: u32) {
     };
     let frames = if frames[0] == 0 { stack() } else { frames };
     let place = frames.iter().fold(1usize, |hash, frame| hash.rotate_left(7) ^ frame);
+    let lacks_code = NO_CODE_OBJECT.contains(&code);
+    let key = if lacks_code { "gpu-wrong-arch".into() } else { key(place) };
+    // The first launch is the one to show, and a loop must not fill the file of events.
+    if seen().ignored.contains(&key) {
+        return;
+    }
+    let stack: Vec<_> = frames.into_iter().filter_map(Address::of_call).collect();
     let arch = device(api).map_or_else(|| "another".into(), |device| device.arch);
-    let others = seen()
-        .targets
-        .iter()
-        .filter(|target| !target.starts_with(&arch))
-        .cloned()
-        .collect::<Vec<_>>();
+    let symptom = format!("A kernel did not run: its launch failed with {error}.");
     let advice =
         format!("A launch returns no error itself: call {api}GetLastError() right after it.");
     let mut details = serde_json::Map::from_iter([("error".into(), error.as_ref().into())]);
-    let (key, code, symptom, diagnosis) = if NO_CODE_OBJECT.contains(&code) && !others.is_empty() {
-        let built = others.join(", ");
-        let symptom = format!(
-            "A kernel did not run: it was built for {built}, and the device is {arch} ({error})."
-        );
-        let diagnosis = format!("Build it for {arch}: look for --offload-arch or -arch. {advice}");
-        details.extend([("built_for".into(), built.into()), ("device_arch".into(), arch.into())]);
-        ("gpu-wrong-arch".into(), "gpu.wrong-arch", symptom, diagnosis)
+    let (code, cause) = match lacks_code.then(|| other_targets(&stack, &arch)) {
+        Some(Some(built)) => {
+            let cause = format!(
+                "It was built for {built}, and the device is {arch}. Build it for {arch}: look for --offload-arch or -arch."
+            );
+            details
+                .extend([("built_for".into(), built.into()), ("device_arch".into(), arch.into())]);
+            ("gpu.wrong-arch", cause)
+        }
+        Some(None) => ("gpu.launch-failed", format!("The program has no code of it for {arch}.")),
+        None => ("gpu.launch-failed", "Check its grid, its block and its shared memory.".into()),
+    };
+    let diagnosis = format!("{cause} {advice}");
+    if lacks_code {
+        seen().ignored.insert(key.clone());
     } else {
         UNSEEN.set(place);
-        let symptom = format!("A kernel did not run: its launch failed with {error}.");
-        (
-            key(place),
-            "gpu.launch-failed",
-            symptom,
-            format!("Check its grid, its block and its shared memory. {advice}"),
-        )
-    };
-    // The first launch is the one to show, and a loop must not fill the file of events.
-    if seen().ignored.contains(&key)
-        || (code == "gpu.wrong-arch" && !seen().ignored.insert(key.clone()))
-    {
-        return;
     }
-    let stack = frames.into_iter().filter_map(Address::of_call).collect();
     let (code, severity, sites) =
         (code.into(), Severity::Error, vec![Site { label: "here".into(), stack }]);
     emit(&Event::Observation(Observation {
@@ -204,9 +185,8 @@ macro_rules! watch {
 }
 
 macro_rules! runtime {
-    ($api:literal $register:ident $push:ident $malloc:ident [$($launch:ident)*] [$($error:ident)*]) => {
+    ($api:literal $push:ident $malloc:ident [$($launch:ident)*] [$($error:ident)*]) => {
         watch! {
-            $register(wrapper: &Wrapper) -> *mut c_void => |_| note_targets(wrapper);
             $push(grid: Dim3, block: Dim3, shared: usize, stream: usize) -> u32 => |_| CHEVRONS.set(stack());
             $malloc(pointer: usize, bytes: usize) -> u32 => |_| device($api);
             $($launch(kernel: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize) -> u32
@@ -216,7 +196,7 @@ macro_rules! runtime {
     };
 }
 
-runtime!("cuda" __cudaRegisterFatBinary __cudaPushCallConfiguration cudaMalloc
+runtime!("cuda" __cudaPushCallConfiguration cudaMalloc
     [cudaLaunchKernel __cudaLaunchKernel] [cudaGetLastError cudaPeekAtLastError]);
-runtime!("hip" __hipRegisterFatBinary __hipPushCallConfiguration hipMalloc
+runtime!("hip" __hipPushCallConfiguration hipMalloc
     [hipLaunchKernel] [hipGetLastError hipPeekAtLastError]);

@@ -39,6 +39,15 @@ pub struct Program {
     pub variables: BTreeMap<String, String>,
     /// Libraries that go before any which the user preloads.
     pub preload: Vec<PathBuf>,
+    pub sanitizer: Option<Sanitizer>,
+}
+
+/// NVIDIA's compute-sanitizer, under which the program is to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sanitizer {
+    pub path: PathBuf,
+    /// Such as `memcheck`.
+    pub tool: String,
 }
 
 /// Every node answers once, for its own ranks.

@@ -9,7 +9,7 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../include/", $path)))),*] };
 }
 
-const WRITTEN: [(&str, &str); 13] = embedded![
+const WRITTEN: [(&str, &str); 14] = embedded![
     "hip/hip_runtime_api.h",
     "hip/detail/overloads.h",
     "hip/hip_runtime.h",
@@ -17,6 +17,7 @@ const WRITTEN: [(&str, &str); 13] = embedded![
     "hip/hip_cooperative_groups.h",
     "hip/detail/qualifiers.h",
     "hip/detail/device.h",
+    "hip/detail/spellings.h",
     "hip/detail/atomics.h",
     "hip/detail/maths.h",
     "hip/detail/wavefront.h",
@@ -127,13 +128,14 @@ fn constants() -> String {
 pub fn for_nvidia() -> Vec<(String, String)> {
     let codes = errors().filter_map(|error| Some((error.hip?, error.cuda?)));
     let names = definitions(codes.chain(shared_names().map(|(cuda, hip)| (hip, cuda))));
-    let mapping = include_str!("../include/nvidia.h").to_owned() + &names;
+    let mapping = include_str!("../nvidia/hip_runtime.h").to_owned() + &names;
     let aliases = ["hip_runtime_api", "hip_common", "hip_vector_types"]
         .map(|name| (name, "hip/hip_runtime.h"));
     let aliases = aliases.into_iter().chain([("hip_cooperative_groups", "cooperative_groups.h")]);
     let aliases =
         aliases.map(|(name, real)| (format!("hip/{name}.h"), format!("#include <{real}>\n")));
-    aliases.chain([("hip/hip_runtime.h".into(), mapping)]).collect()
+    let shared = embedded!["hip/detail/spellings.h"].map(|(path, text)| (path.into(), text.into()));
+    aliases.chain(shared).chain([("hip/hip_runtime.h".into(), mapping)]).collect()
 }
 
 /// CUDA's and HIP's names for each function, type and constant, by the usual rule.

@@ -12,7 +12,11 @@ use crate::driver::{setting, succeeds};
 pub fn run(root: &Path, line: &CommandLine, checked: bool) -> Result<bool> {
     let default = setting("HALOSCOPE_ARCH").unwrap_or_else(|| "native".into());
     let mut nvcc = Command::new("nvcc");
-    succeeds(nvcc.arg("-I").arg(root.join("include")).args(arguments(line, checked, &default)?))
+    nvcc.arg("-I").arg(root.join("include")).args(arguments(line, checked, &default)?);
+    if line.goal == Goal::Link && !line.inputs.is_empty() {
+        nvcc.arg("-L").arg(root.join("lib")).arg("-lhip_by_name");
+    }
+    succeeds(&mut nvcc)
 }
 
 fn arguments(line: &CommandLine, checked: bool, default: &str) -> Result<Vec<String>> {

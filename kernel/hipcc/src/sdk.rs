@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::driver::succeeds;
 use crate::{HIP_VERSION, cache, headers};
 
 const DRIVER: &str = "haloscope-hipcc";
@@ -22,6 +24,8 @@ const TOOLS: [(&str, &str); 5] = [
 /// All are the runtime. The profilers' markers are in their headers, and need only a name to link.
 const LIBRARIES: &str =
     "amdhip64 cudart cudart_static cudadevrt cuda roctx64 roctracer64 nvToolsExt";
+/// The source of a library that only the tree for NVIDIA has.
+const BY_NAME: &str = "lib/hip_by_name.c";
 const PACKAGE: &str = include_str!("../cmake/hip-config.cmake");
 const PACKAGE_VERSION: &str = include_str!("../cmake/hip-config-version.cmake");
 const FIND_MODULE: &str = include_str!("../cmake/FindHIP.cmake");
@@ -51,7 +55,8 @@ impl Sdk {
     /// A tree whose `hipcc` and headers turn HIP into CUDA, for the `nvcc` on the `PATH`.
     pub fn prepare_for_nvidia(cache_dir: &Path, bin_dir: &Path) -> Result<Sdk> {
         let mut files = in_include(headers::for_nvidia());
-        files.push((format!("lib/{RUNTIME}"), "INPUT(-lcudart)\n".into()));
+        files.push((format!("lib/{RUNTIME}"), "INPUT(-lhip_by_name -lcudart)\n".into()));
+        files.push((BY_NAME.into(), include_str!("../nvidia/by_name.c").into()));
         let tools = &[("bin/hipcc", "hipcc-nvidia"), ("bin/hipconfig", "hipconfig")];
         Sdk::of(&Layout { files, tools, libraries: "" }, "nvidia", cache_dir, bin_dir)
     }
@@ -75,9 +80,8 @@ impl Sdk {
         let key = cache::digest(texts.chain([&rest]));
         let root = std::path::absolute(cache_dir)?.join(format!("sdk-{}", &key[..16]));
         if !root.is_dir() {
-            lay_out(&root, &bin_dir, layout).with_context(|| {
-                format!("cannot write the virtual GPU's files to {}", root.display())
-            })?;
+            lay_out(&root, &bin_dir, layout)
+                .with_context(|| format!("cannot write HIP's files to {}", root.display()))?;
         }
         Ok(Sdk { root, platform })
     }
@@ -154,6 +158,9 @@ fn lay_out(root: &Path, bin_dir: &Path, layout: &Layout) -> Result<()> {
     for (path, text) in &layout.files {
         write(path, text.as_bytes())?;
     }
+    if draft.path().join(BY_NAME).exists() {
+        archive(&draft.path().join("lib"))?;
+    }
     let driver = bin_dir.join(DRIVER);
     for (path, tool) in layout.tools {
         let words = [driver.as_os_str(), root.as_os_str(), tool.as_ref()];
@@ -172,6 +179,16 @@ fn lay_out(root: &Path, bin_dir: &Path, layout: &Layout) -> Result<()> {
         Err(_) if root.is_dir() => Ok(()),
         result => Ok(result?),
     }
+}
+
+/// As an archive, it adds nothing to a program that does not call it, and no file to find at run time.
+fn archive(folder: &Path) -> Result<()> {
+    for line in ["cc -O2 -fPIC -c hip_by_name.c", "ar rcs libhip_by_name.a hip_by_name.o"] {
+        let (tool, arguments) = line.split_once(' ').expect("it has arguments");
+        let done = succeeds(Command::new(tool).args(arguments.split(' ')).current_dir(folder))?;
+        ensure!(done, "`{line}` failed");
+    }
+    Ok(())
 }
 
 #[cfg(test)]

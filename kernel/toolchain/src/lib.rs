@@ -20,7 +20,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use haloscope_analysis::Finding;
 
-pub use gpu::{Choice, Gpu, devices, for_running, gpu_watch, virtual_gpu_compiler};
+pub use gpu::{
+    Choice, Gpu, devices, for_running, may_have_real_gpu, other_arch, usual_arch,
+    virtual_gpu_compiler,
+};
 pub use host::{Environment, Host};
 pub use runner::Monitor;
 

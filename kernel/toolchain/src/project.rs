@@ -22,11 +22,10 @@ pub fn build(project: &Project, options: &Options, runner: &Runner) -> Result<Ve
     host.directory = host.path(&project.folder);
     host.environment.insert("PWD".into(), host.directory.display().to_string());
     let has = |name: &str| host.directory.join(name).is_file();
-    // A Makefile beside CMakeCache.txt is CMake's own product.
-    if make::NAMES.into_iter().any(has) && !(has("CMakeCache.txt") && has(cmake::LISTS)) {
-        make::build(project, options, host, runner)
-    } else if has(cmake::LISTS) {
+    if uses_cmake(&host.directory) {
         cmake::build(project, options, host, runner)
+    } else if make::NAMES.into_iter().any(has) {
+        make::build(project, options, host, runner)
     } else if has("Cargo.toml") {
         cargo::build(project, options, host, runner)
     } else {
@@ -35,6 +34,12 @@ pub fn build(project: &Project, options: &Options, runner: &Runner) -> Result<Ve
             runner.host.shorten(&host.directory).display()
         )
     }
+}
+
+/// A Makefile comes first, unless it lies beside CMakeCache.txt as CMake's own product.
+pub fn uses_cmake(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).is_file();
+    has(cmake::LISTS) && (has("CMakeCache.txt") || !make::NAMES.into_iter().any(has))
 }
 
 /// Remembers which settings each list of targets was last built with.

@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use haloscope_code_objects::DeviceCode;
 use haloscope_toolchain::Host;
 use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
 use haloscope_wire::Program;
 
-use super::{Job, Link, Merger, RankState, debug, heap, models, mpi, placement};
+use super::{Job, Link, Merger, RankState, debug, gpu, heap, models, mpi, placement};
 use crate::magics::cluster;
+use crate::output::Stream;
 use crate::session::Session;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -33,6 +35,8 @@ pub struct LaunchOptions {
     pub heap: heap::Options,
     #[command(flatten)]
     pub models: models::Options,
+    #[command(flatten)]
+    pub gpu: gpu::Options,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::AnyPath)]
     pub command: Vec<String>,
@@ -72,20 +76,27 @@ pub fn start(
 ) -> Result<()> {
     // Before the nodes, so that a slip of the hand does not cost a wait in the queue.
     cluster::settle_in(session)?;
-    find_program(&options.command[0], &session.host)?;
+    let code = DeviceCode::of(&find_program(&options.command[0], &session.host)?);
     let allocation = match options.place.local {
         true => None,
         false => cluster::nodes_for(session, options.ranks)?,
     };
     placement::check_room(options.ranks, allocation.as_deref())?;
-    let host = haloscope_toolchain::for_running(&session.host)?;
+    // The virtual GPU's libraries must not pass for a vendor's.
+    let host = match code {
+        Some(_) => session.host.clone(),
+        None => haloscope_toolchain::for_running(&session.host)?,
+    };
     let mut plan = Plan::new(options, &host)?;
     let mpi = mpi::prepare(&mut plan, &host)?;
     let debug = debug::prepare(&mut plan, &host)?;
     let models = models::prepare(&mut plan, &host)?;
     heap::prepare(&mut plan, &host)?;
-    plan.program.preload.extend(haloscope_toolchain::gpu_watch(&host)?);
     adjust(&mut plan)?;
+    let gpu = gpu::prepare(&mut plan, code.as_ref(), allocation.is_none(), &session.host)?;
+    if let Some(finding) = &gpu.foreseen {
+        session.output.write(Stream::Stderr, &format!("Warning: {}\n", finding.symptom));
+    }
     let orders = placement::orders(&plan, allocation.as_deref(), &host)?;
     // Only now, so that a mistake in the cell does not cost the job that is being looked at.
     session.job = None;
@@ -100,6 +111,7 @@ pub fn start(
         debug,
         mpi,
         models,
+        gpu,
         merger: Merger::new(options.ranks),
         observed: BTreeMap::new(),
         launcher_end: None,
@@ -135,6 +147,7 @@ impl Plan {
             input,
             variables: BTreeMap::new(),
             preload: Vec::new(),
+            sanitizer: None,
         };
         Ok(Plan { options: options.clone(), program, mpi, linked })
     }

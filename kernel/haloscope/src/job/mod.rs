@@ -1,6 +1,7 @@
 //! A launched program, as the kernel sees it.
 
 pub mod debug;
+mod gpu;
 mod heap;
 mod launch;
 mod link;
@@ -43,6 +44,7 @@ pub struct Job {
     pub debug: debug::State,
     pub mpi: mpi::State,
     pub models: models::State,
+    gpu: gpu::State,
     link: Link,
     merger: Merger,
     /// From inside the ranks, by rank and key, each with whether a report has shown it.

@@ -37,6 +37,7 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     };
     let mut report = report.findings(findings).findings(job.take_findings());
     report = mpi::annotate(job, report);
+    report = super::gpu::annotate(job, report);
     report.findings = merge_across_ranks(report.findings);
     if let Some((tone @ Tone::Good, _)) = &mut report.headline
         && report.findings.iter().any(Finding::is_error)

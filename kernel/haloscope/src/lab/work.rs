@@ -264,14 +264,9 @@ fn is_notebook(path: &Path) -> bool {
 
 /// The device's architecture, and one whose code it cannot run.
 fn values(host: &Host) -> Result<Values> {
-    let devices = haloscope_toolchain::devices(host)?;
-    let arch = devices.first().map_or("gfx942", |device| &device.arch);
-    let other = match arch {
-        "gfx90a" => "gfx908",
-        "sm_80" | "sm_86" | "sm_87" | "sm_89" => "sm_75",
-        nvidia if nvidia.starts_with("sm_") => "sm_80",
-        _ => "gfx90a",
-    };
+    let arch = haloscope_toolchain::usual_arch(host)?;
+    let arch = arch.as_deref().unwrap_or("gfx942");
+    let other = haloscope_toolchain::other_arch(arch);
     Ok([("arch", arch), ("other_arch", other)]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into())

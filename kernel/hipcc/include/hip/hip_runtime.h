@@ -8,6 +8,7 @@
 
 #include <hip/detail/atomics.h>
 #include <hip/detail/device.h>
+#include <hip/detail/spellings.h>
 #include <hip/detail/wavefront.h>
 
 /* Programs come to rely on what ROCm's header happens to include. */
@@ -20,8 +21,6 @@
 #include <limits>
 #include <string>
 
-#define HIP_KERNEL_NAME(...) __VA_ARGS__
-#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
 #define __HALOSCOPE_LAUNCH(kernel, grid, block, shared_bytes, stream, ...)                         \
   do {                                                                                             \
     kernel<<<(grid), (block), (shared_bytes), (stream)>>>(__VA_ARGS__);                            \

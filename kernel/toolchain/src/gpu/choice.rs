@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 
 use super::Gpu;
-use crate::source::Source;
+use crate::source::{Language, Source};
 use crate::{Host, Subject, project};
 
-const VARIABLE: &str = "HALOSCOPE_GPU";
+pub(super) const VARIABLE: &str = "HALOSCOPE_GPU";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
@@ -51,17 +51,37 @@ impl Choice {
             Subject::Project(it) => project::files(&host.path(&it.folder), 2),
         };
         let sources: Vec<_> = files.iter().flat_map(|file| Source::read(file, file)).collect();
-        let has_nvfortran = usual.gpu == Gpu::Nvidia && host.find("nvfortran").is_some();
-        let note = if usual.gpu == Gpu::Virtual {
-            usual.note.filter(|_| sources.iter().any(Source::is_for_gpu))
-        } else if sources.iter().any(|source| source.is_cuda_fortran) && !has_nvfortran {
-            Some("CUDA Fortran runs on the virtual GPU here: a real one needs NVIDIA's device and `nvfortran`.".into())
-        } else if matches!(subject, Subject::Sources { .. }) && sources.iter().any(|it| it.offloads)
+        if usual.gpu == Gpu::Virtual {
+            let note = usual.note.filter(|_| sources.iter().any(Source::is_for_gpu));
+            return Ok(Choice { note, ..usual });
+        }
+        Ok(match obstacle(usual.gpu, subject, &sources, host) {
+            Some(why) => Choice {
+                gpu: Gpu::Virtual,
+                note: Some(format!("This build is not for the machine's GPU, because {why}.")),
+            },
+            None => usual,
+        })
+    }
+}
+
+fn obstacle(gpu: Gpu, subject: &Subject, sources: &[Source], host: &Host) -> Option<&'static str> {
+    let has = |quality: fn(&Source) -> bool| sources.iter().any(quality);
+    let has_nvfortran = gpu == Gpu::Nvidia && host.find("nvfortran").is_some();
+    match subject {
+        _ if has(|source| source.is_cuda_fortran) && !has_nvfortran => {
+            Some("CUDA Fortran needs NVIDIA's device and `nvfortran`")
+        }
+        Subject::Sources { .. } if has(|source| source.offloads) => Some(
+            "OpenMP's maps are checked only on the host's device. `--gpu` asks for the real one",
+        ),
+        Subject::Project(it)
+            if gpu == Gpu::Nvidia
+                && project::uses_cmake(&host.path(&it.folder))
+                && has(|source| source.language == Language::Hip) =>
         {
-            Some("OpenMP's target regions run on the host's checked device. `--gpu` asks for the real one.".into())
-        } else {
-            return Ok(usual);
-        };
-        Ok(Choice { gpu: Gpu::Virtual, note })
+            Some("CMake cannot build HIP for NVIDIA's devices without ROCm")
+        }
+        _ => None,
     }
 }

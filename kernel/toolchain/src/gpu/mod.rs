@@ -64,11 +64,25 @@ pub fn for_running(host: &Host) -> Result<Host> {
     Ok(sdk(host).map_or_else(|_| host.clone(), |sdk| with_tree(host, &sdk)))
 }
 
-/// The library to preload where a program may use a real GPU.
-pub fn gpu_watch(host: &Host) -> Result<Option<PathBuf>> {
+/// Whether a program may come to use a real GPU, here or on the site's nodes.
+pub fn may_have_real_gpu(host: &Host) -> bool {
     let has_driver = ["/dev/nvidiactl", "/dev/kfd"].iter().any(|device| Path::new(device).exists());
-    let is_wanted = has_driver || Gpu::usual(host)? != Gpu::Virtual;
-    is_wanted.then(|| host.installed("libhaloscope_gpu_watch.so")).transpose()
+    has_driver || host.variable(choice::VARIABLE).is_some_and(|kind| kind != "virtual")
+}
+
+/// The architecture of a build that names none, if the site or a real device gives one.
+pub fn usual_arch(host: &Host) -> Result<Option<String>> {
+    Ok(Gpu::usual(host)?.arch(&Options::default(), host))
+}
+
+/// An architecture of the same vendor, whose code a device of this one cannot run.
+pub fn other_arch(arch: &str) -> &'static str {
+    match arch {
+        "gfx90a" => "gfx908",
+        "sm_80" | "sm_86" | "sm_87" | "sm_89" => "sm_75",
+        nvidia if nvidia.starts_with("sm_") => "sm_80",
+        _ => "gfx90a",
+    }
 }
 
 /// The GPUs of the usual kind that a program started here would see.
@@ -156,7 +170,25 @@ impl Gpu {
         Ok(Choice::usual(host)?.gpu)
     }
 
-    fn real_devices(self, host: &Host) -> Vec<Device> {
+    /// The debugger that can stop in its kernels.
+    pub fn debugger(self) -> &'static str {
+        match self {
+            Gpu::Virtual => "gdb",
+            Gpu::Amd => "rocgdb",
+            Gpu::Nvidia => "cuda-gdb",
+        }
+    }
+
+    /// A program on `PATH`, or in the vendor's toolkit.
+    pub fn tool(self, name: &str, host: &Host) -> Option<PathBuf> {
+        match self {
+            Gpu::Virtual => host.find(name),
+            Gpu::Amd => ROCM.tool(name, host),
+            Gpu::Nvidia => CUDA.tool(name, host),
+        }
+    }
+
+    pub fn real_devices(self, host: &Host) -> Vec<Device> {
         match self {
             Gpu::Virtual => Vec::new(),
             Gpu::Amd => real::amd(variables(host)),

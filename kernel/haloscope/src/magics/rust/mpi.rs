@@ -35,7 +35,7 @@ pub struct Mpi {
     /// A file of kernels to compile and link; may be repeated
     #[arg(long, value_name = "FILE")]
     hip: Vec<PathBuf>,
-    /// The GPU to build for: `virtual`, `amd` or `nvidia`
+    /// The GPU to build for: `virtual`, `amd` or `nvidia`; by default this machine's, if its compiler is there
     #[arg(long, value_name = "KIND")]
     gpu: Option<Gpu>,
     /// The GPU architecture, such as `gfx942`

@@ -15,19 +15,6 @@
 __HALOSCOPE_INDEX uint3 threadIdx, blockIdx;
 __HALOSCOPE_INDEX dim3 blockDim, gridDim;
 
-#define hipThreadIdx_x threadIdx.x
-#define hipThreadIdx_y threadIdx.y
-#define hipThreadIdx_z threadIdx.z
-#define hipBlockIdx_x blockIdx.x
-#define hipBlockIdx_y blockIdx.y
-#define hipBlockIdx_z blockIdx.z
-#define hipBlockDim_x blockDim.x
-#define hipBlockDim_y blockDim.y
-#define hipBlockDim_z blockDim.z
-#define hipGridDim_x gridDim.x
-#define hipGridDim_y gridDim.y
-#define hipGridDim_z gridDim.z
-
 extern "C" {
 __device__ int printf(const char *format, ...);
 __device__ __attribute__((noreturn)) void
@@ -75,7 +62,7 @@ __HALOSCOPE_GIVES(unsigned, __umulhi(unsigned a, unsigned b), (__haloscope_word)
 __HALOSCOPE_GIVES(long long, __mul64hi(long long a, long long b), (__int128)a * b >> 64)
 __HALOSCOPE_GIVES(__haloscope_word, __umul64hi(__haloscope_word a, __haloscope_word b),
                   (unsigned __int128)a * b >> 64)
-__HALOSCOPE_GIVES(unsigned, __sad(int a, int b, unsigned c), (a > b ? a - b : b - a) + c)
+__HALOSCOPE_GIVES(unsigned, __sad(int a, int b, unsigned c), c + max(a, b) - min(a, b))
 __HALOSCOPE_GIVES(unsigned, __usad(unsigned a, unsigned b, unsigned c), (a > b ? a - b : b - a) + c)
 __HALOSCOPE_GIVES(unsigned, __funnelshift_l(unsigned low, unsigned high, unsigned by),
                   ((__haloscope_word)high << 32 | low) << (by & 31) >> 32)

@@ -2,12 +2,11 @@
 #pragma once
 #include <assert.h>
 #include <cuda_runtime.h>
+#include <hip/detail/spellings.h>
 #include <stdio.h>
 #include <string.h>
 
 #define HIP_SYMBOL(name) name
-#define HIP_KERNEL_NAME(...) __VA_ARGS__
-#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...)                         \
   kernel<<<(grid), (block), (shared_bytes), (stream)>>>(__VA_ARGS__)
 
@@ -23,25 +22,39 @@
 #define hipHostMallocWriteCombined cudaHostAllocWriteCombined
 #define hipHostMallocCoherent 0u
 #define hipHostMallocNonCoherent 0u
+#define hipHostMallocNumaUser 0u
+#define hipDevice_t int
+#define hipDeviceptr_t hipDeviceptr_t
+typedef void *hipDeviceptr_t;
 #define hipInit(flags) cudaFree(0)
 #define hipMemcpyHtoD(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice)
 #define hipMemcpyDtoH(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost)
 #define hipMemcpyDtoD(to, from, bytes) cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice)
+#define hipMemcpyHtoDAsync(to, from, bytes, stream)                                                \
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream)
+#define hipMemcpyDtoHAsync(to, from, bytes, stream)                                                \
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream)
+#define hipMemcpyDtoDAsync(to, from, bytes, stream)                                                \
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream)
+
+/* CUDA's runtime lacks these, so they come from the library of calls by name. */
+#define hipDeviceGet hipDeviceGet
+#define hipDeviceGetName hipDeviceGetName
+#define hipDeviceTotalMem hipDeviceTotalMem
+#define hipMemcpyWithStream hipMemcpyWithStream
+#ifdef __cplusplus
+extern "C" {
+#endif
+cudaError_t hipDeviceGet(int *device, int ordinal);
+cudaError_t hipDeviceGetName(char *name, int length, int device);
+cudaError_t hipDeviceTotalMem(size_t *bytes, int device);
+cudaError_t hipMemcpyWithStream(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
+                                cudaStream_t stream);
+#ifdef __cplusplus
+}
+#endif
 
 #ifdef __CUDACC__
-#define hipThreadIdx_x threadIdx.x
-#define hipThreadIdx_y threadIdx.y
-#define hipThreadIdx_z threadIdx.z
-#define hipBlockIdx_x blockIdx.x
-#define hipBlockIdx_y blockIdx.y
-#define hipBlockIdx_z blockIdx.z
-#define hipBlockDim_x blockDim.x
-#define hipBlockDim_y blockDim.y
-#define hipBlockDim_z blockDim.z
-#define hipGridDim_x gridDim.x
-#define hipGridDim_y gridDim.y
-#define hipGridDim_z gridDim.z
-
 /* Templates, so that they clash with nothing that a release of CUDA still declares. */
 #define __HALOSCOPE_UNMASKED(name)                                                                 \
   template <class... Arguments>                                                                    \

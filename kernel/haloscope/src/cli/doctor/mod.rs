@@ -1,14 +1,20 @@
+mod gpu;
+
 use std::path::Path;
 
 use anyhow::Result;
 use haloscope_toolchain::mpi::{Flavour, Mpi};
-use haloscope_toolchain::{Host, models};
+use haloscope_toolchain::{Choice, Gpu, Host, models};
 
 use crate::report::{Table, text};
 
 /// Say what this machine has, what is missing for which feature, and how to get it
 #[derive(clap::Args)]
-pub struct Doctor {}
+pub struct Doctor {
+    /// Test the GPU instead: build, run and debug a small program on it; exits with 1 if a step fails
+    #[arg(long)]
+    gpu: bool,
+}
 
 /// Feature, program and Debian package.
 const PROGRAMS: [(&str, &str, &str); 6] = [
@@ -23,6 +29,9 @@ const PROGRAMS: [(&str, &str, &str); 6] = [
 impl Doctor {
     /// What is missing only takes features away, so it is no failure.
     pub fn run(self) -> Result<bool> {
+        if self.gpu {
+            return gpu::run();
+        }
         let host = Host::current()?;
         let version = |program: &Path| -> Result<String> {
             let printed = host.command(program).arg("--version").output()?.stdout;
@@ -43,6 +52,7 @@ impl Doctor {
             "HIP and CUDA on the virtual GPU".into(),
             haloscope_toolchain::virtual_gpu_compiler(&host).and_then(|clang| version(&clang)),
         ));
+        checks.push(("A real GPU".into(), real_gpu(&host)));
         let jupyter = host.find("jupyter").ok_or_else(|| anyhow::anyhow!("`jupyter` is not on PATH. Install it (`pip install jupyterlab`), then run `haloscope install`."));
         checks.push((
             "Notebooks in a browser".into(),
@@ -78,6 +88,17 @@ fn mpi(host: &Host, flavour: Flavour) -> Result<String> {
             "It has no mpicc. Install it (`sudo apt install {}`).",
             flavour.packages()
         ),
+    }
+}
+
+fn real_gpu(host: &Host) -> Result<String> {
+    match Choice::usual(host)? {
+        Choice { gpu: Gpu::Virtual, note } => {
+            anyhow::bail!(
+                note.unwrap_or("None is in use, so kernels run on the virtual GPU.".into())
+            )
+        }
+        Choice { gpu, .. } => Ok(format!("{}; `haloscope doctor --gpu` tests it", gpu.name())),
     }
 }
 

@@ -1,0 +1,195 @@
+//! `doctor --gpu`: builds and runs a small program on the usual GPU, through the magics themselves.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use haloscope_toolchain::process::Interrupted;
+use haloscope_toolchain::{Choice, Gpu};
+use serde_json::{Value, json};
+
+use crate::cli::terminal::say;
+use crate::magics::cluster;
+use crate::output::Publication;
+use crate::session::Session;
+
+const PROBE: &str = include_str!("probe.hip");
+const SQUARES: [u32; 8] = [0, 1, 4, 9, 16, 25, 36, 49];
+const LAUNCH: &str = "--timeout 2m";
+
+enum Outcome {
+    Passed(String),
+    /// With what this machine lacks for it.
+    Skipped(String),
+}
+
+type Step = fn(&mut Test) -> Result<Outcome>;
+
+/// The others need these.
+const BASICS: [(&str, Step); 2] = [("Build", Test::build), ("Right result", Test::right_result)];
+const FEATURES: [(&str, Step); 5] = [
+    ("Failed launch", Test::failed_launch),
+    ("Wrong architecture", Test::wrong_architecture),
+    ("Out of bounds", Test::out_of_bounds),
+    ("Kernel breakpoint", Test::kernel_breakpoint),
+    ("Device memory", Test::device_memory),
+];
+
+struct Test {
+    session: Session,
+    gpu: Gpu,
+    /// What the last cell printed.
+    printed: Rc<RefCell<String>>,
+    /// Of the device that ran the program.
+    arch: String,
+}
+
+/// Whether no step failed.
+pub fn run() -> Result<bool> {
+    let printed = Rc::<RefCell<String>>::default();
+    let sink = printed.clone();
+    let mut session = crate::cli::session(Box::new(move |publication| {
+        if let Publication::Text(_, text) = publication {
+            *sink.borrow_mut() += &text;
+        }
+    }))?;
+    cluster::settle_in(&mut session)?;
+    // Here and not in /tmp, which a cluster's nodes do not share.
+    let folder = (tempfile::Builder::new()
+        .prefix(".haloscope-doctor")
+        .tempdir_in(&session.host.directory))
+    .context("cannot write in this folder. Run the test in one that you and the nodes can use")?;
+    std::fs::write(folder.path().join("probe.hip"), PROBE)?;
+    session.host.directory = folder.path().into();
+
+    let Choice { gpu, note } = Choice::usual(&session.host)?;
+    say(&format!("Testing with `--gpu {}`. HALOSCOPE_GPU chooses another kind.", gpu.name()));
+    note.inspect(|note| say(note));
+    let mut test = Test { session, gpu, printed, arch: String::new() };
+    for step in BASICS {
+        if !test.take(step)? {
+            say("The other steps need this one.");
+            return Ok(false);
+        }
+    }
+    FEATURES.into_iter().try_fold(true, |all, step| Ok(test.take(step)? && all))
+}
+
+fn line(marker: &str) -> usize {
+    1 + PROBE.lines().position(|line| line.ends_with(marker)).expect("the probe has the marker")
+}
+
+impl Test {
+    fn take(&mut self, (name, step): (&str, Step)) -> Result<bool> {
+        let outcome = step(self);
+        let (verdict, words) = match &outcome {
+            Ok(Outcome::Passed(words)) => ("ok", words.clone()),
+            Ok(Outcome::Skipped(words)) => ("not tried", words.clone()),
+            Err(error) if error.is::<Interrupted>() => bail!("interrupted"),
+            Err(error) => ("FAILED", format!("{error:#}\n{}", self.printed.borrow())),
+        };
+        say(&format!("{verdict:10} {name:19} {}", words.trim_end()));
+        Ok(outcome.is_ok())
+    }
+
+    /// The JSON of its last report.
+    fn cell(&mut self, code: &str) -> Result<Value> {
+        self.printed.take();
+        self.session.output.begin_cell(&self.session.host.directory);
+        let outcome = self.session.run_code(code, |_| {});
+        self.session.output.settle();
+        outcome.map(|()| self.session.last_report.clone())
+    }
+
+    /// Runs a cell that must give a finding with this code.
+    fn finding(&mut self, cell: &str, code: &str) -> Result<Value> {
+        let report = self.cell(cell)?;
+        let mut findings = report["findings"].as_array().into_iter().flatten();
+        let found = findings.find(|finding| finding["code"] == code).cloned();
+        found.with_context(|| format!("there was no {code} among {}", report["findings"]))
+    }
+
+    fn lacking_debugger(&self) -> Option<Outcome> {
+        let name = self.gpu.debugger();
+        let is_missing = self.gpu.tool(name, &self.session.host).is_none();
+        is_missing.then(|| Outcome::Skipped(format!("`{name}` is not on PATH")))
+    }
+
+    fn build(&mut self) -> Result<Outcome> {
+        self.cell("%build probe.hip")?;
+        Ok(Outcome::Passed("a HIP source, with debug information".into()))
+    }
+
+    fn right_result(&mut self) -> Result<Outcome> {
+        let report = self.cell(&format!("%run {LAUNCH} probe"))?;
+        let sum = format!("sum {}\n", SQUARES.iter().sum::<u32>());
+        ensure!(
+            self.printed.borrow().contains(&sum) && report["findings"] == json!([]),
+            "the kernel's result is wrong or missing. The findings are {}",
+            report["findings"]
+        );
+        let device =
+            self.session.job()?.ranks[0].devices.first().context("no device was reported")?;
+        self.arch.clone_from(&device.arch);
+        Ok(Outcome::Passed(format!("on {} ({})", crate::job::device_name(device), device.arch)))
+    }
+
+    fn failed_launch(&mut self) -> Result<Outcome> {
+        let finding =
+            self.finding(&format!("%run {LAUNCH} probe big-block"), "gpu.launch-failed")?;
+        ensure!(finding["line"] == line("the launch"), "it has the wrong line: {finding}");
+        Ok(Outcome::Passed("an ignored error is reported, with its line".into()))
+    }
+
+    fn wrong_architecture(&mut self) -> Result<Outcome> {
+        let other = haloscope_toolchain::other_arch(&self.arch);
+        let cell = format!("%build probe.hip --arch {other} -o other\n%run {LAUNCH} other");
+        self.finding(&cell, "gpu.wrong-arch")?;
+        Ok(Outcome::Passed(format!("code for {other} is reported")))
+    }
+
+    fn out_of_bounds(&mut self) -> Result<Outcome> {
+        let has_sanitizer = self.gpu.tool("compute-sanitizer", &self.session.host).is_some();
+        match self.gpu {
+            Gpu::Amd => {
+                return Ok(Outcome::Skipped("Haloscope has no checker for AMD's devices".into()));
+            }
+            Gpu::Nvidia if !has_sanitizer => {
+                return Ok(Outcome::Skipped("`compute-sanitizer` is not on PATH".into()));
+            }
+            _ => {}
+        }
+        let cell = format!("%run {LAUNCH} --sanitize memcheck probe overrun");
+        let finding = self.finding(&cell, "gpu.out-of-bounds")?;
+        let is_right =
+            finding["line"] == line("in the kernel") && finding["block"] == json!([1, 0, 0]);
+        ensure!(is_right, "it has the wrong line or block: {finding}");
+        Ok(Outcome::Passed("reported, with its line and block".into()))
+    }
+
+    fn kernel_breakpoint(&mut self) -> Result<Outcome> {
+        if let Some(skipped) = self.lacking_debugger() {
+            return Ok(skipped);
+        }
+        let place = line("in the kernel");
+        let report = self.cell(&format!(
+            "%debug {LAUNCH} probe\n%break probe.hip:{place} if i == 6\n%continue\n%print i"
+        ))?;
+        ensure!(report["values"]["0"] == "6", "the thread's `i` should be 6: {report}");
+        Ok(Outcome::Passed(format!("{} stopped in the thread asked for", self.gpu.debugger())))
+    }
+
+    fn device_memory(&mut self) -> Result<Outcome> {
+        if let Some(skipped) = self.lacking_debugger() {
+            return Ok(skipped);
+        }
+        let (place, count) = (line("after the kernel"), SQUARES.len());
+        let report = self.cell(&format!(
+            "%debug {LAUNCH} probe\n%break probe.hip:{place}\n%continue\n%grid --cells {count}\n%view values"
+        ))?;
+        let values = report["values"].as_array().into_iter().flatten().map(Value::as_f64);
+        let is_right = values.eq(SQUARES.map(|square| Some(square.into())));
+        ensure!(is_right, "%view should show {SQUARES:?}, not {}", report["values"]);
+        Ok(Outcome::Passed("%view shows what the kernel wrote".into()))
+    }
+}
