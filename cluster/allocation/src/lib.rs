@@ -10,6 +10,7 @@ mod profiles;
 mod queue;
 mod reach;
 mod record;
+mod script;
 mod site;
 
 pub use allocation::Allocation;

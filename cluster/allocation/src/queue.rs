@@ -10,7 +10,7 @@ use haloscope_toolchain::process::Interrupted;
 
 use crate::console::Timed;
 use crate::record::{self, Record};
-use crate::{Allocation, Connect, Console, Site, spoken};
+use crate::{Allocation, Connect, Console, Site, script, spoken};
 
 /// The scheduler is asked after this long, and then half as often each time.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ fn script(record: &Record, host: &Host) -> Result<String> {
         format!("--idle={}", record.site.idle.as_secs()),
     ];
     command.extend((record.site.connect == Connect::Reverse).then(|| "--call-back".into()));
-    record.scheduler.script(&record.name, &record.site.request(), &command)
+    script::write(record.scheduler, &record.name, &record.site, &command)
 }
 
 impl Allocation {

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use haloscope_scheduler::{Environment, Request, Scheduler};
+use haloscope_scheduler::{Environment, Scheduler};
 use haloscope_toolchain::{Host, mpi};
 use haloscope_tunnel::Network;
 use serde::{Deserialize, Serialize};
+
+use crate::script;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -192,29 +194,14 @@ impl Site {
         set.chain(self.variables.clone()).collect()
     }
 
-    pub fn request(&self) -> Request {
-        Request {
-            nodes: self.nodes,
-            ranks_per_node: self.ranks_per_node,
-            cpus_per_rank: self.cpus_per_rank,
-            gpus_per_node: self.gpus_per_node,
-            memory_per_node: self.memory_per_node.clone(),
-            time: self.time,
-            queue: self.queue.clone(),
-            account: self.account.clone(),
-            qos: self.qos.clone(),
-            reservation: self.reservation.clone(),
-            exclusive: self.exclusive,
-            select: self.select.clone(),
-            options: self.options.clone(),
-        }
-    }
-
     /// Whether nodes that were asked for with `other` would do. The time does not count.
-    pub fn is_served_by(&self, other: &Site) -> bool {
+    pub fn is_served_by(&self, other: &Site, scheduler: Scheduler) -> bool {
         let way =
             |site: &Site| (site.site.clone(), site.connect, site.interface.clone(), site.ports);
-        way(self) == way(other) && Request { time: other.time, ..self.request() } == other.request()
+        let job = |site: &Site| {
+            script::write(scheduler, "", &Site { time: other.time, ..site.clone() }, &[]).ok()
+        };
+        way(self) == way(other) && job(self) == job(other)
     }
 
     pub(crate) fn network(&self) -> Network {

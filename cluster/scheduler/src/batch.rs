@@ -16,26 +16,6 @@ pub enum Scheduler {
     Pbs,
 }
 
-/// What to ask the scheduler for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Request {
-    pub nodes: u32,
-    pub ranks_per_node: u32,
-    pub cpus_per_rank: u32,
-    pub gpus_per_node: Option<u32>,
-    pub memory_per_node: Option<String>,
-    pub time: Duration,
-    pub queue: Option<String>,
-    pub account: Option<String>,
-    pub qos: Option<String>,
-    pub reservation: Option<String>,
-    pub exclusive: bool,
-    /// For PBS, a node's resources in the site's own terms.
-    pub select: Option<String>,
-    /// Further directives, as they are to be written.
-    pub options: Vec<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     /// With the scheduler's reason, which may be empty.
@@ -92,24 +72,6 @@ impl Scheduler {
             Scheduler::Slurm => "SLURM_JOB_ID",
             Scheduler::Pbs => "PBS_JOBID",
         }
-    }
-
-    /// The script of a job that runs `command`.
-    pub fn script(self, name: &str, request: &Request, command: &[String]) -> Result<String> {
-        let (mark, directives) = match self {
-            Scheduler::Slurm => ("#SBATCH", slurm::directives(name, request)),
-            Scheduler::Pbs => ("#PBS", pbs::directives(name, request)?),
-        };
-        let mut script = String::from("#!/bin/bash\n");
-        for directive in directives.iter().chain(&request.options) {
-            ensure!(
-                !directive.contains(char::is_control),
-                "{directive:?} has a line break or another control character, so it cannot go in a job script"
-            );
-            script += &format!("{mark} {directive}\n");
-        }
-        let words = command.iter().map(|word| format!(" '{}'", word.replace('\'', r"'\''")));
-        Ok(format!("{script}\nexec{}\n", String::from_iter(words)))
     }
 
     /// Returns the job's id.
@@ -203,22 +165,6 @@ impl Reply {
     }
 }
 
-/// A value for a directive. Both schedulers split directives at spaces and honour quotes, but
-/// differ in what must be escaped between them.
-pub(crate) fn quoted(value: &str, escape: fn(&str) -> String) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=+/@".contains(c);
-    match !value.is_empty() && value.chars().all(is_plain) {
-        true => value.to_owned(),
-        false => format!("\"{}\"", escape(value)),
-    }
-}
-
-/// `HH:MM:SS`, since a bare number means minutes to Slurm and seconds to PBS.
-pub(crate) fn clock(time: Duration) -> String {
-    let seconds = time.as_secs().max(1);
-    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-}
-
 /// Reads `[[[D-]HH:]MM:]SS`.
 pub(crate) fn read_clock(text: &str) -> Option<Duration> {
     let parts = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
@@ -239,31 +185,11 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn a_clock_reads_as_it_was_written() {
-        for time in [1, 59, 60, 3599, 3600, 400_000].map(Duration::from_secs) {
-            assert_eq!(read_clock(&clock(time)), Some(time));
-        }
+    fn a_clock_may_have_from_one_to_four_parts() {
+        assert_eq!(read_clock("59"), Some(Duration::from_secs(59)));
+        assert_eq!(read_clock("111:06:40"), Some(Duration::from_secs(400_000)));
         assert_eq!(read_clock("1-02:00:00"), Some(Duration::from_secs(26 * 3600)));
         assert_eq!(read_clock("UNLIMITED"), None);
-    }
-
-    #[test]
-    fn a_shell_takes_the_scripts_words_as_text() {
-        let word = "it's $(echo run) `echo run`\n\"; echo run #";
-        let request = Request { account: Some("$(echo run) \"".into()), ..Request::default() };
-        for scheduler in [Scheduler::Slurm, Scheduler::Pbs] {
-            let command = ["printf", "%s", word].map(String::from);
-            let script = scheduler.script("lab", &request, &command).unwrap();
-            let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
-            assert_eq!(String::from_utf8_lossy(&output.stdout), word);
-        }
-    }
-
-    #[test]
-    fn a_line_break_cannot_end_a_directive() {
-        let request = Request { queue: Some("a\nrm x".into()), ..Request::default() };
-        let error = Scheduler::Slurm.script("lab", &request, &[]).unwrap_err();
-        assert!(error.to_string().contains("line break"));
     }
 
     #[test]

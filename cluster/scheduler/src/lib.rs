@@ -8,7 +8,7 @@ mod pbs;
 mod slurm;
 pub mod variables;
 
-pub use batch::{Commands, End, Reply, Request, Scheduler, State, Status};
+pub use batch::{Commands, End, Reply, Scheduler, State, Status};
 pub use launcher::{Invocation, Launcher, Layout, Purpose};
 
 pub type Environment = std::collections::BTreeMap<String, String>;

@@ -1,46 +1,14 @@
-//! PBS's directives, and what `qstat` says.
+//! What PBS's `qstat` says of a job.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use crate::batch::{Commands, End, Request, State, Status, clock, quoted, read_clock};
+use crate::batch::{Commands, End, State, Status, read_clock};
 
 /// A job's attributes, named as in the text form: `Resource_List.walltime`.
 type Attributes = BTreeMap<String, String>;
-
-pub fn directives(name: &str, request: &Request) -> Result<Vec<String>> {
-    ensure!(request.qos.is_none(), "PBS has no `qos`; choose a queue in its place");
-    let ranks = request.ranks_per_node;
-    let cpus = format!("ncpus={}", u64::from(ranks) * u64::from(request.cpus_per_rank));
-    let gpus = request.gpus_per_node.map(|gpus| format!(":ngpus={gpus}")).unwrap_or_default();
-    let node = request.select.clone().unwrap_or(cpus + &gpus);
-    let memory = request.memory_per_node.as_ref().map(|size| format!(":mem={size}"));
-    let select = format!("{}:{node}:mpiprocs={ranks}{}", request.nodes, memory.unwrap_or_default());
-    let settings = [
-        ("-N", Some(name.to_owned())),
-        ("-l", Some(format!("select={select}"))),
-        ("-l", Some(format!("place=scatter{}", if request.exclusive { ":excl" } else { "" }))),
-        ("-l", Some(format!("walltime={}", clock(request.time)))),
-        // A reservation is a queue.
-        ("-q", request.reservation.clone().or(request.queue.clone())),
-        ("-A", request.account.clone()),
-        ("-r", Some("n".into())),
-        ("-j", Some("oe".into())),
-        // Without this the log would arrive only after the job.
-        ("-k", Some("oed".into())),
-        ("-S", Some("/bin/bash".into())),
-    ];
-    let lines =
-        settings.map(|(option, value)| Some(format!("{option} {}", quoted(&value?, escape))));
-    Ok(lines.into_iter().flatten().collect())
-}
-
-/// qsub takes a backslash as an escape only outside quotes.
-fn escape(value: &str) -> String {
-    value.replace('"', r#""\"""#)
-}
 
 pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
     let attributes = match ask(&["qstat", "-f"], id, commands)? {
@@ -153,12 +121,6 @@ mod tests {
             let broken = |line: &str| (0, if line.contains("json") { json } else { TEXT }, "");
             assert_eq!(status("1.s", &broken).unwrap(), sound);
         }
-    }
-
-    #[test]
-    fn a_quote_cannot_start_another_option() {
-        let request = Request { account: Some(r#"a" -V"#.into()), ..Request::default() };
-        assert!(directives("lab", &request).unwrap().contains(&r#"-A "a"\"" -V""#.into()));
     }
 
     #[test]

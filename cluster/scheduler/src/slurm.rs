@@ -1,8 +1,8 @@
-//! Slurm's directives, and what `squeue` says.
+//! What Slurm's `squeue` says of a job.
 
 use anyhow::{Result, bail, ensure};
 
-use crate::batch::{Commands, End, Request, State, Status, clock, quoted, read_clock};
+use crate::batch::{Commands, End, State, Status, read_clock};
 
 /// The name goes last, since it may hold the separator.
 const FORMAT: &str = "%T|%r|%L|%P|%N|%D|%C|%j";
@@ -21,32 +21,6 @@ const HOPELESS: [&str; 12] = [
     "ReservationDeleted",
     "requeued held",
 ];
-
-pub fn directives(name: &str, request: &Request) -> Vec<String> {
-    let number = |number: u32| Some(number.to_string());
-    let settings = [
-        ("job-name", Some(name.to_owned())),
-        ("nodes", number(request.nodes)),
-        ("ntasks-per-node", number(request.ranks_per_node)),
-        ("cpus-per-task", number(request.cpus_per_rank)),
-        ("gpus-per-node", request.gpus_per_node.and_then(number)),
-        ("mem", request.memory_per_node.clone()),
-        ("time", Some(clock(request.time))),
-        ("partition", request.queue.clone()),
-        ("account", request.account.clone()),
-        ("qos", request.qos.clone()),
-        ("reservation", request.reservation.clone()),
-    ];
-    let settings =
-        settings.map(|(option, value)| Some(format!("--{option}={}", quoted(&value?, escape))));
-    // After a node failure the job would start again, with nobody there to use it.
-    let switches = [Some("--no-requeue".into()), request.exclusive.then(|| "--exclusive".into())];
-    settings.into_iter().chain(switches).flatten().collect()
-}
-
-fn escape(value: &str) -> String {
-    value.replace('\\', r"\\").replace('"', r#"\""#)
-}
 
 pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
     let reply = commands.run(&["squeue", "-h", "-t", "all", "-j", id, "-o", FORMAT])?;

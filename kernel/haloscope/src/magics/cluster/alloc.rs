@@ -125,7 +125,8 @@ impl Alloc {
             ranks_per_node: self.ranks_per_node.unwrap_or(held.ranks_per_node),
             ..site.clone()
         };
-        allocation.is_adopted() == self.adopt && (self.adopt || size.is_served_by(held))
+        allocation.is_adopted() == self.adopt
+            && (self.adopt || size.is_served_by(held, allocation.scheduler()))
     }
 
     fn allocate(&self, session: &mut Session, site: &Site, scheduler: Scheduler) -> Result<Report> {
