@@ -24,7 +24,7 @@ pub fn run(folder: &Folder, idle: Duration, call_back: bool) -> Result<()> {
     let access = Access::read(&folder.key())?;
     let listener = match call_back {
         true => None,
-        false => Some(access.listen(|tunnel| {
+        false => Some(access.listen(1, |tunnel| {
             if is_wanted(&tunnel.stream) {
                 lead(tunnel.stream)
             }

@@ -102,7 +102,7 @@ impl Allocation {
     fn await_call(&self, access: &Access, console: Console) -> Result<Tunnel> {
         if self.callbacks.get().is_none() {
             let (sender, calls) = mpsc::channel();
-            let listener = access.listen(move |tunnel| drop(sender.send(tunnel)))?;
+            let listener = access.listen(1, move |tunnel| drop(sender.send(tunnel)))?;
             self.callbacks.get_or_init(|| Callbacks { listener, calls });
         }
         let Callbacks { listener, calls } = self.callbacks.get().expect("it has just been set");

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::version::TLS13;
@@ -36,8 +37,10 @@ pub struct Access {
 impl Access {
     /// Writes a fresh key to a new file.
     pub fn create(path: &Path, network: Network) -> Result<()> {
-        let made = rcgen::generate_simple_self_signed([NAME.to_owned()])?;
-        let (certificate, key) = (made.cert.der().to_vec(), made.signing_key.serialize_der());
+        // The lead shakes hands with every node, and rcgen's usual P-384 costs many times as much.
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
+        let signed = rcgen::CertificateParams::new([NAME.to_owned()])?.self_signed(&pair)?;
+        let (certificate, key) = (signed.der().to_vec(), pair.serialize_der());
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         let text = serde_json::to_vec(&Stored { network, certificate, key })?;
         file.and_then(|mut file| std::io::Write::write_all(&mut file, &text))
@@ -61,7 +64,11 @@ impl Access {
             deprecated,
             reason = "ring is not post-quantum, which keys of a day can do without"
         )]
-        let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let ring = Arc::new(CryptoProvider {
+            // In place of P-384, as for the key.
+            kx_groups: vec![ring::kx_group::X25519],
+            ..ring::default_provider()
+        });
         let clients =
             WebPkiClientVerifier::builder_with_provider(trusted.clone().into(), ring.clone());
         let mut server = ServerConfig::builder_with_provider(ring.clone())

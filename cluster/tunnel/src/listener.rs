@@ -12,8 +12,9 @@ use nix::sys::socket::{self, Backlog};
 
 use crate::{Access, Network, Tunnel};
 
-/// Beyond this the oldest unfinished handshake is dropped, so strangers cannot lock the owner out.
-const MOST_HANDSHAKES: usize = 256;
+/// With this many more unfinished handshakes than peers are expected, the oldest is dropped, so
+/// strangers cannot lock the owner out.
+const SPARE_HANDSHAKES: usize = 256;
 
 /// Listens until it is dropped.
 pub struct Listener {
@@ -24,7 +25,12 @@ pub struct Listener {
 
 impl Access {
     /// `welcome` is called, on a thread of its own, for each peer that has proved itself.
-    pub fn listen(&self, welcome: impl Fn(Tunnel) + Send + Sync + 'static) -> Result<Listener> {
+    /// `expected` peers may dial at once.
+    pub fn listen(
+        &self,
+        expected: usize,
+        welcome: impl Fn(Tunnel) + Send + Sync + 'static,
+    ) -> Result<Listener> {
         let (host, socket) = bind(&self.network)?;
         // All nodes of a job dial at once.
         socket::listen(&socket, Backlog::MAXCONN)?;
@@ -40,7 +46,7 @@ impl Access {
                     continue;
                 };
                 unproved.retain(|peer| peer.strong_count() > 0);
-                if unproved.len() >= MOST_HANDSHAKES
+                if unproved.len() >= expected + SPARE_HANDSHAKES
                     && let Some(oldest) = unproved.pop_front().and_then(|peer| peer.upgrade())
                 {
                     let _ = oldest.shutdown(Shutdown::Both);

@@ -26,7 +26,7 @@ fn access() -> Access {
 
 fn listen(access: &Access) -> (Listener, Receiver<Tunnel>) {
     let (sender, admitted) = mpsc::channel();
-    (access.listen(move |tunnel| sender.send(tunnel).unwrap()).unwrap(), admitted)
+    (access.listen(1, move |tunnel| sender.send(tunnel).unwrap()).unwrap(), admitted)
 }
 
 fn read_all(mut stream: impl Read) -> Vec<u8> {
@@ -109,6 +109,21 @@ fn strangers_are_not_admitted_and_cannot_keep_the_owner_out() {
     owner.dial(&listener.address).unwrap().stream.write_all(b"owner").unwrap();
     assert_eq!(read_all(admitted.recv().unwrap().stream), b"owner");
     assert!(admitted.try_recv().is_err());
+}
+
+#[test]
+fn no_expected_peer_is_dropped_when_all_dial_at_once() {
+    const NODES: usize = 300;
+    let access = access();
+    let (sender, admitted) = mpsc::channel();
+    let listener = access.listen(NODES, move |tunnel| drop(sender.send(tunnel))).unwrap();
+    let connect = |_| TcpStream::connect(&listener.address).unwrap();
+    let mut nodes: Vec<_> = (0..NODES).map(connect).collect();
+    // Once the last is in, the listener has had all the others before it.
+    for node in [nodes.pop().unwrap(), nodes.swap_remove(0)] {
+        let _tunnel = access.dial_over(node.into()).unwrap();
+        admitted.recv_timeout(SILENCE).unwrap();
+    }
 }
 
 #[test]

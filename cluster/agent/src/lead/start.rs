@@ -106,7 +106,8 @@ impl Processes {
         }
         let launch = Arc::new(within_own_job(launch));
         let (orders, relay) = (launch.clone(), relay.clone());
-        let listener = Access::read(&spread.folder.key())?.listen(move |mut tunnel| {
+        let access = Access::read(&spread.folder.key())?;
+        let listener = access.listen(spread.nodes as usize, move |mut tunnel| {
             if let Ok(Some(host)) = frame::receive::<String>(&mut tunnel.stream)
                 && brief(&mut tunnel.stream, &orders).is_ok()
             {
