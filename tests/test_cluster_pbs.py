@@ -1,12 +1,13 @@
-"""PBS and PALS, against stand-in commands that follow their documented contracts."""
+"""PBS and PALS, against stand-in commands: PBS's copy OpenPBS, and PALS's follows its manual."""
 
+import json
 import subprocess
 import time
 
 import pytest
 
 from harness import MPIS, PROGRAMS, Kernel
-from testbed import stand_ins
+from testbed import eventually, stand_ins
 
 WHERE = PROGRAMS / "cluster" / "where.sh"
 
@@ -27,6 +28,10 @@ def calls(server, command):
     return [
         line for line in (server / "calls").read_text().splitlines() if line.startswith(command)
     ]
+
+
+def qdel(server, job):
+    subprocess.run([server / "qdel", job], env={"STAND_IN": str(server)}, check=True)
 
 
 @pytest.mark.parametrize("mpi", MPIS)
@@ -108,12 +113,76 @@ def test_the_time_limit(kernel, server, history):
     kernel.run("%alloc\n%run true")
 
 
-def test_a_cancel_from_outside(kernel, server):
+@pytest.mark.parametrize("history", ["history", "no-history"])
+def test_a_cancel_from_outside(kernel, server, history):
+    (server / history).touch()
     request = kernel.start(f"%alloc\n%run -n 2 {WHERE} 600")
     kernel.await_output(request, " as ")
-    subprocess.run([server / "qdel", "0.server"], env={"STAND_IN": str(server)}, check=True)
-    assert "was cancelled from outside" in kernel.finish(request).reply["evalue"]
+    qdel(server, "0.server")
+    assert "job 0.server, was cancelled" in kernel.finish(request).reply["evalue"]
+    assert kernel.run("%alloc").report["job"] == "1.server"
+    kernel.run("%run true\n%release")
+
+    (server / "waiting").write_text("Not Running: Not enough free nodes available")
+    request = kernel.start("%alloc")
+    kernel.follow(request, lambda message: "free nodes" in str(message["content"]), timeout=60)
+    qdel(server, "2.server")
+    said = kernel.finish(request).reply["evalue"]
+    assert "was cancelled" in said and "while it waited" in said
+
+
+def test_the_time_left_runs_down_between_the_samples_of_pbs(kernel):
+    kernel.run("%env TZ=EAST-9\n%alloc --time 10m")
+    time.sleep(3)
+    assert 540 < kernel.run("%jobs").report["jobs"][0]["seconds_left"] <= 597
+
+
+def test_a_server_that_has_stopped(kernel, server):
+    kernel.run("%alloc")
+    (server / "down").touch()
+    assert "PBS does not answer" in kernel.error("%jobs")
+    assert kernel.run("%run true").report["exit_codes"] == {"0": 0}
+    assert "could not be cancelled" in kernel.error("%release")
+    assert "PBS does not answer" in kernel.error("%alloc")
+    (server / "down").unlink()
+    eventually(lambda: json.loads((server / "0.server").read_text())["job_state"] == "F")
     kernel.run("%alloc\n%run true")
+
+
+def test_a_restarted_kernel_finds_its_allocation(kernel, server):
+    kernel.run("%alloc")
+    kernel.manager.restart_kernel(now=True)
+    kernel.client.wait_for_ready(timeout=60)
+    assert kernel.run("%run printenv PBS_JOBID").stdout == "[0] 0.server\n"
+    assert len(calls(server, "qsub")) == 1
+
+    # PBS goes on showing it as running.
+    qdel(server, "0.server")
+    kernel.manager.restart_kernel(now=True)
+    kernel.client.wait_for_ready(timeout=60)
+    assert kernel.run("%alloc").report["job"] == "1.server"
+
+
+def test_the_job_that_the_kernel_runs_in_is_adopted_and_never_cancelled(tmp_path, server):
+    variables = stand_ins(server)
+    (tmp_path / "job.sh").write_text("sleep 120")
+    options = ["-N", "own", "-o", "log", "-l", "select=1:mpiprocs=3", "-l", "walltime=00:02:00"]
+    submit = [server / "qsub", *options, tmp_path / "job.sh"]
+    subprocess.run(submit, env=variables, cwd=tmp_path, check=True)
+    eventually(lambda: "session_id" in (server / "0.server").read_text())
+    inside = {"PBS_JOBID": "0.server", "PBS_NODEFILE": str(server / "nodes-0.server")}
+    with Kernel(tmp_path, variables | inside) as kernel:
+        assert kernel.run("%run -n 3 printenv PBS_JOBID").stdout == "[0-2] 0.server\n"
+        assert "1 node for 3 ranks each" in kernel.error("%run -n 4 true")
+        assert "which runs on" in kernel.run("%release").text
+    assert (len(calls(server, "qsub")), calls(server, "qdel")) == (1, [])
+    qdel(server, "0.server")
+
+
+def test_a_profile_can_make_the_kernels_machine_the_default(kernel, server):
+    kernel.run("%%writefile haloscope.toml\ndefault = 'local'")
+    assert kernel.run("%run -n 2 true").report["exit_codes"] == {"0": 0, "1": 0}
+    assert not (server / "calls").exists()
 
 
 def test_on_a_laptop_the_same_notebook_runs(tmp_path):

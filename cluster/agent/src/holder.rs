@@ -14,6 +14,9 @@ use anyhow::Result;
 use haloscope_tunnel::Access;
 use haloscope_wire::lead::Folder;
 use nix::sys::socket::{MsgFlags, recv};
+use signal_hook::consts::SIGTERM;
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 use crate::process::own_program;
 
@@ -21,6 +24,7 @@ use crate::process::own_program;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub fn run(folder: &Folder, idle: Duration, call_back: bool) -> Result<()> {
+    leave_word_when_terminated(folder)?;
     let access = Access::read(&folder.key())?;
     let listener = match call_back {
         true => None,
@@ -50,6 +54,18 @@ pub fn run(folder: &Folder, idle: Duration, call_back: bool) -> Result<()> {
         }
         thread::sleep(LOOK_EVERY);
     }
+    Ok(())
+}
+
+/// PBS shows a deleted job as running for ten seconds more, and may then forget it.
+fn leave_word_when_terminated(folder: &Folder) -> Result<()> {
+    let (mut signals, mark) = (Signals::new([SIGTERM])?, folder.terminated());
+    thread::spawn(move || {
+        signals.forever().next();
+        let _ = fs::write(mark, "");
+        // The scheduler is to see a death by its signal.
+        emulate_default_handler(SIGTERM)
+    });
     Ok(())
 }
 

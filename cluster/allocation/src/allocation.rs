@@ -181,10 +181,17 @@ impl Allocation {
         if is_anothers && *scheduler == Scheduler::Slurm {
             status = Status::only(State::Ended(End::Forgotten));
         }
+        if status.state == State::Running && self.was_terminated() {
+            status.state = State::Ended(End::Unsaid);
+        }
         if !matches!(status.state, State::Ended(_)) {
             self.known.replace(Some((status.clone(), Instant::now())));
         }
         Ok(status)
+    }
+
+    fn was_terminated(&self) -> bool {
+        self.record.folder.terminated().exists()
     }
 
     /// Asks the scheduler. An allocation that has ended is forgotten.
@@ -204,7 +211,7 @@ impl Allocation {
         self.forget();
         cancelled.with_context(|| {
             format!(
-                "job {} could not be cancelled, but ends by itself as soon as it runs",
+                "job {} could not be cancelled. It has lost its key, so it ends by itself, now or when it starts. The cause",
                 self.id()
             )
         })
@@ -239,7 +246,12 @@ impl Allocation {
         for pause in [0, 1, 2, 3] {
             console.sleep(Duration::from_secs(pause)).ok()?;
             match self.status(console).ok()?.state {
-                State::Ended(End::Unsaid) => end = Some(End::Unsaid),
+                // Slurm soon says why, and PBS not for ten seconds.
+                State::Ended(End::Unsaid)
+                    if self.scheduler() == Scheduler::Slurm || !self.was_terminated() =>
+                {
+                    end = Some(End::Unsaid)
+                }
                 State::Ended(said) => {
                     end = Some(said);
                     break;
@@ -249,16 +261,14 @@ impl Allocation {
             }
         }
         let log = self.record.quote_log();
-        let end = match end? {
-            // PBS may keep no history, but its log tells.
-            End::Unsaid | End::Forgotten if is_due || log.contains("job killed: walltime") => {
-                End::TimeLimit
-            }
-            End::Other(words) => {
-                return Some(format!("has ended, its agent having died ({words})"));
-            }
-            end => end,
-        };
-        Some(end.to_string())
+        // PBS may keep no history, but its log tells.
+        let logged = log.lines().find_map(|line| Some(line.split_once("PBS: job killed: ")?.1));
+        Some(match (end?, logged) {
+            (_, Some(cause)) if cause.starts_with("walltime") => End::TimeLimit.to_string(),
+            (_, Some(cause)) => format!("was killed by PBS: {}", cause.trim()),
+            (End::Unsaid | End::Forgotten, _) if is_due => End::TimeLimit.to_string(),
+            (End::Other(words), _) => format!("has ended, its agent having died ({words})"),
+            (end, _) => end.to_string(),
+        })
     }
 }

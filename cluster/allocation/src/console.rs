@@ -48,6 +48,10 @@ impl Commands for Timed<'_> {
         let mut environment = environment::for_elsewhere(&host.environment);
         // These would change what is listed or cancelled.
         environment.retain(|name, _| !name.starts_with("SQUEUE_") && !name.starts_with("SCANCEL_"));
+        if words[0] == "qstat" {
+            // It writes dates in local time, and does not name the zone.
+            environment.insert("TZ".into(), "UTC0".into());
+        }
         let mut command = host.command(words[0]);
         command.args(&words[1..]).env_clear().envs(environment);
 

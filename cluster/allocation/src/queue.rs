@@ -156,8 +156,14 @@ impl Allocation {
             State::Stuck(reason) => bail!(
                 "it can never start ({reason}). Ask for fewer nodes, ranks or minutes, or name another queue or account."
             ),
-            State::Ended(end @ End::Cancelled) => {
-                bail!("it {end} while it waited")
+            State::Ended(end @ End::Cancelled) => bail!("it {end} while it waited"),
+            // A job that has run leaves a log, if only an empty one.
+            State::Ended(End::Forgotten) if !self.record.log().exists() => bail!(
+                "the scheduler no longer lists it, and it left no log: it was cancelled while it waited, or could not start.{}",
+                self.start_advice()
+            ),
+            State::Ended(End::Forgotten) => {
+                bail!("it ended before its agent reported.{}", self.start_advice())
             }
             State::Ended(end) => {
                 bail!("it {end} before its agent reported.{}", self.start_advice())

@@ -64,8 +64,7 @@ fn for_pbs(name: &str, site: &Site) -> Result<Vec<String>> {
         ("-l", Some(format!("select={select}"))),
         ("-l", Some(format!("place=scatter{}", if site.exclusive { ":excl" } else { "" }))),
         ("-l", Some(format!("walltime={}", clock(site.time)))),
-        // A reservation is a queue.
-        ("-q", site.reservation.clone().or(site.queue.clone())),
+        ("-q", site.reservation.as_deref().map(queue_of_reservation).or(site.queue.clone())),
         ("-A", site.account.clone()),
         ("-r", Some("n".into())),
         ("-j", Some("oe".into())),
@@ -76,6 +75,12 @@ fn for_pbs(name: &str, site: &Site) -> Result<Vec<String>> {
     let lines = settings
         .map(|(option, value)| Some(format!("{option} {}", quoted(&value?, escape_for_pbs))));
     Ok(lines.into_iter().flatten().collect())
+}
+
+/// `pbs_rsub` and `pbs_rstat` say `R7.server`, and its queue is `R7`.
+fn queue_of_reservation(name: &str) -> String {
+    let number = name.split_once('.').map(|(number, _)| number);
+    number.filter(|number| !number.contains('@')).unwrap_or(name).to_owned()
 }
 
 /// qsub takes a backslash as an escape only outside quotes.
@@ -126,6 +131,12 @@ mod tests {
         let site = Site { queue: Some("a\nrm x".into()), ..Site::default() };
         let error = write(Scheduler::Slurm, "lab", &site, &[]).unwrap_err();
         assert!(error.to_string().contains("line break"));
+    }
+
+    #[test]
+    fn a_reservation_is_named_by_its_id_or_its_queue() {
+        let queues = ["R7.login.site", "R7", "R7@login.site"].map(queue_of_reservation);
+        assert_eq!(queues, ["R7", "R7", "R7@login.site"]);
     }
 
     #[test]

@@ -60,7 +60,8 @@ pub struct Reply {
     pub stderr: String,
 }
 
-/// Runs the scheduler's commands. One that does not answer in time is an error.
+/// Runs the scheduler's commands. One that does not answer in time is an error. `qstat` is to run
+/// with UTC as its time zone.
 pub trait Commands {
     fn run(&self, words: &[&str]) -> Result<Reply>;
 }
@@ -82,8 +83,13 @@ impl Scheduler {
                 let output = format!("--output={}", log.replace('%', "%%"));
                 commands.run(&["sbatch", "--parsable", &output, &script])?
             }
-            Scheduler::Pbs => commands.run(&["qsub", "-o", &log, &script])?,
+            // Without -f, a process stays behind to serve the next qsub.
+            Scheduler::Pbs => commands.run(&["qsub", "-f", "-o", &log, &script])?,
         };
+        let silences = ["cannot connect to server", "Unable to contact", "Socket timed out"];
+        let is_silent =
+            reply.code != 0 && silences.iter().any(|words| reply.stderr.contains(words));
+        ensure!(!is_silent, "{self} does not answer: {}", reply.said());
         // A site's wrapper may print a banner first, and Slurm adds the cluster's name.
         let last = reply.stdout.trim().lines().last().and_then(|line| line.split(';').next());
         let is_id = |id: &&str| id.starts_with(|c: char| c.is_ascii_digit()) && !id.contains(' ');
@@ -199,5 +205,7 @@ pub(crate) mod tests {
         assert_eq!(submit((0, "Welcome\n42;west\n", "")).unwrap(), "42");
         let error = submit((1, "", "invalid partition")).unwrap_err();
         assert_eq!(error.to_string(), "Slurm refused the job: invalid partition");
+        let error = submit((1, "", "Unable to contact slurm controller")).unwrap_err();
+        assert!(error.to_string().starts_with("Slurm does not answer"));
     }
 }

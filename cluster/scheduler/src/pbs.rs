@@ -1,6 +1,7 @@
 //! What PBS's `qstat` says of a job.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
@@ -9,6 +10,9 @@ use crate::batch::{Commands, End, State, Status, read_clock};
 
 /// A job's attributes, named as in the text form: `Resource_List.walltime`.
 type Attributes = BTreeMap<String, String>;
+
+/// A job's use of time is sampled at most this far apart, unless the site has changed that.
+const LONGEST_SAMPLE: Duration = Duration::from_secs(120);
 
 pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
     let attributes = match ask(&["qstat", "-f"], id, commands)? {
@@ -72,7 +76,10 @@ fn read_status(job: &Attributes) -> Status {
         "S" | "U" => State::Queued("suspended".into()),
         _ => State::Queued(comment.into()),
     };
-    let used = read_clock(get("resources_used.walltime")).unwrap_or_default();
+    let sampled = read_clock(get("resources_used.walltime")).unwrap_or_default();
+    let since_start = read_date(get("stime")).and_then(|start| start.elapsed().ok());
+    // Bounded, since clocks differ and a suspended job uses no time.
+    let used = since_start.unwrap_or_default().clamp(sampled, sampled + LONGEST_SAMPLE);
     let mut hosts: Vec<_> = get("exec_host").split('+').flat_map(|c| c.split('/').next()).collect();
     hosts.dedup();
     Status {
@@ -84,6 +91,15 @@ fn read_status(job: &Attributes) -> Status {
         hosts: hosts.join(","),
         cpus: get("Resource_List.ncpus").parse().unwrap_or_default(),
     }
+}
+
+/// Reads `Fri Dec  4 16:01:53 2026` as UTC.
+fn read_date(text: &str) -> Option<SystemTime> {
+    let [_, month, day, time, year] = Vec::from_iter(text.split_whitespace())[..] else {
+        return None;
+    };
+    let month = "JanFebMarAprMayJunJulAugSepOctNovDec".find(month)? / 3 + 1;
+    humantime::parse_rfc3339(&format!("{year}-{month:02}-{day:0>2}T{time}Z")).ok()
 }
 
 fn read_end(exit_status: &str, state: &str, comment: &str) -> End {
@@ -102,8 +118,6 @@ fn read_end(exit_status: &str, state: &str, comment: &str) -> End {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     const JSON: &str = r#"{"Jobs": {"1.s": {"Job_Name": 5, "job_state": "R", "queue": "workq",
@@ -124,6 +138,18 @@ mod tests {
     }
 
     #[test]
+    fn the_start_corrects_a_stale_sample_within_bounds() {
+        let date = read_date("Fri Dec  4 16:01:53 2026").unwrap();
+        assert_eq!(date, SystemTime::UNIX_EPOCH + Duration::from_secs(1_796_400_113));
+        let left = |start: &str| {
+            let job = from_text(&format!("{TEXT}    stime = {start}\n")).unwrap();
+            read_status(&job).left.unwrap().as_secs()
+        };
+        assert_eq!(left("Sat Jan  1 00:00:00 2000"), 1138 - 120);
+        assert_eq!((left("Tue Jan  1 00:00:00 2999"), left("soon")), (1138, 1138));
+    }
+
+    #[test]
     fn a_finished_job_is_looked_up_in_the_history() {
         let finished = |line: &str| match line.contains("-x") {
             true => (0, r#"{"Jobs": {"1.s": {"job_state": "F", "Exit_status": -29}}}"#, ""),
@@ -134,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_server_that_is_down_says_nothing_of_the_job() {
-        let down = |_: &str| (255, "", "qstat: cannot connect to server s (errno=111)");
+        let down = |_: &str| (255, r#"{"pbs_server": "s"}"#, "qstat: cannot connect to server s");
         assert!(status("1.s", &down).unwrap_err().to_string().contains("does not answer"));
     }
 }

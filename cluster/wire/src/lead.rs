@@ -64,4 +64,9 @@ impl Folder {
     pub fn idled(&self) -> PathBuf {
         self.0.join("idled")
     }
+
+    /// Left by the batch job when it is told to end.
+    pub fn terminated(&self) -> PathBuf {
+        self.0.join("terminated")
+    }
 }

@@ -2,7 +2,8 @@
 
 The first argument names the command. $STAND_IN is their folder, where a test may leave these:
 `waiting` keeps new jobs queued, with its text as their comment; `bad-json` and `bad-text` spoil
-those forms of qstat; `no-history` forgets finished jobs. Every call is noted in `calls`.
+those forms of qstat; `no-history` forgets finished jobs; `down` stops the server. Every call is
+noted in `calls`. The words, exit codes and delays of PBS's commands are those of OpenPBS 23.06.
 """
 
 import json
@@ -18,11 +19,20 @@ from typing import NoReturn
 
 HOME = Path(os.environ["STAND_IN"])
 Job = dict[str, str]
+# In seconds. A job that PBS has ended shows as running for this long.
+KILL_DELAY = 10
+# The time that a job has used is brought up to date this often.
+SAMPLE = 120
 
 
 def fail(message: str, code: int) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(code)
+
+
+def reach_server(complaint: str, code: int) -> None:
+    if (HOME / "down").exists():
+        fail(f"Connection refused\n{complaint}", code)
 
 
 def load(job_id: str) -> Job:
@@ -43,7 +53,8 @@ def seconds(clock: str) -> int:
 
 
 def qsub(words: list[str]) -> None:
-    *words, script = words
+    reach_server("qsub: cannot connect to server server (errno=15010)", 162)
+    *words, script = (word for word in words if word != "-f")
     for line in Path(script).read_text().splitlines():
         if line.startswith("#PBS "):
             words += shlex.split(line)[1:]
@@ -52,7 +63,7 @@ def qsub(words: list[str]) -> None:
     job |= {"Job_Name": dict(options)["-N"], "queue": dict(options).get("-q", "workq")}
     if job["queue"] != "workq":
         fail("qsub: Unknown queue", 170)
-    job_id = f"{len(list(HOME.glob('*.server')))}.server"
+    job_id = f"{len(list(HOME.glob('[0-9]*.server')))}.server"
     waiting = HOME / "waiting"
     save(
         job_id, job | {"job_state": "Q", "comment": waiting.read_text() if waiting.exists() else ""}
@@ -83,7 +94,7 @@ def mom(words: list[str]) -> None:
         print(f"=>> PBS: job killed: walltime {limit + 1} exceeded limit {limit}", flush=True)
         status = -29
     end_session(job["session_id"])
-    time.sleep(0.5)  # The server hears of the end a little later.
+    time.sleep(KILL_DELAY if status in (-29, 256 + signal.SIGTERM) else 0.5)
     save(job_id, job | {"job_state": "F", "Exit_status": str(status)})
 
 
@@ -98,22 +109,33 @@ def end_session(session: str) -> None:
 
 def qstat(words: list[str]) -> None:
     job_id, forgets = words[-1], (HOME / "no-history").exists()
+    heading = {"timestamp": int(time.time()), "pbs_server": "server"}
+
+    def refuse(message: str, code: int) -> NoReturn:
+        if "json" in words:
+            print(json.dumps(heading, indent="\t"))
+        fail(message, code)
+
+    if (HOME / "down").exists():
+        refuse("Connection refused\nqstat: cannot connect to server server (errno=15010)", 255)
     if "-x" in words and forgets:
-        fail("PBS is not configured to maintain job history", 0)
+        refuse(f"qstat: PBS is not configured to maintain job history {job_id}", 0)
     job = load(job_id)
     if job["job_state"] == "F" and forgets:
-        fail(f"qstat: Unknown Job Id {job_id}", 153)
+        refuse(f"qstat: Unknown Job Id {job_id}", 153)
     if job["job_state"] == "F" and "-x" not in words:
         advice = "use -x or -H to obtain historical job information"
-        fail(f"qstat: {job_id} Job has finished, {advice}", 35)
+        refuse(f"qstat: {job_id} Job has finished, {advice}", 35)
     if "started" in job:
-        used = time.gmtime(time.time() - float(job.pop("started")))
-        job["resources_used.walltime"] = time.strftime("%H:%M:%S", used)
+        started = float(job.pop("started"))
+        job["stime"] = time.ctime(started)
+        if sampled := (time.time() - started) // SAMPLE * SAMPLE:
+            job["resources_used.walltime"] = time.strftime("%H:%M:%S", time.gmtime(sampled))
     if "json" in words:
         nested: dict[str, object] = {name: value for name, value in job.items() if "." not in name}
         for group in {name.split(".")[0] for name in job if "." in name}:
             nested[group] = {n.split(".")[1]: v for n, v in job.items() if n.startswith(group)}
-        text = json.dumps({"Jobs": {job_id: nested}}, indent=4)
+        text = json.dumps(heading | {"Jobs": {job_id: nested}}, indent="\t")
         print(text.replace('"workq"', r'"work\,q"') if (HOME / "bad-json").exists() else text)
     elif (HOME / "bad-text").exists():
         print("<html>")
@@ -124,11 +146,12 @@ def qstat(words: list[str]) -> None:
 
 
 def qselect(_: list[str]) -> None:
-    jobs = sorted(path.name for path in HOME.glob("*.server"))
+    jobs = sorted(path.name for path in HOME.glob("[0-9]*.server"))
     print(*(job_id for job_id in jobs if load(job_id)["job_state"] == "Q"), sep="\n")
 
 
 def qdel(words: list[str]) -> None:
+    reach_server("Couldn't connect to cluster: server", 162)
     job = load(words[0])
     if job["job_state"] == "F":
         fail(f"qdel: Job has finished {words[0]}", 35)
@@ -143,12 +166,12 @@ def mpiexec(words: list[str]) -> None:
     assert "PBS_JOBID" in os.environ and "--no-transfer" in words
     ranks, per_node = (int(words[words.index(option) + 1]) for option in ["-n", "--ppn"])
     command = words[next(i for i, word in enumerate(words) if word.startswith("/")) :]
-    children = []
+    children, inherited = [], dict(os.environ)
     for rank in range(ranks):
         node, local = divmod(rank, per_node)
         numbers = {"PALS_RANKID": rank, "PALS_LOCAL_RANKID": local, "PALS_NODEID": node}
         own = [f"{word}-{node}" if word.startswith("/dev/shm/") else word for word in command]
-        variables = os.environ | {name: str(number) for name, number in numbers.items()}
+        variables = inherited | {name: str(number) for name, number in numbers.items()}
         children.append(subprocess.Popen(own, env=variables))
     sys.exit(max(abs(child.wait()) for child in children))
 
