@@ -1,22 +1,18 @@
 //! `nvfortran`, as the virtual GPU has it.
 
 use std::env;
-use std::path::PathBuf;
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use haloscope_cuda_fortran::driver;
 
 fn compile() -> Result<()> {
-    let cache = (env::var_os("XDG_CACHE_HOME").map(PathBuf::from))
-        .filter(|path| path.is_absolute())
-        .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .context("there is no home folder for the cache; set XDG_CACHE_HOME")?;
     let checked = env::var_os("HALOSCOPE_BUILD").is_none_or(|kind| kind != "release");
     let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let executable = env::current_exe()?;
     let installation = executable.parent().context("the compiler is in no folder")?;
-    driver::run(words.collect(), checked, &cache.join("haloscope"), installation)
+    driver::run(words.collect(), checked, &haloscope_cache::of_user()?, installation)
 }
 
 fn main() -> ExitCode {

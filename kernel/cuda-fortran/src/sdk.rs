@@ -1,6 +1,5 @@
 //! The Fortran modules that translated code uses, compiled once for each gfortran.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,6 +19,8 @@ const SOURCES: [(&str, &str, &str); 6] = [
     ("support", "-O2", include_str!("../sdk/support.F90")),
     ("cudafor", "-O2", CUDAFOR),
 ];
+/// Reports know by `sdk-` that a folder is not the user's.
+const KIND: &str = "sdk-cudafor";
 /// The names under which Makefiles call NVIDIA's compiler.
 const COMMANDS: [&str; 4] = ["nvfortran", "pgfortran", "pgf90", "pgf95"];
 
@@ -32,7 +33,7 @@ pub(crate) fn provides(name: &str) -> bool {
 
 /// A folder for `PATH`, in which `driver` goes by the names of NVIDIA's compiler.
 pub fn commands(cache: &Path, driver: &Path) -> Result<PathBuf> {
-    cached(cache, driver, |draft| {
+    haloscope_cache::folder(cache, KIND, driver, |draft| {
         Ok(COMMANDS
             .iter()
             .try_for_each(|name| std::os::unix::fs::symlink(driver, draft.join(name)))?)
@@ -50,11 +51,16 @@ impl Modules {
             Some(format!("integer, parameter :: {} = {}\n", error.cuda?, error.number))
         };
         let errors: String = errors().filter_map(constant).collect();
-        let folder = cached(cache, (version.stdout, SOURCES, TYPED, &errors), |draft| {
-            std::fs::write(draft.join("typed.inc"), TYPED)?;
-            std::fs::write(draft.join("errors.inc"), &errors)?;
-            SOURCES.iter().try_for_each(|source| compile(draft, source))
-        })?;
+        let folder = haloscope_cache::folder(
+            cache,
+            KIND,
+            (version.stdout, SOURCES, TYPED, &errors),
+            |draft| {
+                std::fs::write(draft.join("typed.inc"), TYPED)?;
+                std::fs::write(draft.join("errors.inc"), &errors)?;
+                SOURCES.iter().try_for_each(|source| compile(draft, source))
+            },
+        )?;
         Ok(Modules(folder))
     }
 
@@ -85,21 +91,4 @@ fn compile(folder: &Path, (name, flag, text): &(&str, &str, &str)) -> Result<()>
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "this gfortran cannot compile the `cudafor` module:\n{said}");
     Ok(())
-}
-
-/// A folder that appears whole or not at all. Reports know by its name that it is not the user's.
-fn cached(cache: &Path, key: impl Hash, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    let folder = cache.join(format!("sdk-cudafor-{:016x}", hasher.finish()));
-    if !folder.is_dir() {
-        let draft = std::fs::create_dir_all(cache)
-            .and_then(|()| tempfile::TempDir::with_prefix_in("sdk-", cache));
-        let draft = draft.with_context(|| format!("cannot write in {}", cache.display()))?;
-        fill(draft.path())?;
-        // Another process may have got there first.
-        std::fs::rename(draft.path(), &folder)
-            .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
-    }
-    Ok(folder)
 }

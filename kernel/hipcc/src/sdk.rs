@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::driver::succeeds;
-use crate::{HIP_VERSION, cache, headers};
+use crate::{HIP_VERSION, headers};
 
+/// Reports know by this name that a folder is not the user's.
+const KIND: &str = "sdk";
 const DRIVER: &str = "haloscope-hipcc";
 const RUNTIME: &str = "libamdhip64.so";
 /// Each script, and the tool that it is. CMake refuses a HIP compiler whose name has `hipcc` in it.
@@ -37,7 +39,7 @@ pub struct Sdk {
 }
 
 /// What a tree holds.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 struct Layout {
     files: Vec<(String, String)>,
     tools: &'static [(&'static str, &'static str)],
@@ -75,14 +77,11 @@ impl Sdk {
                 bin_dir.display()
             );
         }
-        let texts = layout.files.iter().flat_map(|(path, text)| [path, text]);
-        let rest = format!("{bin_dir:?} {:?} {}", layout.tools, layout.libraries);
-        let key = cache::digest(texts.chain([&rest]));
-        let root = std::path::absolute(cache_dir)?.join(format!("sdk-{}", &key[..16]));
-        if !root.is_dir() {
-            lay_out(&root, &bin_dir, layout)
-                .with_context(|| format!("cannot write HIP's files to {}", root.display()))?;
-        }
+        let (cache, content) = (std::path::absolute(cache_dir)?, (layout, &bin_dir));
+        let root = haloscope_cache::place(&cache, KIND, content);
+        haloscope_cache::folder(&cache, KIND, content, |draft| {
+            lay_out(draft, &root, &bin_dir, layout)
+        })?;
         Ok(Sdk { root, platform })
     }
 
@@ -145,40 +144,32 @@ fn text_files() -> Vec<(String, String)> {
     headers.chain(others.map(|(path, text)| (path.into(), text.into()))).collect()
 }
 
-/// Builds the tree under another name, so that it appears whole or not at all.
-fn lay_out(root: &Path, bin_dir: &Path, layout: &Layout) -> Result<()> {
-    let parent = root.parent().expect("the root is in the cache");
-    fs::create_dir_all(parent)?;
-    let draft = tempfile::tempdir_in(parent)?;
-    let write = |path: &str, text: &[u8]| {
-        let path = draft.path().join(path);
-        fs::create_dir_all(path.parent().expect("it is in the draft"))?;
-        fs::write(&path, text).map(|()| path)
+/// Writes in `draft` the tree that is to stand at `root`.
+fn lay_out(draft: &Path, root: &Path, bin_dir: &Path, layout: &Layout) -> Result<()> {
+    let room_for = |path: &str| {
+        let path = draft.join(path);
+        fs::create_dir_all(path.parent().expect("it is in the draft")).map(|()| path)
     };
     for (path, text) in &layout.files {
-        write(path, text.as_bytes())?;
+        fs::write(room_for(path)?, text)?;
     }
-    if draft.path().join(BY_NAME).exists() {
-        archive(&draft.path().join("lib"))?;
+    if draft.join(BY_NAME).exists() {
+        archive(&draft.join("lib"))?;
     }
     let driver = bin_dir.join(DRIVER);
     for (path, tool) in layout.tools {
         let words = [driver.as_os_str(), root.as_os_str(), tool.as_ref()];
         let command = shlex::bytes::try_join(words.map(|word| word.as_encoded_bytes()))?;
-        let script = write(path, &[b"#!/bin/sh\nexec ", &command[..], b" \"$@\"\n"].concat())?;
-        fs::set_permissions(script, fs::Permissions::from_mode(0o755))?;
+        let script = [b"#!/bin/sh\nexec ", &command[..], b" \"$@\"\n"].concat();
+        haloscope_cache::write_script(&room_for(path)?, script)?;
     }
     for name in layout.libraries.split_whitespace() {
-        symlink(bin_dir.join(RUNTIME), draft.path().join(format!("lib/lib{name}.so")))?;
+        symlink(bin_dir.join(RUNTIME), draft.join(format!("lib/lib{name}.so")))?;
     }
     for (link, target) in [("lib64", "lib"), ("hip", "."), ("cmake", "lib/cmake/hip")] {
-        symlink(target, draft.path().join(link))?;
+        symlink(target, draft.join(link))?;
     }
-    match fs::rename(draft.path(), root) {
-        // Another process was quicker.
-        Err(_) if root.is_dir() => Ok(()),
-        result => Ok(result?),
-    }
+    Ok(())
 }
 
 /// As an archive, it adds nothing to a program that does not call it, and no file to find at run time.

@@ -1,9 +1,5 @@
 //! Scripts that stand in for the compilers during a build of ours, whatever build system runs it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
 use anyhow::Result;
 use haloscope_toolchain::Host;
 
@@ -50,33 +46,6 @@ pub fn put_on_path(host: &mut Host, further: &[String]) -> Result<()> {
         Some((name.to_owned(), format!("#!/bin/sh\nreal={real} family={family}{SCRIPT}")))
     };
     let scripts: Vec<_> = COMPILERS.into_iter().chain(given).filter_map(script).collect();
-    let folder = cached(host, "loop-compilers", &scripts, |folder| {
-        scripts.iter().try_for_each(|(name, script)| {
-            std::fs::write(folder.join(name), script)?;
-            Ok(std::fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))?)
-        })
-    })?;
-    host.prepend("PATH", &folder);
+    host.prepend("PATH", &haloscope_cache::scripts(&host.cache, "loop-compilers", &scripts)?);
     Ok(())
-}
-
-/// A folder of the cache, which `fill` makes the first time that it is wanted with this content.
-pub fn cached(
-    host: &Host,
-    name: &str,
-    content: impl Hash,
-    fill: impl FnOnce(&Path) -> Result<()>,
-) -> Result<std::path::PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    content.hash(&mut hasher);
-    let folder = host.cache.join(format!("{name}-{:016x}", hasher.finish()));
-    if !folder.exists() {
-        std::fs::create_dir_all(&host.cache)?;
-        let draft = tempfile::tempdir_in(&host.cache)?;
-        fill(draft.path())?;
-        // Another kernel may have got there first.
-        std::fs::rename(draft.path(), &folder)
-            .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
-    }
-    Ok(folder)
 }

@@ -89,8 +89,11 @@ fn runtime(
     interrupt: &AtomicBool,
 ) -> Result<PathBuf> {
     let compiler = host.find("gcc").map_or_else(|| host.require("cc", "gcc"), Ok)?;
-    let folder =
-        shims::cached(host, "loop-probe", (source, HEADERS, MOST_LOOPS, &compiler), |folder| {
+    let folder = haloscope_cache::folder(
+        &host.cache,
+        "loop-probe",
+        (source, HEADERS, MOST_LOOPS, &compiler),
+        |folder| {
             for (file, text) in HEADERS.into_iter().chain([("probe.c", source)]) {
                 std::fs::write(folder.join(file), text)?;
             }
@@ -106,7 +109,8 @@ fn runtime(
             ]);
             run(command.arg(format!("-DMOST_LOOPS={MOST_LOOPS}")), interrupt, |_| {})
                 .context("cannot compile the loop probes")
-        })?;
+        },
+    )?;
     Ok(folder.join(name))
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,6 +15,7 @@ use elf::endian::AnyEndian;
 use haloscope_mpi_record::settings;
 
 const SOURCE: &str = include_str!("layer.c");
+const LAYER: &str = "mpi-layer.so";
 const TRACER: &str = "libhaloscope_tracer.so";
 
 /// The library to put in `LD_PRELOAD`. By itself it reports the world's size and holds ranks.
@@ -36,12 +37,10 @@ pub fn layer(
     mpicc: &Path,
     env: &BTreeMap<String, String>,
 ) -> Result<Vec<(String, String)>> {
-    let path = cache_dir.join(format!("mpi-layer-{:016x}.so", key(mpicc, env)?));
-    if !path.exists() {
-        compile(cache_dir, mpicc, env, &path)?;
-    }
-    let needs =
-        needs(&path).with_context(|| format!("{} is damaged; delete it", path.display()))?;
+    let fill = |draft: &Path| compile(draft, mpicc, env);
+    let path = haloscope_cache::folder(cache_dir, "mpi-layer", key(mpicc, env)?, fill)?.join(LAYER);
+    let needs = needs(&path)
+        .with_context(|| format!("{} is damaged; delete its folder", path.display()))?;
     Ok(vec![
         (settings::LAYER.to_owned(), path.to_string_lossy().into_owned()),
         (settings::LAYER_NEEDS.to_owned(), needs.join(":")),
@@ -49,27 +48,19 @@ pub fn layer(
 }
 
 /// Changes with the wrapper, and with what modules set to choose among libraries behind one wrapper.
-fn key(mpicc: &Path, env: &BTreeMap<String, String>) -> Result<u64> {
+fn key(mpicc: &Path, env: &BTreeMap<String, String>) -> Result<impl Hash> {
     let missing = || format!("cannot find the MPI compiler wrapper {}", mpicc.display());
     let wrapper = mpicc.canonicalize().with_context(missing)?;
-    let mut hasher = DefaultHasher::new();
-    (SOURCE, fs::metadata(&wrapper)?.modified()?, &wrapper).hash(&mut hasher);
-    for name in ["LOADEDMODULES", "LD_LIBRARY_PATH", "MPICH_DIR", "OPAL_PREFIX", "PE_ENV"] {
-        env.get(name).hash(&mut hasher);
-    }
-    Ok(hasher.finish())
+    let choices = ["LOADEDMODULES", "LD_LIBRARY_PATH", "MPICH_DIR", "OPAL_PREFIX", "PE_ENV"];
+    Ok((SOURCE, fs::metadata(&wrapper)?.modified()?, wrapper, choices.map(|name| env.get(name))))
 }
 
-fn compile(dir: &Path, mpicc: &Path, env: &BTreeMap<String, String>, to: &Path) -> Result<()> {
-    let unwritable = || format!("cannot write to {}", dir.display());
-    fs::create_dir_all(dir).with_context(unwritable)?;
-    // Built aside and renamed, because several kernels may share the cache.
-    let work = tempfile::tempdir_in(dir).with_context(unwritable)?;
-    fs::write(work.path().join("layer.c"), SOURCE)?;
+fn compile(folder: &Path, mpicc: &Path, env: &BTreeMap<String, String>) -> Result<()> {
+    fs::write(folder.join("layer.c"), SOURCE)?;
     let output = Command::new(mpicc)
         // MPICH's constants are plain numbers, so nothing else would record which library is meant.
-        .args(["-shared", "-fPIC", "-Wl,--no-as-needed", "layer.c", "-o", "layer.so"])
-        .current_dir(work.path())
+        .args(["-shared", "-fPIC", "-Wl,--no-as-needed", "layer.c", "-o", LAYER])
+        .current_dir(folder)
         .env_clear()
         .envs(env)
         .output()
@@ -81,7 +72,7 @@ fn compile(dir: &Path, mpicc: &Path, env: &BTreeMap<String, String>, to: &Path) 
         mpicc.display(),
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(fs::rename(work.path().join("layer.so"), to)?)
+    Ok(())
 }
 
 fn needs(library: &Path) -> Result<Vec<String>> {

@@ -25,14 +25,10 @@ impl Host {
         let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
         let environment: Environment =
             std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        let cache = (environment.get("XDG_CACHE_HOME").map(PathBuf::from))
-            .filter(|path| path.is_absolute())
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")))
-            .context("there is no home folder for the cache; set XDG_CACHE_HOME")?;
-        let mut installation = std::env::current_exe()?;
-        installation.pop();
+        let cache = haloscope_cache::of_user()?;
+        let installation = installation()?;
         let directory = std::env::current_dir().context("the current folder is gone")?;
-        Ok(Host { directory, environment, cache: cache.join("haloscope"), installation })
+        Ok(Host { directory, environment, cache, installation })
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -86,4 +82,12 @@ impl Host {
         command.current_dir(&self.directory).env_clear().envs(&self.environment);
         command
     }
+}
+
+/// A build leaves everything beside the executable. A wheel puts only that on `PATH`.
+fn installation() -> Result<PathBuf> {
+    let mut beside = std::env::current_exe()?;
+    beside.pop();
+    let apart = beside.parent().map(|prefix| prefix.join("lib/haloscope"));
+    Ok(apart.filter(|apart| apart.is_dir() && beside.ends_with("bin")).unwrap_or(beside))
 }

@@ -51,7 +51,8 @@ fn user_data(host: &Host) -> Result<PathBuf> {
 
 fn python_prefix(host: &Host) -> Result<PathBuf> {
     // Installed into an environment, we belong to that one, active or not.
-    let beside = Some(host.installation.join("python3")).filter(|python| python.exists());
+    let beside =
+        Some(std::env::current_exe()?.with_file_name("python3")).filter(|python| python.exists());
     let python = beside.map_or_else(|| host.require("python3", "python3"), Ok)?;
     let printed = host.command(python).args(["-c", "import sys; print(sys.prefix)"]).output()?;
     anyhow::ensure!(printed.status.success(), "python3 failed; name a folder with --prefix");

@@ -3,13 +3,13 @@
 mod messages;
 mod program;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use haloscope_cache::digest;
 
 pub use program::{build_sources, takes};
 
@@ -84,12 +84,6 @@ fn run(command: &mut Command, runner: &Runner) -> Result<Vec<PathBuf>> {
     let messages = messages::read(&stdout, &stderr, folder);
     runner.record(command, success, &messages.log, messages.findings)?;
     Ok(messages.programs)
-}
-
-fn digest(value: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
 }
 
 /// Whole or not at all, since other kernels share the cache. An unchanged file keeps its time, which cargo

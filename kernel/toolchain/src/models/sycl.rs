@@ -1,8 +1,5 @@
 //! SYCL with Intel's DPC++, whose licence forbids bundling it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -67,21 +64,7 @@ pub fn put_on_path(host: &mut Host) -> Result<()> {
 
 /// An executable file with this text, in a folder of its own.
 fn cached(host: &Host, name: &str, text: &str) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    text.hash(&mut hasher);
-    let folder = host.cache.join(format!("sdk-sycl-{:016x}", hasher.finish()));
-    let path = folder.join(name);
-    let write = || -> std::io::Result<()> {
-        std::fs::create_dir_all(&folder)?;
-        let mode = std::fs::Permissions::from_mode(0o755);
-        let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(&folder)?;
-        draft.write_all(text.as_bytes())?;
-        Ok(draft.into_temp_path().persist(&path)?)
-    };
-    if !path.exists() {
-        write().with_context(|| format!("cannot write in {}", folder.display()))?;
-    }
-    Ok(path)
+    Ok(haloscope_cache::scripts(&host.cache, "sdk-sycl", &[(name, text.to_owned())])?.join(name))
 }
 
 #[cfg(test)]
