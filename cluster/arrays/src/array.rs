@@ -61,6 +61,13 @@ impl Array {
         })
     }
 
+    pub fn base(&self) -> Option<u64> {
+        match self.place {
+            Place::Value(_) => None,
+            Place::Memory { base, .. } => Some(base),
+        }
+    }
+
     pub fn read(&self, process: &mut Process, fit: &Fit, region: &Region) -> Result<Patch> {
         let (base, steps) = match &self.place {
             Place::Value(value) => {
@@ -134,6 +141,10 @@ impl Row {
     fn read_all(&self, process: &mut Process, firsts: &[u64], bytes: &mut [u8]) -> Result<()> {
         let wanted = self.cells as usize * self.size;
         let dense = self.stride == self.size as i64;
+        let back = (-(self.cells - 1) * self.stride).max(0) as u64;
+        let span = (self.cells as u64 - 1) * self.stride.unsigned_abs() + self.size as u64;
+        let starts = firsts.iter().map(|first| first.wrapping_sub(back));
+        process.device.expect(starts.map(|start| start..start.saturating_add(span)))?;
         if !dense && self.stride.unsigned_abs() * self.cells as u64 > MOST_SCRATCH {
             for (&first, row) in firsts.iter().zip(bytes.chunks_mut(wanted)) {
                 let each = (0..self.cells).map(|n| first.wrapping_add_signed(n * self.stride));
@@ -141,8 +152,6 @@ impl Row {
             }
             return Ok(());
         }
-        let back = (-(self.cells - 1) * self.stride).max(0) as u64;
-        let span = (self.cells as u64 - 1) * self.stride.unsigned_abs() + self.size as u64;
         let follows = |a: &u64, b: &u64| b.wrapping_sub(a.wrapping_add(span)) < SMALL_GAP;
         if dense && (span > SMALL_GAP || !firsts.windows(2).any(|pair| follows(&pair[0], &pair[1])))
         {

@@ -1,9 +1,11 @@
 //! A stopped rank's arrays. The debugger says where one is; its values are then read straight
-//! from the process, which is about a hundred times faster than through the debugger.
+//! from the process, which is about a hundred times faster than through the debugger. Only
+//! the memory of a real GPU has to go through it.
 
 mod array;
 mod c;
 mod c_type;
+mod device;
 mod fortran;
 mod heap;
 mod ndarray;
@@ -21,6 +23,7 @@ use haloscope_grids::{Block, Declared, Fit, Patch, Region};
 use haloscope_inspection::Language;
 
 use array::Array;
+use device::{Device, Unfetched};
 use process::Process;
 use scope::Scope;
 
@@ -51,7 +54,9 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(debugger: &'a mut Debugger, rank: Rank, pid: u32, recipes: &'a mut Recipes) -> Self {
-        Reader { debugger, rank, process: Process::new(pid), recipes, found: HashMap::new() }
+        let mut process = Process::new(pid);
+        process.device = Device::of(debugger, rank);
+        Reader { debugger, rank, process, recipes, found: HashMap::new() }
     }
 
     pub fn integer(&mut self, expression: &str) -> Result<i64> {
@@ -70,10 +75,24 @@ impl<'a> Reader<'a> {
 
     fn find(&mut self, operand: &str) -> Result<()> {
         if !self.found.contains_key(operand) {
-            let array = self.locate(operand)?;
+            let mut array = self.fetching(|reader| reader.locate(operand))?;
+            array.declared.on_device |= array.base().is_some_and(|at| self.process.device.has(at));
             self.found.insert(operand.to_owned(), array);
         }
         Ok(())
+    }
+
+    /// Repeats `attempt` until it has all that it needs from a real GPU.
+    fn fetching<T>(&mut self, attempt: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        self.process.device.make_room();
+        loop {
+            let error = match attempt(self) {
+                Ok(done) => return Ok(done),
+                Err(error) => error,
+            };
+            let wanted: Unfetched = error.downcast()?;
+            self.process.device.fetch(self.debugger, self.rank, wanted)?;
+        }
     }
 
     fn locate(&mut self, operand: &str) -> Result<Array> {
@@ -117,7 +136,7 @@ impl Laid<'_, '_> {
             let (has, wanted) = (fit.stored.describe(self.dims), region.describe(self.dims));
             return Err(Misfit(format!("has elements for {has}, not for all of {wanted}")).into());
         }
-        self.reader.found[operand].read(&mut self.reader.process, &fit, region)
+        self.reader.fetching(|it| it.found[operand].read(&mut it.process, &fit, region))
     }
 }
 

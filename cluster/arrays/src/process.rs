@@ -11,6 +11,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use crate::device::Device;
+
 /// The system's limit on the spans of one call.
 const MOST_SPANS: usize = 1024;
 
@@ -18,16 +20,28 @@ pub struct Process {
     pid: u32,
     /// Kept between reads that have gaps to drop.
     pub scratch: Vec<u8>,
+    pub device: Device,
 }
 
 impl Process {
     pub fn new(pid: u32) -> Process {
-        Process { pid, scratch: Vec::new() }
+        Process { pid, scratch: Vec::new(), device: Device::default() }
     }
 
     /// Fills `bytes` with the spans that start at `starts`, all of one length.
     pub fn gather(&self, starts: &[u64], bytes: &mut [u8]) -> Result<()> {
         let length = bytes.len() / starts.len();
+        if starts.iter().any(|&start| self.device.has(start)) {
+            let span = |start: u64| start..start.saturating_add(length as u64);
+            self.device.expect(starts.iter().copied().map(span))?;
+            for (&start, bytes) in starts.iter().zip(bytes.chunks_mut(length)) {
+                match self.device.bytes(&span(start)) {
+                    Some(fetched) => bytes.copy_from_slice(fetched),
+                    None => self.gather(&[start], bytes)?,
+                }
+            }
+            return Ok(());
+        }
         for (starts, bytes) in starts.chunks(MOST_SPANS).zip(bytes.chunks_mut(MOST_SPANS * length))
         {
             if self.read_spans(starts.iter().copied(), length, bytes)? {
@@ -79,7 +93,8 @@ impl Process {
             }
             _ => bail!(
                 "the memory at {start:#x} cannot be read: the pointer is dangling or was never \
-                 set, the shape runs past the allocation, or the array is on a discrete GPU"
+                 set, the shape runs past the allocation, or the array is in a real GPU's shared or \
+                 local memory"
             ),
         }
     }

@@ -59,11 +59,8 @@ impl Gdb<'_> {
 
     /// The type of an expression, with every alias resolved.
     pub fn type_of(&mut self, expression: &str) -> Result<String> {
-        let (level, language) = (self.scope.level, self.language());
-        let command = format!(
-            "frame apply level {level} -q -- with language {language} -- ptype/rmt {expression}"
-        );
-        let text = self.debugger.console(self.rank, &command)?;
+        let text =
+            self.debugger.type_in(self.rank, self.scope.level, self.language(), expression)?;
         let (_, name) = text.split_once("type = ").with_context(|| text.clone())?;
         // Such as `y0` or `index`, where the program's own is out of scope.
         if name.contains("<unknown return type>") || name.contains("no debug info>") {

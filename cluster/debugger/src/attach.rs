@@ -13,6 +13,9 @@ use crate::{Debugger, Error, Result};
 impl Debugger {
     /// Attaches to a process and leaves it paused. Attach to all ranks before planting.
     pub fn attach(&mut self, rank: Rank, pid: u32) -> Result<()> {
+        if self.is_all_stop() {
+            return self.attach_alone(rank, pid);
+        }
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         let group = self.gdb.run("-add-inferior")?["inferior"].text().to_owned();
         let command = format!("-target-attach --thread-group {group} {pid}");
@@ -52,6 +55,7 @@ impl Debugger {
     pub fn freeze(&mut self, rank: Rank, tid: u32) -> Result<()> {
         self.pause(&rank.into())?;
         self.select_by_tid(rank, tid)?;
+        self.inferior(rank)?.kernel = None;
         self.inferior(rank)?.phase = Phase::Stopped(Reason::Crashed.into());
         Ok(())
     }
@@ -62,13 +66,17 @@ impl Debugger {
     /// dead gdb's breakpoints, and only that gdb knew what they replaced.
     pub fn revive(&mut self) -> Result<()> {
         self.gdb.give_up();
+        if self.is_all_stop() {
+            // A driver does not take a second debugger in the place of one that never let go.
+            return Err(Error::GdbDied);
+        }
         self.inferiors.retain(|_, inferior| inferior.phase != Phase::Exited);
         let stop_of = |(&rank, inferior): (&Rank, &Inferior)| match &inferior.phase {
             Phase::Stopped(stop) => Ok((rank, stop.clone())),
             _ => Err(Error::GdbDied),
         };
         let stops: Vec<(Rank, Stop)> = self.inferiors.iter().map(stop_of).collect::<Result<_>>()?;
-        self.gdb = Gdb::start(&self.program, self.wake.clone())?;
+        self.gdb = Gdb::start(&self.engine, self.wake.clone())?;
         let breakpoints = std::mem::take(&mut self.breakpoints);
         let earlier = std::mem::take(&mut self.inferiors);
         for ((rank, stop), was) in stops.into_iter().zip(earlier.into_values()) {

@@ -23,6 +23,8 @@ pub(crate) const BLOCK_REACHED: BreakpointId = BreakpointId::MAX - 1;
 pub(crate) const THREAD_CLOSING: BreakpointId = BreakpointId::MAX - 3;
 /// A catchpoint for each library that a rank loads.
 pub(crate) const LIBRARY_LOADED: BreakpointId = BreakpointId::MAX - 2;
+/// On a real GPU, where a later block's thread is awaited, and where its launch returns.
+pub(crate) const THREAD_SOUGHT: BreakpointId = BreakpointId::MAX - 4;
 
 /// gdb's number for a breakpoint.
 pub(crate) type Number = u32;
@@ -32,13 +34,15 @@ pub(crate) type Number = u32;
 pub(crate) struct Entry {
     pub id: BreakpointId,
     pub ranks: RankSet,
-    /// Its addresses in GPU code.
+    /// Its addresses in GPU code. On a real GPU they are not kept.
     pub on_device: BTreeMap<Rank, Vec<u64>>,
+    /// The user has been told that its condition does not fit.
+    pub was_refused: bool,
 }
 
 impl Entry {
     pub fn new(id: BreakpointId, ranks: RankSet) -> Self {
-        Entry { id, ranks, on_device: BTreeMap::new() }
+        Entry { id, ranks, on_device: BTreeMap::new(), was_refused: false }
     }
 }
 
@@ -52,6 +56,7 @@ pub(crate) struct Table {
     counts: HashMap<Number, u64>,
     pending: Hits,
     log: Vec<TraceRow>,
+    pub remarks: Vec<String>,
 }
 
 /// What gdb has said about the stop that it is about to report.
@@ -108,6 +113,11 @@ impl Debugger {
         std::mem::take(&mut self.breakpoints.log)
     }
 
+    /// What the user should hear of, even if no rank stops for it.
+    pub fn take_remarks(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.breakpoints.remarks)
+    }
+
     pub(crate) fn replant(&mut self, Table { planted, hits, .. }: Table) -> Result<()> {
         for breakpoint in planted.values().filter(|it| !matches!(it.site, Site::Change(_))) {
             self.plant(breakpoint)?;
@@ -125,6 +135,7 @@ impl Debugger {
     ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let here = event["frame"]["addr"].address().unwrap_or_default();
+        let is_on_host = self.is_all_stop() && self.inferior(rank)?.kernel.is_none();
         for (number, addresses) in hits.counted {
             // gdb also counts, without stopping, when a signal comes just as a thread leaves.
             if !addresses.is_empty() && !addresses.contains(&here) {
@@ -135,7 +146,12 @@ impl Debugger {
                 continue;
             };
             let (id, on_device) = (entry.id, entry.on_device.contains_key(&rank));
-            if id == THREAD_CLOSING {
+            // Until a real GPU has its kernel, the breakpoint sits on some line of the host's.
+            if id == THREAD_CLOSING || (on_device && is_on_host) {
+                continue;
+            }
+            if id == THREAD_SOUGHT {
+                verdict.reason = Some(Reason::Focused);
                 continue;
             }
             if id == LIBRARY_LOADED {
@@ -159,7 +175,7 @@ impl Debugger {
             match (&breakpoint.action, &breakpoint.site) {
                 (Action::Checkpoint, _) => verdict.checkpoints.push(id),
                 (Action::Trace(expressions), _) => {
-                    let read = |text: &String| self.read_in(thread, &event["frame"], text);
+                    let read = |text: &String| self.read_in(rank, thread, &event["frame"], text);
                     let values = expressions.iter().map(read).collect::<Result<Vec<Reading>>>()?;
                     self.breakpoints.log.push(TraceRow { id, rank, hit, values });
                 }

@@ -17,6 +17,8 @@ use crate::look::with_options;
 use crate::{Debugger, Error, Result};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
+/// Halting a GPU that is full of threads takes seconds.
+const DEVICE_HALT: Duration = Duration::from_secs(10);
 
 /// A depth counts frames from the outermost, so that it stays true while calls come and go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +39,8 @@ pub(crate) enum Goal {
     /// A later block of the running GPU kernel, and then a thread in it.
     Block(Seek),
     Lane(Seek),
+    /// A thread of a real GPU, for which a breakpoint waits.
+    Sought,
     /// Wherever the thread is.
     Here(Reason),
 }
@@ -94,8 +98,11 @@ impl Debugger {
         let inferior = self.inferior(rank)?;
         (inferior.phase, inferior.asked) = (Phase::Halting(stop), Instant::now());
         inferior.settle();
+        if self.is_all_stop() {
+            return self.interrupt_together(rank);
+        }
         // Asked by `--thread-group`, gdb misses a thread that it has paused for its own ends.
-        for (thread, state) in inferior.threads.clone() {
+        for (thread, state) in self.inferior(rank)?.threads.clone() {
             if state == Thread::Running {
                 // The stop is the answer that matters; waiting for gdb's would hold up the rest.
                 self.gdb.send(&format!("-exec-interrupt --thread {thread}"))?;
@@ -118,11 +125,15 @@ impl Debugger {
 
     /// A request that gdb has lost, or has carried out without a word, would hang the cell.
     pub(crate) fn repeat_halts(&mut self) -> Result<()> {
+        let is_all_stop = self.is_all_stop();
         for rank in self.live_ranks().iter() {
             let inferior = self.inferior(rank)?;
             let Phase::Halting(stop) = inferior.phase.clone() else { continue };
-            if inferior.asked.elapsed() < ASK_AGAIN_AFTER {
+            if inferior.asked.elapsed() < if is_all_stop { DEVICE_HALT } else { ASK_AGAIN_AFTER } {
                 continue;
+            }
+            if is_all_stop {
+                return self.halt(rank, stop);
             }
             let mut threads = inferior.threads.clone();
             for (thread, state) in threads.iter_mut().filter(|(_, it)| **it == Thread::Running) {
@@ -184,6 +195,9 @@ impl Debugger {
             return Ok(());
         }
         let goal = self.leave_focus(rank, goal)?;
+        if self.is_all_stop() {
+            self.prepare_motion(rank, &goal)?;
+        }
         let inferior = self.inferior(rank)?;
         inferior.goal = goal;
         let (leader, threads) = (inferior.thread, inferior.threads.clone());
@@ -194,7 +208,7 @@ impl Debugger {
         self.inferior(rank)?.phase = Phase::Running;
         // The others run freely during a step: the stepped line may wait for them.
         for (thread, state) in threads {
-            if thread != leader && state == Thread::Stopped {
+            if thread != leader && state == Thread::Stopped && !self.is_all_stop() {
                 self.go(rank, thread, "-exec-continue")?;
             }
         }
@@ -206,7 +220,7 @@ impl Debugger {
         let go = |command: &str| Ok(Move::Go(command.to_owned()));
         let goal = self.inferior(rank)?.goal.clone();
         let (deepest, arrival) = match &goal {
-            Goal::Run | Goal::Block(_) => return go("-exec-continue"),
+            Goal::Run | Goal::Block(_) | Goal::Sought => return go("-exec-continue"),
             Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
             Goal::Lane(seek) => return self.seek(rank, seek.clone()),
             Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
@@ -248,14 +262,21 @@ impl Debugger {
     }
 
     pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
+        let command = match self.is_all_stop() {
+            true => self.go_together(rank, thread, command)?,
+            false => with_options(command, &format!("--thread {thread}")),
+        };
         let inferior = self.inferior(rank)?;
         inferior.threads.insert(thread, Thread::Running);
         if inferior.thread == thread {
             inferior.select(thread);
         }
-        match self.gdb.run(&with_options(command, &format!("--thread {thread}"))) {
+        match self.gdb.run(&command) {
             Err(Error::Refused(cause)) => {
-                self.inferior(rank)?.threads.insert(thread, Thread::Stopped);
+                let is_all_stop = self.is_all_stop();
+                let threads = self.inferior(rank)?.threads.iter_mut();
+                let unmoved = threads.filter(|(it, _)| is_all_stop || **it == thread);
+                unmoved.for_each(|(_, state)| *state = Thread::Stopped);
                 self.arrive(rank, thread, Reason::Other(cause).into())
             }
             other => other.map(drop),

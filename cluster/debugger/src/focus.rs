@@ -23,7 +23,7 @@ pub(crate) struct Seek {
     then: Option<Box<Goal>>,
 }
 
-fn inside(extent: Extent, index: &Index, part: &str, whole: &str) -> Result<u64> {
+pub(crate) fn inside(extent: Extent, index: &Index, part: &str, whole: &str) -> Result<u64> {
     extent.linear(index).ok_or_else(|| {
         Error::Refused(format!("there is no {part} {index}: {whole} has {extent}, counted from 0"))
     })
@@ -31,10 +31,12 @@ fn inside(extent: Extent, index: &Index, part: &str, whole: &str) -> Result<u64>
 
 impl Debugger {
     pub fn threads(&mut self, rank: Rank) -> Result<Threads> {
+        let gpu = self.gpu_place(rank)?;
         let inferior = self.stopped(rank)?;
+        let kernel = inferior.kernel.take();
         let (chosen, level) = (inferior.thread, inferior.level);
         let mut host = Vec::new();
-        for thread in inferior.threads.keys().copied().collect::<Vec<ThreadId>>() {
+        for thread in self.thread_ids(rank)? {
             self.inferior(rank)?.select(thread);
             let frame =
                 self.stack(rank).ok().and_then(|stack| stack.into_iter().find(Frame::is_user));
@@ -42,8 +44,21 @@ impl Debugger {
         }
         let inferior = self.inferior(rank)?;
         inferior.select(chosen);
-        inferior.level = level;
-        Ok(Threads { host, gpu: self.gpu_place(rank)?, lanes: self.lanes(rank)? })
+        (inferior.level, inferior.kernel) = (level, kernel);
+        if let Some(place) = &gpu
+            && let Some((lanes, real)) = self.on_device(rank, place)?
+        {
+            return Ok(Threads { host, gpu, lanes, real: Some(real) });
+        }
+        Ok(Threads { host, gpu, lanes: self.lanes(rank)?, real: None })
+    }
+
+    /// Of the host, with the main thread first.
+    fn thread_ids(&mut self, rank: Rank) -> Result<Vec<ThreadId>> {
+        match self.is_all_stop() {
+            true => self.host_threads(),
+            false => Ok(self.stopped(rank)?.threads.keys().copied().collect()),
+        }
     }
 
     /// Turns to a GPU thread if the rank is in a kernel, and otherwise to a host thread.
@@ -54,6 +69,9 @@ impl Debugger {
         block: Option<&Index>,
         thread: Option<&Index>,
     ) -> Result<Focusing> {
+        if let Some(kernel) = self.stopped(rank)?.kernel {
+            return self.focus_on_device(rank, kernel, block, thread);
+        }
         let (Some(place), Some((runtime, launch))) = (self.gpu_place(rank)?, self.launch(rank)?)
         else {
             return self.focus_on_host(rank, thread.filter(|_| block.is_none()));
@@ -84,21 +102,20 @@ impl Debugger {
     }
 
     fn focus_on_host(&mut self, rank: Rank, thread: Option<&Index>) -> Result<Focusing> {
+        let threads = self.thread_ids(rank)?;
         let inferior = self.stopped(rank)?;
-        let count = inferior.threads.len();
         let Some(thread) = thread else {
             return Err(Error::Refused(format!(
                 "rank {rank} is not in a GPU kernel; set a breakpoint in one, and %continue"
             )));
         };
         let place = inside(
-            Extent([count as u32, 1, 1]),
+            Extent([threads.len() as u32, 1, 1]),
             thread,
             "host thread",
             "the rank, which is not in a GPU kernel,",
         )?;
-        let thread = inferior.threads.keys().nth(place as usize).copied();
-        inferior.select(thread.unwrap_or(inferior.thread));
+        inferior.select(threads[place as usize]);
         inferior.goal = Goal::Run;
         Ok(Focusing::Done)
     }

@@ -11,18 +11,20 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::mi::{self, Field, Record};
-use crate::{Error, Result};
+use crate::{Engine, Error, Result};
 
 /// A gdb that is silent for this long has hung. Reading the symbols of a large program is slow.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_CONSOLE: usize = 64 * 1024;
 
-const SETTINGS: &[&str] = &[
-    "mi-async on",
+const HOST_SETTINGS: &[&str] = &[
     // In all-stop mode the first rank to reach a breakpoint would halt the others.
     "non-stop on",
     // Most of gdb's time and memory would go on libraries that nobody looks into.
     "auto-solib-add off",
+];
+const SETTINGS: &[&str] = &[
+    "mi-async on",
     "debug-file-directory",
     "print thread-events off",
     "print inferior-events off",
@@ -46,18 +48,19 @@ pub(crate) struct Gdb {
     backlog: VecDeque<Record>,
     /// What the last command printed.
     pub console: String,
+    pub has_died: bool,
     last_token: u64,
 }
 
 impl Gdb {
-    pub fn start(program: &str, wake: Wake) -> Result<Gdb> {
-        let mut command = Command::new(program);
+    pub fn start(engine: &Engine, wake: Wake) -> Result<Gdb> {
+        let no_gdb = |cause: String| Error::NoGdb { program: engine.program.clone(), cause };
+        let mut command = Command::new(&engine.program);
         command.args(["--nx", "--quiet", "--interpreter=mi3"]).env_remove("DEBUGINFOD_URLS");
         // Containers often set it, and gdb's Python then has gdb write its answers a byte at a time.
         command.env_remove("PYTHONUNBUFFERED");
         // Its own group keeps a terminal's Ctrl-C away from it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
-        let no_gdb = |cause: String| Error::NoGdb { program: program.to_owned(), cause };
         let mut child = command.spawn().map_err(|error| no_gdb(error.to_string()))?;
         let input = child.stdin.take().expect("it is piped");
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
@@ -81,19 +84,22 @@ impl Gdb {
             output,
             backlog: VecDeque::new(),
             console: String::new(),
+            has_died: false,
             last_token: 0,
         };
-        gdb.configure().map_err(|error| no_gdb(error.to_string()))?;
+        gdb.configure(engine).map_err(|error| no_gdb(error.to_string()))?;
         Ok(gdb)
     }
 
-    fn configure(&mut self) -> Result<()> {
-        for setting in SETTINGS {
+    fn configure(&mut self, engine: &Engine) -> Result<()> {
+        let own = if engine.vendor.is_some() { &[] } else { HOST_SETTINGS };
+        for setting in SETTINGS.iter().chain(own) {
             self.run(&format!("-gdb-set {setting}"))?;
         }
         // Signals are the program's business: a fatal one ends up in the freezer's handler. The
-        // debugger sends SIGSTOP itself, to anchor a stopped rank.
-        for rule in ["all nostop noprint pass", "SIGSTOP nopass"] {
+        // debugger sends SIGSTOP itself, to anchor a stopped rank. A GPU's faults come as signals.
+        let others = engine.vendor.is_none().then_some("all nostop noprint pass");
+        for rule in others.into_iter().chain(["SIGSTOP SIGCONT nostop noprint", "SIGSTOP nopass"]) {
             self.run(&format!("-interpreter-exec console \"handle {rule}\""))?;
         }
         Ok(())
@@ -115,7 +121,7 @@ impl Gdb {
         self.console.clear();
         self.last_token += 1;
         let line = format!("{}{command}\n", self.last_token);
-        self.input.write_all(line.as_bytes()).map_err(|_| Error::GdbDied)?;
+        self.input.write_all(line.as_bytes()).map_err(|_| self.give_up())?;
         Ok(self.last_token)
     }
 
@@ -158,14 +164,15 @@ impl Gdb {
         // It may be dead already.
         let _ = self.child.kill();
         let _ = self.child.wait();
+        self.has_died = true;
         Error::GdbDied
     }
 
-    fn receive(&self, deadline: Instant) -> Result<Option<Record>> {
+    fn receive(&mut self, deadline: Instant) -> Result<Option<Record>> {
         match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(record) => Ok(Some(record)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(Error::GdbDied),
+            Err(RecvTimeoutError::Disconnected) => Err(self.give_up()),
         }
     }
 }

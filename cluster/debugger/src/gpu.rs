@@ -103,8 +103,8 @@ impl Debugger {
     pub(crate) fn runtime(&mut self, rank: Rank) -> Result<Option<Runtime>> {
         let inferior = self.inferior(rank)?;
         let (pid, context) = (inferior.pid, inferior.context());
-        if inferior.gpu_state.is_none() && inferior.libraries.keys().any(|it| it.contains(RUNTIME))
-        {
+        let is_virtual = || inferior.libraries.keys().any(|it| it.contains(RUNTIME));
+        if inferior.gpu_state.is_none() && inferior.vendor.is_none() && is_virtual() {
             self.read_symbols(rank, |library| library.contains(RUNTIME))?;
             let found = unless_refused(self.gdb.run(&format!(
                 "-data-evaluate-expression {context} --language c \"(long)&{}\"",
@@ -143,6 +143,9 @@ impl Debugger {
 
     /// Where a stopped rank is on the GPU, if it is in a kernel.
     pub fn gpu_place(&mut self, rank: Rank) -> Result<Option<GpuPlace>> {
+        if self.stopped(rank)?.kernel.is_some() {
+            return self.device_place(rank);
+        }
         let lent = self.stopped(rank)?.loan.as_ref().map(|loan| loan.thread);
         Ok(self.launch(rank)?.map(|(runtime, launch)| GpuPlace {
             kernel: runtime.name(&launch),

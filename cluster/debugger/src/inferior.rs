@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use haloscope_inspection::{Frame, Stop};
 
+use crate::Vendor;
 use crate::control::Goal;
+use crate::device::InKernel;
 use crate::gpu::Loan;
 
 /// gdb's number for a thread, unique over all ranks.
@@ -61,6 +63,12 @@ pub(crate) struct Inferior {
     pub muted: bool,
     /// The GPU thread that this motion is about.
     pub stepper: Option<u32>,
+    /// Whose real GPU its kernels are for.
+    pub vendor: Option<Vendor>,
+    /// Where it last stopped, if that was on a real GPU.
+    pub kernel: Option<InKernel>,
+    /// A signal keeps it in place if gdb dies.
+    pub is_anchored: bool,
 }
 
 impl Inferior {
@@ -81,6 +89,9 @@ impl Inferior {
             has_rust_printers: false,
             muted: false,
             stepper: None,
+            vendor: Vendor::of(pid),
+            kernel: None,
+            is_anchored: true,
         }
     }
 
@@ -117,7 +128,9 @@ impl Inferior {
             }
             // An anchor: the signal stays pending and gdb later swallows it, but if gdb dies it
             // keeps the rank exactly where it is.
-            self.signal(libc::SIGSTOP);
+            if self.is_anchored {
+                self.signal(libc::SIGSTOP);
+            }
         }
     }
 

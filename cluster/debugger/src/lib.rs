@@ -1,4 +1,5 @@
-//! One gdb for all the ranks of a node, driven over GDB/MI in non-stop mode.
+//! One gdb for all the ranks of a node, driven over GDB/MI in non-stop mode. On a real GPU each rank
+//! has a debugger of its own instead: cuda-gdb or rocgdb.
 //!
 //! A [`Debugger`] lives on one thread. Its methods block only for as long as gdb takes to answer:
 //! [`Debugger::resume`] returns while ranks run, and the owner calls [`Debugger::pump`] when woken,
@@ -7,6 +8,8 @@
 mod attach;
 mod breakpoints;
 mod control;
+mod device;
+mod engine;
 mod error;
 mod events;
 mod focus;
@@ -15,6 +18,7 @@ mod gdb;
 mod gpu;
 mod inferior;
 mod look;
+mod maps;
 pub mod mi;
 mod plant;
 mod stack;
@@ -25,6 +29,8 @@ use std::collections::BTreeMap;
 
 use haloscope_analysis::Rank;
 
+pub use device::SHADOW;
+pub use engine::{Engine, Vendor};
 pub use error::{Error, Result};
 pub use fortran::spell_fortran;
 pub use gdb::Wake;
@@ -32,7 +38,7 @@ pub use inferior::Status;
 pub use stack::{is_runtime_library, is_user_source};
 
 pub struct Debugger {
-    program: String,
+    engine: Engine,
     wake: Wake,
     gdb: gdb::Gdb,
     inferiors: BTreeMap<Rank, inferior::Inferior>,
@@ -40,11 +46,11 @@ pub struct Debugger {
 }
 
 impl Debugger {
-    /// Starts `program`, which is gdb or a relative, attached to nothing.
-    pub fn start(program: &str, wake: Wake) -> Result<Debugger> {
+    /// It is attached to nothing yet.
+    pub fn start(engine: Engine, wake: Wake) -> Result<Debugger> {
         Ok(Debugger {
-            program: program.to_owned(),
-            gdb: gdb::Gdb::start(program, wake.clone())?,
+            gdb: gdb::Gdb::start(&engine, wake.clone())?,
+            engine,
             wake,
             inferiors: BTreeMap::new(),
             breakpoints: breakpoints::Table::default(),
@@ -55,9 +61,18 @@ impl Debugger {
         self.gdb.pid()
     }
 
+    pub fn has_died(&self) -> bool {
+        self.gdb.has_died
+    }
+
     /// `None` for a rank that was never attached.
     pub fn status(&self, rank: Rank) -> Option<Status> {
         self.inferiors.get(&rank).map(inferior::Inferior::status)
+    }
+
+    /// A vendor's debugger stops and resumes all threads of its one rank together.
+    fn is_all_stop(&self) -> bool {
+        self.engine.vendor.is_some()
     }
 
     fn inferior(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {

@@ -8,6 +8,7 @@ use haloscope_analysis::Rank;
 use haloscope_inspection::{Language, Reading, shorten_floats};
 use serde_json::Value;
 
+use crate::device::{plain_type, split_level};
 use crate::error::unless_refused;
 use crate::inferior::ThreadId;
 use crate::mi::{Field, quote};
@@ -48,12 +49,22 @@ impl Debugger {
     /// Runs an MI command on the rank's selected thread, and gives the fields of its answer.
     /// The command may carry `--frame` and `--language`. It must not set the rank going.
     pub fn mi(&mut self, rank: Rank, command: &str) -> Result<Value> {
-        let command = self.on_thread(rank, command)?;
-        self.gdb.run(&command)
+        let run = |this: &mut Debugger| {
+            let command = this.on_thread(rank, command)?;
+            this.gdb.run(&command)
+        };
+        match command.starts_with("-data-evaluate-expression") {
+            true => self.truthfully(rank, split_level(command).1, run),
+            false => run(self),
+        }
     }
 
     /// Sends all the commands before it waits for the first answer.
     pub fn mi_batch(&mut self, commands: &[(Rank, String)]) -> Vec<Result<Value>> {
+        if self.is_all_stop() {
+            // In a kernel, each command takes another to select its frame.
+            return commands.iter().map(|(rank, command)| self.mi(*rank, command)).collect();
+        }
         let send = |(rank, command): &(Rank, String)| {
             let command = self.on_thread(*rank, command)?;
             self.gdb.send(&command)
@@ -77,7 +88,9 @@ impl Debugger {
             }
             None => format!("-data-evaluate-expression {}", self.argument(rank, expression)?),
         };
-        Ok(self.mi_calling(rank, &command)?["value"].text().to_owned())
+        let level = self.selected_level(rank)?;
+        let answer = self.truthfully(rank, level, |this| this.mi_calling(rank, &command))?;
+        Ok(answer["value"].text().to_owned())
     }
 
     /// An expression for the selected frame, as an argument of a command.
@@ -88,12 +101,28 @@ impl Debugger {
 
     /// Runs a command of gdb's own language in the selected frame, and gives what it printed.
     pub fn console(&mut self, rank: Rank, command: &str) -> Result<String> {
-        let command =
-            self.in_frame(rank, &format!("-interpreter-exec console {}", quote(command)))?;
-        self.run_patiently(rank, &command)?;
+        let command = format!("-interpreter-exec console {}", quote(command));
+        let level = self.selected_level(rank)?;
+        self.truthfully(rank, level, |this| {
+            let command = this.in_frame(rank, &command)?;
+            this.run_patiently(rank, &command)
+        })?;
         // It may have changed a register or a return address.
         self.inferior(rank)?.stack = None;
         Ok(std::mem::take(&mut self.gdb.console))
+    }
+
+    /// What `ptype` prints for an expression in a frame, with every alias resolved.
+    pub fn type_in(
+        &mut self,
+        rank: Rank,
+        level: usize,
+        language: &str,
+        expression: &str,
+    ) -> Result<String> {
+        let question = quote(&format!("with language {language} -- ptype/rmt {expression}"));
+        self.mi(rank, &format!("-interpreter-exec --frame {level} console {question}"))?;
+        Ok(plain_type(self.gdb.console.trim_end()))
     }
 
     /// Runs a command whose expression may call the program's functions.
@@ -126,6 +155,7 @@ impl Debugger {
     /// Evaluates at the place where a thread has just stopped, with no need for its stack.
     pub(crate) fn read_in(
         &mut self,
+        rank: Rank,
         thread: ThreadId,
         frame: &Value,
         text: &str,
@@ -133,10 +163,15 @@ impl Debugger {
         let language = Language::of_file(frame["file"].text());
         let (option, text) =
             (language_option(language), quote(&spelled(text, language, frame["func"].text())));
-        match self
-            .gdb
-            .run(&format!("-data-evaluate-expression --thread {thread} --frame 0 {option} {text}"))
-        {
+        let command = format!("-data-evaluate-expression --frame 0 {option} {text}");
+        let answer = self.truthfully(rank, 0, |this| {
+            let command = match this.inferior(rank)?.kernel {
+                Some(kernel) => this.in_kernel(rank, kernel, &command)?,
+                None => with_options(&command, &format!("--thread {thread}")),
+            };
+            this.gdb.run(&command)
+        });
+        match answer {
             Err(Error::Refused(cause)) => Ok(Reading::Unreadable(cause)),
             other => Ok(Reading::Value(shorten_floats(other?["value"].text()))),
         }
@@ -185,7 +220,11 @@ impl Debugger {
     }
 
     fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
-        Ok(with_options(command, &format!("--thread {}", self.stopped(rank)?.thread)))
+        let inferior = self.stopped(rank)?;
+        match inferior.kernel {
+            Some(kernel) => self.in_kernel(rank, kernel, command),
+            None => Ok(with_options(command, &format!("--thread {}", inferior.thread))),
+        }
     }
 
     fn in_frame(&mut self, rank: Rank, command: &str) -> Result<String> {

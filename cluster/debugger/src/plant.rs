@@ -20,15 +20,15 @@ use crate::stack::location_of;
 use crate::{Debugger, Error, Result};
 
 /// One location of one of gdb's breakpoints.
-struct Spot {
+pub(crate) struct Spot {
     number: String,
     rank: Option<Rank>,
-    address: u64,
+    pub address: u64,
     /// `None` where the condition makes no sense, which gdb does not let us change.
-    enabled: Option<bool>,
-    placement: Placement,
+    pub enabled: Option<bool>,
+    pub placement: Placement,
     /// A kernel's launch stub shares its first line, and C's `main` its name with Rust's.
-    is_twin: bool,
+    pub is_twin: bool,
 }
 
 impl Debugger {
@@ -126,7 +126,12 @@ impl Debugger {
         self.announce(rank)
     }
 
-    fn set_condition(&mut self, rank: Rank, number: Number, condition: &str) -> Result<()> {
+    pub(crate) fn set_condition(
+        &mut self,
+        rank: Rank,
+        number: Number,
+        condition: &str,
+    ) -> Result<()> {
         let context = self.inferior(rank)?.context();
         let command = format!("-break-condition {context} {number} {}", quote(condition));
         match self.gdb.run(&command) {
@@ -143,6 +148,10 @@ impl Debugger {
         ranks: RankSet,
         place: &str,
     ) -> Result<Vec<Placement>> {
+        if self.is_all_stop() {
+            let insert = |rank| self.insert_alone(breakpoint, rank, place);
+            return ranks.first().map_or(Ok(Vec::new()), insert);
+        }
         let shared = self.insert_for(breakpoint.id, ranks.clone(), place)?;
         let mut spots = self.spots(shared)?;
         spots.retain(|spot| !spot.is_twin && spot.rank.is_some_and(|rank| ranks.contains(rank)));
@@ -195,7 +204,12 @@ impl Debugger {
     }
 
     /// Looks in the libraries too, if the place is not in the user's code.
-    fn insert_for(&mut self, id: BreakpointId, ranks: RankSet, place: &str) -> Result<Number> {
+    pub(crate) fn insert_for(
+        &mut self,
+        id: BreakpointId,
+        ranks: RankSet,
+        place: &str,
+    ) -> Result<Number> {
         let command = format!("-break-insert {place}");
         let mut made = self.gdb.run(&command);
         if matches!(&made, Err(Error::Refused(cause)) if cause.starts_with("Function")) {
@@ -231,7 +245,7 @@ impl Debugger {
         Ok(())
     }
 
-    fn spots(&mut self, number: Number) -> Result<Vec<Spot>> {
+    pub(crate) fn spots(&mut self, number: Number) -> Result<Vec<Spot>> {
         let info = self.gdb.run(&format!("-break-info {number}"))?;
         let whole = &info["BreakpointTable"]["body"][0];
         let spots = match whole["locations"].items() {

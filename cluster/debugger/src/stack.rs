@@ -1,17 +1,20 @@
 //! Call stacks, and which of their frames are the user's.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use haloscope_analysis::{Location, Rank};
 use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
+use crate::maps::{Mapping, mappings};
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
 /// Runaway recursion leaves hundreds of thousands.
 const MOST_FRAMES: usize = 128;
+
+/// In the name of the file in which nvcc writes the code that launches kernels.
+const NVCC_STUBS: &str = ".cudafe1.stub.";
 
 const SYSTEM_FOLDERS: &[&str] = &[
     "/usr/lib",
@@ -32,9 +35,14 @@ const SYSTEM_SOURCES: &[&str] = &[
     "/include/sycl/",
     "/registry/src/",
     "/git/checkouts/",
+    NVCC_STUBS,
+    "/targets/x86_64-linux/include/",
+    "/targets/sbsa-linux/include/",
 ];
 const RUNTIMES: &[&str] = &[
     "libamdhip64",
+    "libhsa",
+    "libcuda",
     "libmpi",
     "libopen-",
     "libpmi",
@@ -80,30 +88,21 @@ pub(crate) fn location_of(fields: &Value) -> Option<Location> {
 /// Where a process has code, and from which files.
 struct CodeMap {
     executable: PathBuf,
-    regions: Vec<(Range<u64>, String)>,
+    regions: Vec<Mapping>,
 }
 
 impl CodeMap {
     fn of(pid: u32) -> CodeMap {
-        // A process that has just died has no code.
-        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        let region = |line: &str| {
-            let mut columns = line.splitn(6, ' ');
-            let (from, to) = columns.next()?.split_once('-')?;
-            let range = u64::from_str_radix(from, 16).ok()?..u64::from_str_radix(to, 16).ok()?;
-            columns.next().filter(|access| access.contains('x'))?;
-            Some((range, columns.nth(3)?.trim_start().to_owned()))
-        };
         CodeMap {
             executable: std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default(),
-            regions: String::from_utf8_lossy(&maps).lines().filter_map(region).collect(),
+            regions: mappings(pid).into_iter().filter(|it| it.access.contains('x')).collect(),
         }
     }
 
     fn frame(&self, fields: &Value) -> Frame {
         let address = fields["addr"].address().unwrap_or_default();
-        let module = self.regions.iter().find(|(range, _)| range.contains(&address));
-        let module = module.map_or("", |(_, file)| file);
+        let module = self.regions.iter().find(|region| region.range.contains(&address));
+        let module = module.map_or("", |region| &region.file);
         let in_executable = Path::new(module) == self.executable;
         let (function, location) = (fields["func"].text().to_owned(), location_of(fields));
         let origin = match &location {
@@ -126,10 +125,19 @@ impl Debugger {
         let frames = self.unwind(rank)?;
         let code = CodeMap::of(self.inferior(rank)?.pid);
         let mut stack: Vec<Frame> = frames.items().iter().map(|frame| code.frame(frame)).collect();
+        // nvcc launches a kernel from a host function that has its name and its lines.
+        let is_stub =
+            |it: &Frame| it.location.as_ref().is_some_and(|at| at.file.contains(NVCC_STUBS));
+        if let Some(proxy) = stack.iter().rposition(is_stub).and_then(|it| stack.get_mut(it + 1)) {
+            proxy.origin = Origin::Library;
+        }
         // In a program that has debug information, code without it was linked in from elsewhere.
         if stack.iter().any(Frame::is_user) {
             let bare = stack.iter_mut().filter(|frame| frame.origin == Origin::Bare);
             bare.for_each(|frame| frame.origin = Origin::Library);
+        }
+        if let Some(kernel) = self.inferior(rank)?.kernel {
+            stack = self.join_stacks(rank, kernel, stack, |frame| code.frame(frame))?;
         }
         Ok(self.inferior(rank)?.stack.insert(stack).clone())
     }
@@ -168,8 +176,9 @@ impl Debugger {
     /// meets them, which is a handful of the sixty that Open MPI loads.
     fn unwind(&mut self, rank: Rank) -> Result<Value> {
         loop {
-            let command = format!("-stack-list-frames 0 {}", MOST_FRAMES - 1);
-            let frames = self.mi(rank, &command)?["stack"].take();
+            let thread = self.stopped(rank)?.thread;
+            let command = format!("-stack-list-frames --thread {thread} 0 {}", MOST_FRAMES - 1);
+            let frames = self.gdb.run(&command)?["stack"].take();
             let libraries = &self.inferior(rank)?.libraries;
             let nameless = frames.items().iter().filter(|frame| frame["func"] == "??");
             let mut met = nameless.map(|frame| frame["from"].text());

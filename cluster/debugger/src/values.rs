@@ -4,6 +4,7 @@ use haloscope_analysis::Rank;
 use haloscope_inspection::{Language, Origin, Reading, Variable, shorten_floats};
 use serde_json::Value;
 
+use crate::device::plain_type;
 use crate::error::unless_refused;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};
@@ -22,6 +23,10 @@ struct Shape {
     type_name: String,
     elements: usize,
     members: Vec<String>,
+}
+
+fn is_bare_reference(value: &str) -> bool {
+    value.strip_prefix("@0x").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_hexdigit()))
 }
 
 impl Debugger {
@@ -130,6 +135,10 @@ impl Debugger {
             }
             Err(Error::Refused(cause)) if cause.starts_with("Cannot access memory") => {
                 format!("<error: {cause}>")
+            }
+            // A call has returned a reference, as `v[i]` does where gdb has no script for vectors.
+            Ok(text) if is_bare_reference(&text) && !self.has_effects(rank, expression)? => {
+                unless_refused(self.evaluate(rank, &format!("*&({expression})")))?.unwrap_or(text)
             }
             other => other?,
         };
@@ -242,7 +251,7 @@ impl Debugger {
         let members = if is_array { Ok(Vec::new()) } else { self.members(rank, &object) };
         self.gdb.run(&format!("-var-delete {}", object["name"].text()))?;
         Ok(Shape {
-            type_name: object["type"].text().to_owned(),
+            type_name: plain_type(object["type"].text()),
             elements: object["numchild"].number().filter(|_| is_array).unwrap_or(0),
             members: members?,
         })

@@ -23,6 +23,9 @@ impl Debugger {
         expression: &str,
     ) -> Result<()> {
         for rank in ranks.iter() {
+            if self.kernel_focus(rank)?.is_some() {
+                return Err(crate::device::no_kernel_watch());
+            }
             let language = self.selected_frame(rank)?.language();
             let command = match self.fixed_place(rank, expression, language)? {
                 Some((language, place)) => {

@@ -8,6 +8,10 @@ use haloscope_record::Device;
 
 use crate::devices::visible;
 
+/// In a rank's folder: a line with the process, address and size of the host's placeholder for each
+/// `__device__` or `__constant__` variable.
+pub const SHADOWS_FILE: &str = "device-variables";
+
 /// Those of `all` that a process with this environment sees, in its order.
 fn seen(mut all: Vec<Device>, lookup: impl Fn(&str) -> Option<String>) -> Vec<Device> {
     let count = all.len() as u32;

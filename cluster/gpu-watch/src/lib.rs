@@ -5,6 +5,8 @@
 
 #![allow(non_snake_case)]
 
+mod shadows;
+
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char};
@@ -200,3 +202,10 @@ runtime!("cuda" __cudaPushCallConfiguration cudaMalloc
     [cudaLaunchKernel __cudaLaunchKernel] [cudaGetLastError cudaPeekAtLastError]);
 runtime!("hip" __hipPushCallConfiguration hipMalloc
     [hipLaunchKernel] [hipGetLastError hipPeekAtLastError]);
+
+watch! {
+    __cudaRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()
+        => |_| shadows::note(host, bytes);
+    __hipRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()
+        => |_| shadows::note(host, bytes);
+}

@@ -80,6 +80,8 @@ pub enum Notice {
     Resumed(RankSet),
     Crashed(Rank, Crash),
     Traced(Vec<TraceRow>),
+    /// A sentence for the next report.
+    Remark(String),
     /// gdb died, and another has taken its place. Watchpoints are gone.
     GdbReplaced,
 }

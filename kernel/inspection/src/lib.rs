@@ -14,6 +14,8 @@ pub use control::{
 pub use frame::{Frame, LAUNCH_STUB, Language, Origin, Place};
 pub use groups::group_ranks;
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
-pub use threads::{Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Threads};
+pub use threads::{
+    Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Progress, Threads,
+};
 pub use typed::{split_condition, split_expressions, split_place};
 pub use values::{Comparison, Reading, ValueGroup, Variable, compare, shorten_floats};

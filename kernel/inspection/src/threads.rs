@@ -1,6 +1,7 @@
 //! The threads of a rank: the host's, and those of a running GPU kernel.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use haloscope_analysis::Location;
@@ -57,6 +58,12 @@ impl fmt::Display for Index {
     }
 }
 
+impl From<[u32; 3]> for Index {
+    fn from(coordinates: [u32; 3]) -> Index {
+        Index(coordinates.map(u64::from).into())
+    }
+}
+
 impl FromStr for Index {
     type Err = String;
 
@@ -102,6 +109,8 @@ impl fmt::Display for GpuPlace {
 pub enum LaneState {
     NotStarted,
     Active,
+    /// Its wavefront is in a branch that it did not take.
+    Masked,
     AtBarrier,
     Finished,
 }
@@ -128,6 +137,17 @@ pub struct Threads {
     pub gpu: Option<GpuPlace>,
     /// By linear index. Empty if the kernel was caught in full flight, not at a breakpoint.
     pub lanes: Vec<Lane>,
+    /// On a real GPU, which runs many blocks at once.
+    pub real: Option<Progress>,
+}
+
+/// How far a launch has come, in linear indices of blocks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Progress {
+    /// Those on the device, in rising order.
+    pub resident: Vec<Range<u64>>,
+    /// Any other below this has finished.
+    pub begun: u64,
 }
 
 /// What a rank did about a request to focus on a thread.

@@ -31,7 +31,8 @@ pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
         let mut recipes = known.unwrap_or_default();
         let cartesian =
             matches!(query, Query::Describe { .. }).then(|| cartesian(node, rank)).flatten();
-        let mut reader = Reader::new(node.debug.debugger(&node.ranks)?, rank, pid, &mut recipes);
+        let mut reader =
+            Reader::new(node.debug.debugger(&node.ranks, rank)?, rank, pid, &mut recipes);
         let reply = match &query {
             Query::Work { batches, .. } => work(&mut reader, rank, batches),
             Query::Describe { integers, operands, .. } => describe(&mut reader, integers, operands)

@@ -1,5 +1,6 @@
 //! The node's debugger: attached when first needed, and followed for the kernel.
 
+mod debuggers;
 mod queries;
 
 use std::collections::BTreeMap;
@@ -14,17 +15,14 @@ use haloscope_wire::{Notice, Program, debug};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use debuggers::{Debuggers, Process};
 pub use queries::answer;
 
 use crate::node::Node;
 use crate::rank::{LocalRank, Ranks};
 
-/// Names another debugger than `gdb`.
-const GDB_VARIABLE: &str = "HALOSCOPE_GDB";
-
 pub struct State {
-    wake: Wake,
-    debugger: Option<Debugger>,
+    debuggers: Debuggers,
     /// The ranks wait for a debugger at their start.
     holds: bool,
     /// Stopped by a signal, with no gdb attached yet.
@@ -38,8 +36,7 @@ impl State {
     pub fn new(program: &Program, wake: Wake) -> State {
         let holds = [settings::HOLD, freezer::HOLD_VARIABLE];
         State {
-            wake,
-            debugger: None,
+            debuggers: Debuggers::new(wake),
             holds: holds.iter().any(|&name| program.variables.contains_key(name)),
             frozen: RankSet::default(),
             crashes: BTreeMap::new(),
@@ -47,10 +44,10 @@ impl State {
         }
     }
 
-    /// The debugger, attached to every living rank of the node.
-    pub fn debugger(&mut self, ranks: &Ranks) -> Result<&mut Debugger> {
-        living(ranks).try_for_each(|local| self.attach(local))?;
-        Ok(self.gdb()?)
+    /// A rank's debugger, once every living rank of the node is attached.
+    pub fn debugger(&mut self, ranks: &Ranks, rank: Rank) -> Result<&mut Debugger> {
+        self.attach(living(ranks))?;
+        Ok(self.debuggers.of(rank)?)
     }
 
     /// A rank may start after the job was paused.
@@ -60,32 +57,21 @@ impl State {
         }
     }
 
-    fn gdb(&mut self) -> debugger::Result<&mut Debugger> {
-        let debugger = match self.debugger.take() {
-            Some(debugger) => debugger,
-            None => {
-                let program = std::env::var(GDB_VARIABLE).unwrap_or_else(|_| "gdb".into());
-                Debugger::start(&program, self.wake.clone())?
-            }
-        };
-        Ok(self.debugger.insert(debugger))
-    }
-
     fn status(&self, rank: Rank) -> Option<Status> {
-        self.debugger.as_ref()?.status(rank)
+        self.debuggers.status(rank)
     }
 
-    fn attach(&mut self, local: &LocalRank) -> debugger::Result<()> {
-        if self.status(local.rank).is_some() {
-            return Ok(());
+    fn attach<'a>(&mut self, ranks: impl Iterator<Item = &'a LocalRank>) -> debugger::Result<()> {
+        let describe = |local: &LocalRank| {
+            let crash = self.crashes.get(&local.rank);
+            let pid = crash.map_or_else(|| process(local), |crash| crash.pid);
+            Process { rank: local.rank, pid, crashed_thread: crash.map(|crash| crash.tid) }
+        };
+        let new: Vec<_> = ranks.filter(|it| self.status(it.rank).is_none()).map(describe).collect();
+        self.debuggers.attach(&new)?;
+        for process in new {
+            self.frozen.remove(process.rank);
         }
-        let crash = self.crashes.get(&local.rank).map(|crash| (crash.pid, crash.tid));
-        let debugger = self.gdb()?;
-        debugger.attach(local.rank, crash.map_or_else(|| process(local), |(pid, _)| pid))?;
-        if let Some((_, tid)) = crash {
-            debugger.freeze(local.rank, tid)?;
-        }
-        self.frozen.remove(local.rank);
         Ok(())
     }
 
@@ -106,8 +92,9 @@ impl State {
     ) -> debugger::Result<()> {
         if self.holds {
             // It starts while the ranks do.
-            self.gdb()?;
+            self.debuggers.shared()?;
         }
+        let mut held = Vec::new();
         for local in living(ranks) {
             let rank = local.rank;
             if !self.crashes.contains_key(&rank)
@@ -116,18 +103,18 @@ impl State {
                 news.push(debug::Notice::Crashed(rank, crash.clone()));
                 let tid = self.crashes.entry(rank).or_insert(crash).tid;
                 if self.status(rank).is_some() {
-                    self.gdb()?.freeze(rank, tid)?;
+                    self.debuggers.of(rank)?.freeze(rank, tid)?;
                 }
             } else if self.holds && is_held(local) {
                 match self.status(rank) {
-                    None => self.attach(local)?,
+                    None => held.push(local),
                     // It was paused before it came to the hold, and has been told to go on.
                     Some(Status::Running) => release(local),
                     Some(_) => {}
                 }
             }
         }
-        Ok(())
+        self.attach(held.into_iter())
     }
 }
 
@@ -142,10 +129,17 @@ pub fn tick(node: &mut Node) {
 
 /// Deals with what gdb has to say, and tells the kernel of ranks that have stopped.
 pub fn poll(node: &mut Node) {
-    let outcome = node.debug.debugger.as_mut().map_or(Ok(()), Debugger::pump);
-    recover(node, outcome);
-    let rows = node.debug.debugger.as_mut().map(Debugger::take_trace).unwrap_or_default();
+    let failure = node
+        .debug
+        .debuggers
+        .all()
+        .filter_map(|it| it.pump().err())
+        .reduce(|first, next| if matches!(first, Error::Exited(_)) { next } else { first });
+    recover(node, failure.map_or(Ok(()), Err));
+    let rows: Vec<_> = node.debug.debuggers.all().flat_map(Debugger::take_trace).collect();
     let mut news = Vec::from_iter((!rows.is_empty()).then_some(debug::Notice::Traced(rows)));
+    let remarks = node.debug.debuggers.all().flat_map(Debugger::take_remarks);
+    news.extend(remarks.map(debug::Notice::Remark));
     for rank in living(&node.ranks).map(|local| local.rank) {
         if let Some(stop) = node.debug.stop_of(rank)
             && node.debug.told.insert(rank, stop.clone()).as_ref() != Some(&stop)
@@ -157,18 +151,19 @@ pub fn poll(node: &mut Node) {
 }
 
 fn recover(node: &mut Node, outcome: debugger::Result<()>) {
-    let cause = match (outcome, &mut node.debug.debugger) {
+    let cause = match outcome {
         // A rank can be killed at any moment, and its wrapper will say so.
-        (Ok(()) | Err(Error::Exited(_)), _) => return,
-        (Err(Error::GdbDied), Some(debugger)) => match debugger.revive() {
+        Ok(()) | Err(Error::Exited(_)) => return,
+        Err(Error::GdbDied) => match node.debug.debuggers.revive() {
             Ok(()) => return node.tell(&Notice::Debug(debug::Notice::GdbReplaced)),
             Err(_) => "gdb died while ranks were running, and left its breakpoints in their code, \
                        so the job was ended. %restart starts it again, with the same breakpoints."
                 .to_owned(),
         },
-        (Err(error), _) => error.to_string(),
+        Err(error) => error.to_string(),
     };
-    (node.debug.debugger, node.debug.holds) = (None, false);
+    node.debug.debuggers.end();
+    node.debug.holds = false;
     node.tell(&Notice::Broken { cause });
 }
 

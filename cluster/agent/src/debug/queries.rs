@@ -43,8 +43,9 @@ impl State {
         }
         match query {
             Query::Begin => {
-                let debugger = self.debugger(ranks)?;
+                self.attach(living(ranks))?;
                 for local in living(ranks).filter(|local| is_held(local)) {
+                    let debugger = self.debuggers.of(local.rank)?;
                     let at_entry = is_held_at_entry(local);
                     release(local);
                     resumed.insert(local.rank);
@@ -59,37 +60,46 @@ impl State {
                     wanted.iter().filter(|&rank| self.status(rank).is_none()).collect();
                 living(ranks).filter(|local| unattached.contains(local.rank)).for_each(freeze);
                 self.frozen.extend(unattached.iter());
-                self.debugger.as_mut().map_or(Ok(()), |debugger| debugger.pause(&wanted))?;
+                self.debuggers.all().try_for_each(|debugger| debugger.pause(&wanted))?;
             }
             Query::Resume(motions) => {
-                let debugger = self.debugger(ranks)?;
+                self.attach(living(ranks))?;
                 for (wanted, motion) in motions {
-                    resume(debugger, &wanted, motion, resumed)?;
+                    self.debuggers.all().try_for_each(|it| resume(it, &wanted, motion, resumed))?;
                 }
                 self.frozen = RankSet::default();
             }
             Query::Plant(breakpoint) => {
-                return Ok(Answer::Planted(self.debugger(ranks)?.plant(&breakpoint)?));
+                self.attach(living(ranks))?;
+                let mut placements = Vec::new();
+                for debugger in self.debuggers.all().filter(|it| !it.live_ranks().is_empty()) {
+                    placements.extend(debugger.plant(&breakpoint)?);
+                }
+                return Ok(Answer::Planted(placements));
             }
-            Query::Remove(id) => self.debugger(ranks)?.remove(id)?,
+            Query::Remove(id) => self.debuggers.all().try_for_each(|it| it.remove(id))?,
             Query::Hits => {
-                return Ok(Answer::Hits(self.debugger.iter().flat_map(Debugger::hits).collect()));
+                return Ok(Answer::Hits(self.debuggers.all().flat_map(|it| it.hits()).collect()));
             }
             Query::Select(levels) => {
                 for (rank, level) in levels.into_iter().filter(|(rank, _)| ranks.contains_key(rank))
                 {
-                    self.gdb()?.select_level(rank, level)?;
+                    self.debuggers.of(rank)?.select_level(rank, level)?;
                 }
             }
             Query::Look(wanted, question) => {
                 // Attaching to a rank after a breakpoint was planted would leave the rank without it.
                 if matches!(question, Look::Focus { .. }) {
-                    self.debugger(ranks)?;
+                    self.attach(living(ranks))?;
                 }
+                let asked = || living(ranks).filter(|local| wanted.contains(local.rank));
+                // A rank that cannot be attached says so below, and does not hide the others.
+                let _ = self.attach(asked());
                 let mut answers = Vec::new();
-                for local in living(ranks).filter(|local| wanted.contains(local.rank)) {
-                    let seen =
-                        self.attach(local).and_then(|()| look(self.gdb()?, local.rank, &question));
+                for local in asked() {
+                    let seen = self
+                        .attach([local].into_iter())
+                        .and_then(|()| look(self.debuggers.of(local.rank)?, local.rank, &question));
                     match seen {
                         Ok(Seen::Focusing(Focusing::RunningOn)) => drop(resumed.insert(local.rank)),
                         Err(error @ (Error::GdbDied | Error::NoGdb { .. })) => {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use haloscope_debugger::{Debugger, Error, Status};
+use haloscope_debugger::{Debugger, Engine, Error, Status};
 use haloscope_inspection::{Action, Breakpoint, Motion, Origin, Reason, Site, Stop};
 
 use crate::job::Job;
@@ -186,6 +186,9 @@ fn stopped_ranks_survive_the_death_of_gdb() {
 
 #[test]
 fn a_missing_gdb_is_named() {
-    let error = Debugger::start("/no/such/gdb", Arc::new(|| ())).err().unwrap();
+    let error =
+        Debugger::start(Engine { program: "/no/such/gdb".into(), vendor: None }, Arc::new(|| ()))
+            .err()
+            .unwrap();
     assert!(error.to_string().contains("HALOSCOPE_GDB"));
 }

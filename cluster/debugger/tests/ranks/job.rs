@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use haloscope_analysis::Rank;
-use haloscope_debugger::{Debugger, Status};
+use haloscope_debugger::{Debugger, Engine, Status};
 use haloscope_inspection::{Action, Breakpoint, BreakpointId, Motion, Reason, Site};
 
 pub struct Job {
@@ -41,7 +41,8 @@ impl Job {
 
         let (wake, woken) = mpsc::channel();
         let debugger =
-            Debugger::start("gdb", Arc::new(move || wake.send(()).unwrap_or(()))).unwrap();
+            Debugger::start(Engine::for_host(), Arc::new(move || wake.send(()).unwrap_or(())))
+                .unwrap();
         let program = folder.path().join("a.out");
         let mut job = Job { debugger, woken, ranks: Vec::new(), source, _folder: folder };
         for rank in 0..size {

@@ -22,6 +22,9 @@ use crate::session::Session;
 
 /// The names that an executable imports come well before this.
 const BYTES_SEARCHED: u64 = 16 << 20;
+/// With these a launch on a real GPU returns when its kernel has ended. So at a stop on the host no
+/// array is half written, and at a stop in a kernel the host is still at the launch.
+const BLOCKING: [&str; 2] = ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -81,6 +84,9 @@ fn start_held(session: &mut Session, options: &LaunchOptions, start: Start) -> R
         let after_init = calls_mpi_init(plan, &host)? && start != Start::AtMain;
         let hold = if after_init { settings::HOLD } else { freezer::HOLD_VARIABLE };
         plan.program.variables.insert(hold.into(), "1".into());
+        for name in BLOCKING.into_iter().filter(|name| host.variable(name).is_none()) {
+            plan.program.variables.insert(name.into(), "1".into());
+        }
         Ok(())
     })?;
     session.job()?.debug.start = start;

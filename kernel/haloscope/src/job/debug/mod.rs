@@ -14,7 +14,7 @@ pub mod stacks;
 mod stop;
 pub mod trace;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
@@ -48,6 +48,8 @@ pub struct State {
     unchecked_passes: usize,
     /// No report has yet said that gdb was replaced.
     gdb_replaced: bool,
+    /// For the next report. Ranks often have the same to say.
+    remarks: BTreeSet<String>,
 }
 
 impl State {
@@ -79,6 +81,7 @@ pub fn prepare(plan: &mut Plan, host: &Host) -> Result<State> {
         checkpoints_added: 0,
         unchecked_passes: 0,
         gdb_replaced: false,
+        remarks: BTreeSet::new(),
     })
 }
 
@@ -93,6 +96,9 @@ pub fn absorb(job: &mut Job, notice: Notice) {
         Notice::Crashed(rank, crash) => drop(state.crashes.insert(rank, crash)),
         Notice::Traced(rows) => state.trace.extend(rows),
         Notice::GdbReplaced => state.gdb_replaced = true,
+        Notice::Remark(remark) => {
+            state.remarks.insert(remark);
+        }
     }
 }
 

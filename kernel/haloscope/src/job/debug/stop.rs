@@ -58,6 +58,8 @@ pub fn annotate(session: &mut Session, mut report: Report) -> Result<Report> {
             crashes.map(|(rank, crash)| (rank.to_string(), crash::exit_code(crash).into())),
         );
     }
+    let remarks = std::mem::take(&mut job.debug.remarks).into_iter();
+    report.blocks.extend(remarks.map(|remark| Block::Headline(Tone::Warning, remark)));
     if std::mem::take(&mut job.debug.gdb_replaced) {
         forget_watchpoints(session);
         let note = "gdb died, and another has taken its place. Set any watchpoints again.";

@@ -234,7 +234,7 @@ impl Field {
             notes.push(format!("By its size, `{name}` has fewer ghosts than the grid."));
         }
         if self.fits.values().any(|(declared, _)| declared.on_device) {
-            notes.push(format!("`{name}` is in the virtual GPU's memory."));
+            notes.push(format!("`{name}` is in the GPU's memory."));
         }
         notes.into_iter().map(Block::Note).collect()
     }

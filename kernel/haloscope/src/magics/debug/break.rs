@@ -90,7 +90,7 @@ impl When {
         let (id, placements) = debug::add_breakpoint(session, wanted.clone())?;
         let first = placements.iter().flatten().next();
         let place = match (first, &wanted.site) {
-            (Some(Placement { function, location: Some(line) }), _) => {
+            (Some(Placement { function, location: Some(line) }), _) if !function.is_empty() => {
                 format!("in `{function}` at {line}")
             }
             (_, Site::Change(expression)) => format!("on `{expression}`"),
@@ -110,9 +110,14 @@ impl When {
             report = report.block(Block::Text(note));
         }
         report.blocks.extend(location.map(|line| Excerpt::around(line, 1, &session.host).into()));
+        let is_unplaced = first.is_none_or(|it| it.function.is_empty())
+            && !matches!(wanted.site, Site::Change(_));
         report.blocks.extend(match placements.as_ref().map(Vec::len) {
             None => Some(Block::Note(
                 "No job is open. It waits for the next %debug or %restart.".into(),
+            )),
+            _ if is_unplaced => Some(Block::Note(
+                "The host has no code there. It waits for a GPU kernel that has.".into(),
             )),
             Some(places @ 2..) => Some(Block::Note(format!("It has {places} places in all."))),
             Some(_) => None,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use haloscope_inspection::{GpuPlace, HostThread, Lane, LaneState, group_ranks};
+use haloscope_inspection::{GpuPlace, HostThread, Lane, LaneState, Progress, group_ranks};
 use serde_json::{Value, json};
 
 use super::Ranks;
@@ -9,10 +9,12 @@ use crate::magics::Magic;
 use crate::report::{Block, Entry, Report, Table, Tone, counted};
 use crate::session::Session;
 
+const MOST_RUNS: usize = 8;
+
 /// Show where the threads of a GPU kernel are, or the host's threads
 ///
 /// In a kernel: the grid, which blocks have finished, and the line that each wavefront of the running
-/// block is about to run. The virtual GPU runs one block at a time.
+/// block is about to run. The virtual GPU runs one block at a time, and a real one many.
 #[derive(clap::Parser)]
 #[command(name = "threads")]
 pub struct Threads {
@@ -39,13 +41,14 @@ impl Magic for Threads {
         for (threads, ranks) in group_ranks(views) {
             let title = match &threads.gpu {
                 Some(gpu) => {
-                    format!("Kernel `{}` on {}, on the virtual GPU", gpu.kernel, ranks.named())
+                    let device = if threads.real.is_some() { "GPU" } else { "virtual GPU" };
+                    format!("Kernel `{}` on {}, on the {device}", gpu.kernel, ranks.named())
                 }
                 None => format!("Host threads of {}", ranks.named()),
             };
             report.blocks.push(Block::Headline(Tone::Plain, title));
             report.blocks.extend(match &threads.gpu {
-                Some(gpu) => kernel(gpu, &threads.lanes),
+                Some(gpu) => kernel(gpu, &threads.lanes, threads.real.as_ref()),
                 None => vec![host(&threads.host).into()],
             });
         }
@@ -60,7 +63,7 @@ fn launch_json(gpu: &GpuPlace) -> Value {
     fields
 }
 
-fn kernel(gpu: &GpuPlace, lanes: &[Lane]) -> Vec<Block> {
+fn kernel(gpu: &GpuPlace, lanes: &[Lane], real: Option<&Progress>) -> Vec<Block> {
     let blocks = gpu.grid.count();
     let totals = format!(
         "A grid of {} blocks with {} threads each: {} in all, in {} of {} lanes.",
@@ -85,13 +88,18 @@ fn kernel(gpu: &GpuPlace, lanes: &[Lane]) -> Vec<Block> {
             state,
         ]),
     };
-    others(&mut table, 0, gpu.block, "finished");
+    let runs = runs_of_blocks(gpu, real);
+    for &(first, end, state) in runs.iter().filter(|run| run.0 < gpu.block) {
+        others(&mut table, first, end.min(gpu.block), state);
+    }
     for (wavefront, lanes) in (0..).zip(lanes.chunks(gpu.wavefront_size as usize)) {
         for (lane, threads) in group_ranks((wavefront * gpu.wavefront_size..).zip(lanes)) {
             let line = lane.location.as_ref().map(ToString::to_string).unwrap_or_default();
             let state = match lane.state {
                 LaneState::NotStarted => "not started".to_owned(),
+                LaneState::Active if line.is_empty() => "in a library".to_owned(),
                 LaneState::Active => line,
+                LaneState::Masked => "waiting for its wavefront to leave a branch".to_owned(),
                 LaneState::AtBarrier => format!("waiting at the barrier {line}"),
                 LaneState::Finished => "finished".to_owned(),
             };
@@ -109,8 +117,28 @@ fn kernel(gpu: &GpuPlace, lanes: &[Lane]) -> Vec<Block> {
             ]);
         }
     }
-    others(&mut table, gpu.block + 1, blocks, "not started");
+    for &(first, end, state) in runs.iter().filter(|run| run.1 > gpu.block) {
+        others(&mut table, first.max(gpu.block + 1), end, state);
+    }
     vec![Block::Text(totals), table.into()]
+}
+
+/// The first block, the end and the state of each run of blocks that are alike.
+fn runs_of_blocks(gpu: &GpuPlace, real: Option<&Progress>) -> Vec<(u64, u64, &'static str)> {
+    let blocks = gpu.grid.count();
+    let Some(Progress { resident, begun }) = real else {
+        return vec![(0, gpu.block, "finished"), (gpu.block + 1, blocks, "not started")];
+    };
+    if resident.len() > MOST_RUNS {
+        return vec![(0, *begun, "running or finished"), (*begun, blocks, "not started")];
+    }
+    let (mut runs, mut next) = (Vec::new(), 0);
+    for run in resident {
+        runs.extend([(next, run.start, "finished"), (run.start, run.end, "running")]);
+        next = run.end;
+    }
+    runs.extend([(next, *begun, "finished"), (*begun, blocks, "not started")]);
+    runs
 }
 
 fn host(threads: &[HostThread]) -> Table {
