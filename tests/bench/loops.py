@@ -12,7 +12,7 @@ from harness import ROOT, Kernel
 
 ROUNDS, SHORT_ROUNDS = 3, 7
 # The first takes some seconds; the second has 1.4 MB of arrays.
-TIMED = ["./poisson", "600", "4000"]
+TIMED = ["./poisson", "600", "3000"]
 IN_CACHE = ["./poisson", "240"]
 
 
