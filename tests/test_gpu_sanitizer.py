@@ -40,7 +40,7 @@ REPORTS = [
         "memcheck-dynamic_shared_in_elements",
         "out-of-bounds",
         "put",
-        {"thread": [16, 0, 0], "block": [0, 0, 0]},
+        {"kernel": "overrun_dynamic", "thread": [16, 0, 0], "block": [0, 0, 0]},
     ),
     ("memcheck-host_pointer", "out-of-bounds", "fill<int>", {"offset": None, "count": 4}),
     ("memcheck-freed_twice", "use-after-free", "freed_twice", {"call": "cudaFree"}),
@@ -74,6 +74,16 @@ def test_a_captured_report_is_one_finding(replay, log, code, frame, fields):
     assert {name: finding.get(name) for name in expected} == expected
     was_cut_short = "not printed" in text or "missing_barrier" in log
     assert cell.codes == [f"gpu.{code}"] + ["gpu.unchecked"] * was_cut_short
+
+
+@pytest.mark.parametrize("log", ["memcheck-before_the_start", "memcheck-before_the_start-release"])
+def test_the_launch_is_found_behind_the_compilers_stubs(replay, log):
+    cell = replay(log)
+    (line,) = set(
+        re.findall(r"before_the_start\(\) in (\S+)", (CAPTURED / f"{log}.log").read_text())
+    )
+    assert f"{line}: launched here" in cell.text
+    assert cell.finding("gpu.out-of-bounds")["kernel"] == "fill<double>"
 
 
 def test_each_kernel_has_its_own_finding_and_ranks_are_merged(replay):

@@ -81,10 +81,13 @@ impl Thread {
         block: [u64; 3],
         index: [u64; 3],
     ) -> Option<Thread> {
-        let host = record.host_frames();
-        // The stack of a failed assertion ends in the library. The host's starts at the kernel's stub.
-        let outermost = device.last().filter(|frame| !frame.function.starts_with("__"));
-        let kernel = outermost.or(host.first()).or(device.last())?.function.clone();
+        let mut host = record.host_frames();
+        // The device's stack may end short of the kernel. nvcc's stub on the host has its mangled name.
+        let is_stub = |frame: &Frame| frame.function.contains("__device_stub");
+        let mangled = host.iter().find_map(|frame| frame.function.strip_prefix("__device_stub_"));
+        let named = mangled.map(|name| Frame::parse(&addr2line::demangle_auto(name.into(), None)));
+        let kernel = named.as_ref().or(device.last())?.function.clone();
+        host.drain(..host.iter().rposition(is_stub).map_or(0, |last| last + 1));
         let stem = |name: &str| name.split('<').next().map(str::to_owned);
         let mut callers = host.into_iter().filter(|frame| stem(&frame.function) != stem(&kernel));
         let launch = callers.find_map(|frame| frame.location);

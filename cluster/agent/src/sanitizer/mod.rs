@@ -27,7 +27,7 @@ pub const LOG_FILE: &str = "sanitizer.log";
 const PID_LINK: &str = "pid";
 
 /// It reports each thread apart, and takes long over each report.
-const COMMON: &str = "--print-limit 2000 --strip-paths no --target-processes all \
+const COMMON: &str = "--print-limit 2000 --strip-paths no --backtrace-short no --target-processes all \
     --launch-timeout 0 --require-cuda-init no --check-exit-code no --max-connections 256";
 
 fn options(tool: &str) -> &'static str {
