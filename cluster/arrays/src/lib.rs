@@ -41,7 +41,22 @@ enum Recipe {
 
 /// What one rank's operands turned out to be, at one line of the program.
 #[derive(Default)]
-pub struct Recipes(HashMap<String, (Scope, Recipe)>);
+pub struct Recipes {
+    known: HashMap<String, (Scope, Recipe)>,
+    /// The visit to the line that `found` is true of.
+    visit: u64,
+    found: HashMap<String, Array>,
+}
+
+impl Recipes {
+    /// The checks of one visit ask the debugger for each array once.
+    pub fn at_visit(mut self, visit: u64) -> Recipes {
+        if std::mem::replace(&mut self.visit, visit) != visit {
+            self.found.clear();
+        }
+        self
+    }
+}
 
 /// One rank, for as long as it stays stopped.
 pub struct Reader<'a> {
@@ -49,14 +64,13 @@ pub struct Reader<'a> {
     rank: Rank,
     process: Process,
     recipes: &'a mut Recipes,
-    found: HashMap<String, Array>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(debugger: &'a mut Debugger, rank: Rank, pid: u32, recipes: &'a mut Recipes) -> Self {
         let mut process = Process::new(pid);
         process.device = Device::of(debugger, rank);
-        Reader { debugger, rank, process, recipes, found: HashMap::new() }
+        Reader { debugger, rank, process, recipes }
     }
 
     pub fn integer(&mut self, expression: &str) -> Result<i64> {
@@ -65,7 +79,7 @@ impl<'a> Reader<'a> {
 
     pub fn declared(&mut self, operand: &str) -> Result<Declared> {
         self.find(operand).with_context(|| format!("`{operand}`"))?;
-        Ok(self.found[operand].declared.clone())
+        Ok(self.recipes.found[operand].declared.clone())
     }
 
     /// The rank's arrays, laid over its block.
@@ -74,10 +88,10 @@ impl<'a> Reader<'a> {
     }
 
     fn find(&mut self, operand: &str) -> Result<()> {
-        if !self.found.contains_key(operand) {
+        if !self.recipes.found.contains_key(operand) {
             let mut array = self.fetching(|reader| reader.locate(operand))?;
             array.declared.on_device |= array.base().is_some_and(|at| self.process.device.has(at));
-            self.found.insert(operand.to_owned(), array);
+            self.recipes.found.insert(operand.to_owned(), array);
         }
         Ok(())
     }
@@ -96,15 +110,15 @@ impl<'a> Reader<'a> {
     }
 
     fn locate(&mut self, operand: &str) -> Result<Array> {
-        if !self.recipes.0.contains_key(operand) {
+        if !self.recipes.known.contains_key(operand) {
             let recipe = scope::search(self.debugger, self.rank, |gdb| match gdb.scope.language {
                 Language::Fortran => fortran::Recipe::new(gdb, operand).map(Recipe::Fortran),
                 Language::Rust => rust::Recipe::new(gdb, operand).map(Recipe::Rust),
                 Language::C | Language::Cpp => c::Recipe::new(gdb, operand).map(Recipe::C),
             })?;
-            self.recipes.0.insert(operand.to_owned(), recipe);
+            self.recipes.known.insert(operand.to_owned(), recipe);
         }
-        let (scope, recipe) = self.recipes.0.get_mut(operand).expect("it has just been made");
+        let (scope, recipe) = self.recipes.known.get_mut(operand).expect("it has just been made");
         let gdb = &mut scope::Gdb { debugger: self.debugger, rank: self.rank, scope: *scope };
         match recipe {
             Recipe::C(recipe) => recipe.follow(gdb, &self.process),
@@ -123,7 +137,7 @@ pub struct Laid<'r, 'a> {
 impl Laid<'_, '_> {
     fn fit(&mut self, operand: &str) -> Result<Fit> {
         self.reader.find(operand)?;
-        let declared = &self.reader.found[operand].declared;
+        let declared = &self.reader.recipes.found[operand].declared;
         if declared.is_scalar() {
             return Ok(Fit { stored: self.block.held(), lower: [0; 3], flat: false });
         }
@@ -136,7 +150,7 @@ impl Laid<'_, '_> {
             let (has, wanted) = (fit.stored.describe(self.dims), region.describe(self.dims));
             return Err(Misfit(format!("has elements for {has}, not for all of {wanted}")).into());
         }
-        self.reader.fetching(|it| it.found[operand].read(&mut it.process, &fit, region))
+        self.reader.fetching(|it| it.recipes.found[operand].read(&mut it.process, &fit, region))
     }
 }
 

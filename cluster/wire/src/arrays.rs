@@ -15,9 +15,17 @@ pub enum Query {
     },
     Work {
         batches: Vec<Batch>,
-        /// Names the line that the ranks are at. Where it comes again, names mean what they did.
-        site: Option<u32>,
+        visit: Option<Visit>,
     },
+}
+
+/// The ranks' stay at a line where checks are made.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Visit {
+    /// Names the line. Where it comes again, names mean what they did.
+    pub site: u32,
+    /// Where this comes again, arrays are where they were.
+    pub number: u64,
 }
 
 /// Tasks that each of these blocks has a part in.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use haloscope_analysis::{Rank, RankSet};
 use haloscope_arrays::{Misfit, Reader, Recipes};
 use haloscope_grids::Cartesian;
-use haloscope_wire::arrays::{Answer, Batch, Description, Query, Reply};
+use haloscope_wire::arrays::{Answer, Batch, Description, Query, Reply, Visit};
 
 use crate::node::Node;
 
@@ -17,18 +17,24 @@ pub struct State {
 }
 
 pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
-    let (ranks, site) = match &query {
+    let (ranks, visit) = match &query {
         Query::Describe { ranks, .. } => (ranks.clone(), None),
-        Query::Work { batches, site } => {
+        Query::Work { batches, visit } => {
             let blocks = batches.iter().flat_map(|batch| &batch.blocks);
-            (blocks.map(|block| block.rank).collect::<RankSet>(), *site)
+            (blocks.map(|block| block.rank).collect::<RankSet>(), *visit)
         }
     };
     let mut replies = Vec::new();
     for rank in ranks.iter() {
         let Some(pid) = node.ranks.get(&rank).map(|local| local.pid) else { continue };
-        let known = site.and_then(|site| node.arrays.recipes.remove(&(rank, site)));
-        let mut recipes = known.unwrap_or_default();
+        let known = |visit: Visit| {
+            node.arrays
+                .recipes
+                .remove(&(rank, visit.site))
+                .unwrap_or_default()
+                .at_visit(visit.number)
+        };
+        let mut recipes = visit.map(known).unwrap_or_default();
         let cartesian =
             matches!(query, Query::Describe { .. }).then(|| cartesian(node, rank)).flatten();
         let mut reader =
@@ -38,8 +44,8 @@ pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
             Query::Describe { integers, operands, .. } => describe(&mut reader, integers, operands)
                 .map(|found| Reply::Described(Description { cartesian, ..found })),
         };
-        if let (Some(site), Ok(_)) = (site, &reply) {
-            node.arrays.recipes.insert((rank, site), recipes);
+        if let (Some(visit), Ok(_)) = (visit, &reply) {
+            node.arrays.recipes.insert((rank, visit.site), recipes);
         }
         replies.push((rank, reply.unwrap_or_else(refusal)));
     }

@@ -29,16 +29,20 @@ impl Job {
         self.debug.checkpoints_added += 1;
         let mut breakpoint = Breakpoint { every, ..Breakpoint::new(id, site, Action::Checkpoint) };
         let placements = self.plant(&breakpoint)?;
-        let already_there = self.places(&self.living())?.values().all(|place| {
-            let here = place.stack.first().and_then(|frame| frame.location.as_ref());
-            here.is_some() && placements.iter().any(|it| it.location.as_ref() == here)
-        });
+        let already_there = self.stands_at(&placements)?;
         if already_there && every > 1 {
             self.remove_checkpoint(id)?;
             breakpoint.first_hit = every;
             self.plant(&breakpoint)?;
         }
         Ok(Checkpoint { id, placements, already_there })
+    }
+
+    pub fn stands_at(&mut self, placements: &[Placement]) -> Result<bool> {
+        Ok(self.places(&self.living())?.values().all(|place| {
+            let here = place.stack.first().and_then(|frame| frame.location.as_ref());
+            here.is_some() && placements.iter().any(|it| it.location.as_ref() == here)
+        }))
     }
 
     pub fn remove_checkpoint(&mut self, id: BreakpointId) -> Result<()> {

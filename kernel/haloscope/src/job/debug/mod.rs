@@ -25,6 +25,7 @@ use haloscope_toolchain::Host;
 use haloscope_wire::debug::{Answer, Notice, Query};
 
 pub use breakpoints::{Memory, add_breakpoint, breakpoints, delete_breakpoint};
+pub use checkpoints::Checkpoint;
 pub use control::{pause, resume, wait_for_focus};
 pub use launch::{Start, launch, remember_launch, restart};
 pub use look::Answers;

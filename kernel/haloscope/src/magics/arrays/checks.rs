@@ -1,15 +1,17 @@
 //! Checks that wait at a line, and are made at each pass of it while the job runs.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use haloscope_analysis::{Finding, Location};
-use haloscope_inspection::{BreakpointId, Motion, Site};
+use haloscope_inspection::{BreakpointId, Motion, Placement, Site};
+use haloscope_wire::arrays::Visit;
 use serde_json::json;
 
 use super::lines;
 use super::nodes::Nodes;
-use crate::job::debug;
+use crate::job::debug::{self, Checkpoint};
 use crate::magics::debug::site;
 use crate::report::{Block, Report, Tone, counted};
 use crate::session::Session;
@@ -60,7 +62,7 @@ struct Armed {
     site: Site,
     every: u64,
     id: BreakpointId,
-    place: Option<Location>,
+    placements: Vec<Placement>,
     passes: u64,
     over: bool,
     /// What no report has shown yet.
@@ -72,6 +74,7 @@ pub struct Checks {
     /// When the job that they are armed in started.
     job: Option<Instant>,
     armed: Vec<Armed>,
+    visits: u64,
 }
 
 /// The checks of the present job.
@@ -86,10 +89,14 @@ fn armed(session: &mut Session) -> &mut Vec<Armed> {
 /// Returns how many it removed.
 fn remove(session: &mut Session, unwanted: impl Fn(&Armed) -> bool) -> Result<usize> {
     let removed: Vec<Armed> = armed(session).extract_if(.., |one| unwanted(one)).collect();
-    for one in removed.iter().filter(|one| !one.over) {
-        session.job()?.remove_checkpoint(one.id)?;
-    }
+    release(session, removed.iter().filter(|one| !one.over).map(|one| one.id).collect())?;
     Ok(removed.len())
+}
+
+/// Takes away those of these checkpoints at which no check waits any more.
+fn release(session: &mut Session, mut ids: BTreeSet<BreakpointId>) -> Result<()> {
+    ids.retain(|&id| armed(session).iter().all(|one| one.over || one.id != id));
+    ids.into_iter().try_for_each(|id| session.job()?.remove_checkpoint(id))
 }
 
 pub fn clear(session: &mut Session, magic: &str) -> Result<Report> {
@@ -99,22 +106,33 @@ pub fn clear(session: &mut Session, magic: &str) -> Result<Report> {
 
 /// Arms a check, and makes it at once if the job stands at its line. Returns whether that stops it.
 pub fn add(session: &mut Session, site: &Site, every: u64, check: Box<dyn Check>) -> Result<bool> {
-    let checkpoint = Nodes::of(session)?.job.add_checkpoint(site.clone(), every)?;
-    let id = checkpoint.id;
-    remove(session, |old| old.site == *site && old.check.subject() == check.subject())?;
-    let place = checkpoint.placements.into_iter().find_map(|place| place.location);
-    let site = site.clone();
-    armed(session).push(Armed {
+    // Each breakpoint at a line costs gdb a long report at every pass, so checks share one.
+    let shares = |one: &&Armed| !one.over && one.site == *site && one.every == 1 && every == 1;
+    let shared = armed(session).iter().find(shares).map(|one| (one.id, one.placements.clone()));
+    let job = Nodes::of(session)?.job;
+    let Checkpoint { id, placements, already_there } = match shared {
+        Some((id, placements)) => {
+            Checkpoint { id, already_there: job.stands_at(&placements)?, placements }
+        }
+        None => job.add_checkpoint(site.clone(), every)?,
+    };
+    let (site, subject) = (site.clone(), check.subject());
+    let new = Armed {
         check,
-        site,
+        site: site.clone(),
         every,
         id,
-        place,
+        placements,
         passes: 0,
         over: false,
         news: None,
-    });
-    Ok(checkpoint.already_there && at_checkpoints(session, &[id]))
+    };
+    let replaced =
+        armed(session).extract_if(.., |old| old.site == site && old.check.subject() == subject);
+    let freed = replaced.filter(|old| !old.over).map(|old| old.id).collect();
+    armed(session).push(new);
+    release(session, freed)?;
+    Ok(already_there && visit(session, |one| one.site == site && one.check.subject() == subject))
 }
 
 /// Arms the checks of one cell. Returns nothing if there are none.
@@ -156,40 +174,52 @@ pub fn rearm(session: &mut Session) -> Result<()> {
 
 /// Makes the checks that are armed at these checkpoints. Returns whether the job must stop here.
 pub fn at_checkpoints(session: &mut Session, ids: &[BreakpointId]) -> bool {
+    visit(session, |one| ids.contains(&one.id))
+}
+
+fn visit(session: &mut Session, is_due: impl Fn(&Armed) -> bool) -> bool {
     let mut all = std::mem::take(armed(session));
-    let mut stop = false;
-    for one in all.iter_mut().filter(|one| !one.over && ids.contains(&one.id)) {
+    session.arrays.checks.visits += 1;
+    let (number, mut stop, mut ended) = (session.arrays.checks.visits, false, BTreeSet::new());
+    for one in all.iter_mut().filter(|one| !one.over && is_due(one)) {
         one.passes = if one.passes == 0 { 1 } else { one.passes + one.every };
-        stop |= Nodes::of(session).is_ok_and(|nodes| one.pass(nodes));
+        let visit = Some(Visit { site: one.id, number });
+        stop |= Nodes::of(session).is_ok_and(|nodes| one.pass(Nodes { visit, ..nodes }));
+        ended.extend(one.over.then_some(one.id));
     }
     *armed(session) = all;
+    if let Err(error) = release(session, ended)
+        && let Some(one) = armed(session).iter_mut().find(|one| one.over && is_due(one))
+    {
+        one.news = Some(Err(error));
+    }
     stop
 }
 
 impl Armed {
+    fn place(&self) -> Option<Location> {
+        self.placements.iter().find_map(|place| place.location.clone())
+    }
+
     fn line(&self) -> String {
-        self.place.as_ref().map_or_else(|| self.site.to_string(), Location::to_string)
+        self.place().map_or_else(|| self.site.to_string(), |place| place.to_string())
     }
 
     /// Returns whether the job must stop here.
     fn pass(&mut self, mut nodes: Nodes) -> bool {
-        nodes.site = Some(self.id);
         nodes.job.output.progress(&format!("Pass {} of {}", self.passes, self.line()));
         let flow = self.check.pass(&mut nodes, self.passes);
         let stop = !matches!(flow, Ok(Flow::Go));
         let interrupted = nodes.job.output.check_interrupt().is_err();
-        let dated = |finding: Finding| finding.with("pass", self.passes).at(self.place.clone());
+        let place = self.place();
+        let dated = |finding: Finding| finding.with("pass", self.passes).at(place.clone());
         self.over = matches!(flow, Ok(Flow::Done(_))) || flow.is_err() && !interrupted;
         self.news = Some(match flow {
             Ok(Flow::Stop(found) | Flow::Done(found)) => Ok(found.into_iter().map(dated).collect()),
             Err(error) if !interrupted => Err(error),
             _ => Ok(Vec::new()),
         });
-        if self.over
-            && let Err(error) = nodes.job.remove_checkpoint(self.id)
-        {
-            self.news = Some(Err(error));
-        }
+
         stop && !interrupted
     }
 }

@@ -9,7 +9,7 @@ use haloscope_grids::expression::misspelled_function;
 use haloscope_grids::halo::Edges;
 use haloscope_grids::task::{Outcome, Task};
 use haloscope_grids::{BAD_GRID, Decomposition, Stated};
-use haloscope_wire::arrays::{Batch, Description, Query, Reply};
+use haloscope_wire::arrays::{Batch, Description, Query, Reply, Visit};
 
 use super::BadGrid;
 use super::declaration::Declaration;
@@ -39,7 +39,7 @@ pub struct Nodes<'a> {
     pub job: &'a mut Job,
     pub known: &'a mut Known,
     /// The checkpoint that the ranks are at, if they are at one.
-    pub site: Option<u32>,
+    pub visit: Option<Visit>,
 }
 
 impl<'a> Nodes<'a> {
@@ -54,7 +54,7 @@ impl<'a> Nodes<'a> {
         if known.job.replace(job.started) != Some(job.started) {
             known.of_job = OfJob::default();
         }
-        Ok(Nodes { job, known, site: None })
+        Ok(Nodes { job, known, visit: None })
     }
 
     pub fn all_ranks(&self) -> RankSet {
@@ -140,7 +140,7 @@ impl<'a> Nodes<'a> {
         let ranks =
             batches.iter().flat_map(|batch| &batch.blocks).map(|block| block.rank).collect();
         let mut outcomes = vec![Vec::new(); tasks.len()];
-        for (rank, reply) in self.ask(Query::Work { batches, site: self.site }, &ranks)? {
+        for (rank, reply) in self.ask(Query::Work { batches, visit: self.visit }, &ranks)? {
             if let Reply::Done(done) = reply {
                 done.into_iter().for_each(|(task, outcome)| outcomes[task].push((rank, outcome)));
             }
