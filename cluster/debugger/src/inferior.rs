@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use haloscope_inspection::{Frame, Stop};
+use haloscope_inspection::{Frame, Language, Stop};
 
 use crate::Vendor;
 use crate::control::Goal;
@@ -58,7 +58,8 @@ pub(crate) struct Inferior {
     /// The address of the virtual GPU's state, if it has one, once it has been looked for.
     pub gpu_state: Option<Option<u64>>,
     pub loan: Option<Loan>,
-    pub has_rust_printers: bool,
+    /// The languages whose scripts have been looked for.
+    pub printers: Vec<Language>,
     /// Its breakpoints in GPU kernels are off for this motion.
     pub muted: bool,
     /// The GPU thread that this motion is about.
@@ -86,7 +87,7 @@ impl Inferior {
             libraries: BTreeMap::new(),
             gpu_state: None,
             loan: None,
-            has_rust_printers: false,
+            printers: Vec::new(),
             muted: false,
             stepper: None,
             vendor: Vendor::of(pid),

@@ -1,7 +1,5 @@
 //! Commands and expressions in a stopped rank.
 
-use std::process::Command;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use haloscope_analysis::Rank;
@@ -9,19 +7,12 @@ use haloscope_inspection::{Language, Reading, shorten_floats};
 use serde_json::Value;
 
 use crate::device::{plain_type, split_level};
-use crate::error::unless_refused;
 use crate::inferior::ThreadId;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};
 
 /// A function called by an expression may wait for a rank that is stopped.
 const LONGEST_CALL: Duration = Duration::from_secs(5);
-
-/// Where the Rust toolchain, if there is one, keeps its scripts for gdb.
-static RUST_SCRIPTS: LazyLock<Option<String>> = LazyLock::new(|| {
-    let root = Command::new("rustc").args(["--print", "sysroot"]).output().ok()?.stdout;
-    Some(format!("{}/lib/rustlib/etc", String::from_utf8(root).ok()?.trim_end()))
-});
 
 /// An expression as gdb needs it written.
 pub(crate) fn spelled(expression: &str, language: Language, function: &str) -> String {
@@ -195,28 +186,6 @@ impl Debugger {
             )),
             other => other,
         })
-    }
-
-    /// The scripts that show a vector as its elements. Without them, it shows as its members.
-    fn load_printers(&mut self, rank: Rank, language: Language) -> Result<()> {
-        if language == Language::Cpp {
-            return self.read_symbols(rank, |library| library.contains("/libstdc++"));
-        }
-        let inferior = self.inferior(rank)?;
-        if language == Language::Rust
-            && !std::mem::replace(&mut inferior.has_rust_printers, true)
-            && let Some(folder) = &*RUST_SCRIPTS
-        {
-            let script = format!(
-                "python import sys; sys.path.append({}); import gdb_lookup; \
-                 gdb_lookup.register_printers(gdb.current_progspace())",
-                quote(folder)
-            );
-            unless_refused(
-                self.mi(rank, &format!("-interpreter-exec console {}", quote(&script))),
-            )?;
-        }
-        Ok(())
     }
 
     fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
