@@ -7,7 +7,7 @@ ONLY :=
 # Passed to JupyterLab, such as `make lab JUPYTER_FLAGS=--no-browser`.
 JUPYTER_FLAGS :=
 
-.PHONY: lab test lint bench docs build test-setup
+.PHONY: lab test lint bench dist docs build test-setup
 
 lab:
 	setup/install lab
@@ -18,7 +18,7 @@ lab:
 	$(VENV)/jupyter lab --ServerApp.root_dir=work $(if $(filter 0,$(shell id -u)),--allow-root) \
 		$(JUPYTER_FLAGS) work/saxpy/saxpy.ipynb
 
-test: build
+test: build dist
 	cargo test --workspace --exclude haloscope-rust-cells
 	$(VENV)/pytest --numprocesses 3 --dist worksteal
 
@@ -32,6 +32,10 @@ lint: test-setup
 
 bench: build
 	PYTHONPATH=tests $(VENV)/python -m bench $(ONLY)
+
+dist: test-setup
+	rm -rf dist
+	$(VENV)/hatchling build --target wheel
 
 docs:
 	cargo run --quiet --release --package haloscope -- reference > docs/magics.md

@@ -34,7 +34,7 @@ class Unavailable(Exception):
 def skip_loudly(reason: str) -> None:
     if os.environ.get("CI"):
         pytest.fail(f"CI does not skip: {reason}")
-    warnings.warn(f"SKIPPED CLUSTER TESTS: {reason}", stacklevel=2)
+    warnings.warn(f"SKIPPED TESTS: {reason}", stacklevel=2)
     pytest.skip(reason)
 
 
