@@ -23,6 +23,7 @@ def main() -> None:
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
     names = sys.argv[1:] or [module.name for module in modules if module.name[0] != "_"]
     os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    os.environ["HALOSCOPE_GPU"] = "virtual"
     for name in names:
         print(f"\n### {name}\n\n| | Haloscope | Peer | Ratio | Goal |\n|---|---|---|---|---|")
         with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ fn line_before(code: &str, cursor: usize) -> (usize, &str) {
 /// Where the text to replace starts, and what could replace it.
 pub fn complete(session: &mut Session, code: &str, cursor: usize) -> (usize, Vec<String>) {
     if matches!(Cell::parse(code), Ok(Cell::Rust)) {
-        return magics::rust::complete(code, cursor, session);
+        return crate::rust::complete(code, cursor, session);
     }
     let (start, line) = line_before(code, cursor);
     // A backslash keeps a space inside a file's name.

@@ -2,8 +2,10 @@
 //!
 //! `docs/architecture.md` shows the way from a cell to a rank and back.
 
+mod arrays;
 mod assist;
 mod cli;
+mod cluster;
 mod export;
 mod files;
 mod job;
@@ -14,6 +16,8 @@ mod notebook;
 mod output;
 mod patch;
 mod report;
+mod rust;
+mod secrets;
 mod session;
 mod shell;
 mod syntax;

@@ -22,11 +22,11 @@ pub struct Session {
     pub job: Option<Job>,
     /// The last report that had findings, for `%explain`.
     pub last_findings: Option<Report>,
-    pub debug: magics::debug::Memory,
+    pub debug: crate::job::debug::Memory,
     pub gutter: crate::job::debug::gutter::Gutter,
-    pub arrays: magics::arrays::Memory,
-    pub cluster: magics::cluster::Memory,
-    pub rust: magics::rust::Memory,
+    pub arrays: crate::arrays::Memory,
+    pub cluster: crate::cluster::Memory,
+    pub rust: crate::rust::Memory,
     pub loops: magics::loops::Memory,
     /// The builds that succeeded, the latest last.
     pub builds: Vec<Built>,
@@ -101,7 +101,7 @@ impl Session {
         self.output.begin_cell(&self.host.directory);
         self.journal.begin_cell(code, &self.host);
         let run = || {
-            magics::cluster::before_cell(self);
+            crate::cluster::before_cell(self);
             self.run_code(code, |_| {})
         };
         // The kernel outlives anything that a cell does, a fault of its own included.
@@ -127,7 +127,7 @@ impl Session {
             Cell::Statements(statements) => statements,
             Cell::Rust => {
                 self.journal.before(&crate::export::without_patterns(code), &self.host);
-                return magics::rust::run_cell(code, self);
+                return crate::rust::run_cell(code, self);
             }
         };
         for (index, statement) in statements.iter().enumerate() {

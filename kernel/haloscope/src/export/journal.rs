@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::tracker::{Edit, Tracker};
-use crate::magics::env::is_secret;
+use crate::secrets::is_secret;
 use crate::syntax::Statement;
 
 /// Shorter values would match innocent text.

@@ -181,7 +181,7 @@ impl Tracker {
             || name.starts_with("id_")
             || ["pem", "key"].contains(&ending(path).as_str());
         let refusal = match () {
-            () if !is_source && (private || crate::magics::env::is_secret(&name)) => {
+            () if !is_source && (private || crate::secrets::is_secret(&name)) => {
                 "it may hold a secret"
             }
             () if size > LARGEST_FILE || self.bytes > MOST_BYTES => "it is too large",

@@ -12,7 +12,7 @@ use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
 use haloscope_wire::Program;
 
 use super::{Job, Link, Merger, RankState, debug, gpu, heap, models, mpi, placement};
-use crate::magics::cluster;
+use crate::cluster;
 use crate::output::Stream;
 use crate::session::Session;
 

@@ -9,7 +9,7 @@ use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::Ending;
 
 use super::{Job, TICK, debug, models, mpi, summary};
-use crate::magics::arrays;
+use crate::arrays;
 use crate::report::Report;
 use crate::session::Session;
 

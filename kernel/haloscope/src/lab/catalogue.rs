@@ -52,7 +52,7 @@ pub fn find(name: &str, host: &Host) -> Result<Lab> {
     }
     ensure!(!name.contains('/'), "{name} is not a lab: it has no {MANIFEST}");
     let names = available(host);
-    let nearest = crate::magics::nearest(name, names.iter().map(|known| (known.clone(), known)));
+    let nearest = crate::syntax::nearest(name, names.iter().map(|known| (known.clone(), known)));
     let suggestion = nearest.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
     bail!("there is no lab {name}.{suggestion} The labs are: {}.", names.join(", "))
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Magic;
 use crate::report::{Block, Report};
+use crate::secrets::is_secret;
 use crate::session::Session;
 
 /// Show or set the environment of builds, programs and shell lines
@@ -19,14 +20,6 @@ pub struct Env {
     /// `NAME`, `NAME=value` or `NAME value`
     #[arg(value_name = "NAME[=VALUE]", allow_hyphen_values = true, trailing_var_arg = true)]
     words: Vec<String>,
-}
-
-/// Whether a variable's name suggests that its value must not be shown or stored.
-pub fn is_secret(name: &str) -> bool {
-    let name = name.to_uppercase();
-    ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "COOKIE", "_KEY", "JWT"]
-        .iter()
-        .any(|part| name.contains(part))
 }
 
 impl Magic for Env {

@@ -78,27 +78,13 @@ pub fn all() -> impl Iterator<Item = &'static Definition> {
 pub fn find(typed: &str) -> Result<&'static Definition> {
     all().find(|definition| definition.name == typed).ok_or_else(|| {
         let bare = |name: &str| name.trim_start_matches('%').to_lowercase();
-        let nearest = nearest(
+        let nearest = crate::syntax::nearest(
             &bare(typed),
             all().map(|definition| (bare(&definition.name), &definition.name)),
         );
         let suggestion = nearest.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
         anyhow!("there is no magic {typed}.{suggestion} %help lists them all.")
     })
-}
-
-/// The candidate whose name is most like `typed`, unless none is near.
-pub fn nearest<T>(typed: &str, candidates: impl Iterator<Item = (String, T)>) -> Option<T> {
-    let scored = candidates.map(|(name, candidate)| {
-        let abbreviated =
-            !typed.is_empty() && (name.starts_with(typed) || typed.starts_with(&name));
-        let distance = strsim::damerau_levenshtein(typed, &name);
-        (if abbreviated { distance.min(2) } else { distance }, candidate)
-    });
-    scored
-        .filter(|(distance, _)| *distance <= 2)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
 }
 
 pub fn run(call: &Call, session: &mut Session) -> Result<Report> {

@@ -65,6 +65,14 @@ impl Report {
         self
     }
 
+    /// Puts `part` below what is here.
+    pub fn append(&mut self, part: Report) {
+        let headline = part.headline.map(|(tone, text)| Block::Headline(tone, text));
+        self.blocks.extend(headline.into_iter().chain(part.blocks));
+        self.findings.extend(part.findings);
+        self.fields.extend(part.fields);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.headline.is_none() && self.findings.is_empty() && self.blocks.is_empty()
     }

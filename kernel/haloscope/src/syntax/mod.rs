@@ -1,6 +1,9 @@
 //! From a cell's text to its statements.
 
+mod nearest;
 pub mod words;
+
+pub use nearest::nearest;
 
 use anyhow::{Result, bail};
 

@@ -9,7 +9,7 @@ use haloscope_toolchain::{Choice, Gpu};
 use serde_json::{Value, json};
 
 use crate::cli::terminal::say;
-use crate::magics::cluster;
+use crate::cluster;
 use crate::output::Publication;
 use crate::session::Session;
 

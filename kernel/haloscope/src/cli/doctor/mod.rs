@@ -66,7 +66,7 @@ impl Doctor {
             "OpenMP offload".into(),
             models::offload_compiler(&host).and_then(|(clang, _)| version(&clang)),
         ));
-        checks.push(("Rust cells".into(), crate::magics::rust::check_toolchain(&host)));
+        checks.push(("Rust cells".into(), crate::rust::check_toolchain(&host)));
         checks.push(("Attaching to ranks".into(), attaching()));
 
         let mut table = Table::default();

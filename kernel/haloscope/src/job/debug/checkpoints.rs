@@ -7,9 +7,9 @@ use haloscope_analysis::RankSet;
 use haloscope_inspection::{Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site};
 use haloscope_wire::debug::Query;
 
+use crate::arrays;
 use crate::job::Job;
 use crate::job::wait::Lull;
-use crate::magics::arrays;
 use crate::session::Session;
 
 /// Far above the numbers of the user's breakpoints.

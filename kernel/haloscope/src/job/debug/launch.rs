@@ -14,9 +14,9 @@ use haloscope_wire::debug::Query;
 
 use super::breakpoints::{breakpoints, plant_waiting};
 use super::resume;
+use crate::arrays;
 use crate::job::wait::{Lull, conclude};
 use crate::job::{self, LaunchOptions, Plan};
-use crate::magics::arrays;
 use crate::report::{Block, Report};
 use crate::session::Session;
 

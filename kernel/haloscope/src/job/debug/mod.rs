@@ -10,6 +10,7 @@ mod crash;
 pub mod gutter;
 mod launch;
 mod look;
+mod site;
 pub mod stacks;
 mod stop;
 pub mod trace;
@@ -29,6 +30,7 @@ pub use checkpoints::Checkpoint;
 pub use control::{pause, resume, wait_for_focus};
 pub use launch::{Start, launch, remember_launch, restart};
 pub use look::Answers;
+pub use site::site;
 pub use stop::{annotate, describe_stop, position};
 
 use super::{Job, Plan};

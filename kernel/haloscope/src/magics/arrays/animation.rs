@@ -5,11 +5,11 @@ use haloscope_grids::Region;
 use haloscope_grids::expression::Expr;
 use haloscope_pictures::animate;
 
-use super::checks::{Check, Flow};
-use super::nodes::Nodes;
-use super::selection::Part;
-use super::sketch::Sketch;
 use super::view::View;
+use crate::arrays::checks::{Check, Flow};
+use crate::arrays::nodes::Nodes;
+use crate::arrays::selection::Part;
+use crate::arrays::sketch::Sketch;
 use crate::files;
 use crate::report::{Block, Report, counted};
 

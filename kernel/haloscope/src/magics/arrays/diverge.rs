@@ -5,11 +5,11 @@ use anyhow::Result;
 use haloscope_analysis::Finding;
 use haloscope_inspection::{Motion, Site};
 
-use super::checks;
-use super::declaration::{List, Storage};
-use super::field::cellwise;
 use super::halo::tolerance;
-use super::record::{CODE, Half, Record};
+use crate::arrays::checks;
+use crate::arrays::declaration::{List, Storage};
+use crate::arrays::field::cellwise;
+use crate::arrays::record::{CODE, Half, Record};
 use crate::job::{LaunchOptions, debug};
 use crate::magics::Magic;
 use crate::report::{Block, Report, Tone, counted};

@@ -3,11 +3,11 @@ use haloscope_grids::halo::Side;
 use haloscope_grids::{AXES, Decomposition, Region, written};
 use serde_json::json;
 
-use super::BadGrid;
-use super::declaration::{Declaration, Storage};
-use super::field::Field;
-use super::nodes::Nodes;
-use super::sketch::layout;
+use crate::arrays::BadGrid;
+use crate::arrays::declaration::{Declaration, Storage};
+use crate::arrays::field::Field;
+use crate::arrays::nodes::Nodes;
+use crate::arrays::sketch::layout;
 use crate::magics::Magic;
 use crate::report::{Block, Report, Table, Tone, counted};
 use crate::session::Session;

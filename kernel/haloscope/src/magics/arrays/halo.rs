@@ -4,12 +4,12 @@ use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::{Boundaries, Comparison, Edges, Mismatch, Options, compare};
 use haloscope_grids::{AXES, Region};
 
-use super::checks::{self, Check, Flow, When};
-use super::declaration::Storage;
-use super::field::{self, Field, cellwise, operands};
 use super::lines::{self, Shared};
-use super::nodes::Nodes;
-use super::sketch::layout;
+use crate::arrays::checks::{self, Check, Flow, When};
+use crate::arrays::declaration::Storage;
+use crate::arrays::field::{self, Field, cellwise, operands};
+use crate::arrays::nodes::Nodes;
+use crate::arrays::sketch::layout;
 use crate::magics::{CellMagic, Magic};
 use crate::report::{Block, Report, Tone, counted};
 use crate::session::Session;
@@ -98,7 +98,7 @@ fn run(session: &mut Session, halos: Vec<Halo>) -> Result<Report> {
     let mut reports = Vec::new();
     for check in now {
         let report = Nodes::of(session).and_then(|mut nodes| check.once(&mut nodes));
-        reports.push(super::explained(session, report)?);
+        reports.push(crate::arrays::explained(session, report)?);
     }
     reports.extend(checks::arm(session, later)?);
     Ok(lines::joined(reports))
@@ -191,8 +191,9 @@ fn with_halos(field: Field, depth: Option<i64>) -> Result<Field> {
     let name = field.array.as_deref().unwrap_or_default();
     let why =
         format!("`{name}` has fewer ghosts than the grid: the shape is larger than the allocation");
-    let faults: Vec<Finding> = short.map(|block| super::nodes::misfit(block.rank, &why)).collect();
-    ensure!(faults.is_empty(), super::BadGrid(faults));
+    let faults: Vec<Finding> =
+        short.map(|block| crate::arrays::nodes::misfit(block.rank, &why)).collect();
+    ensure!(faults.is_empty(), crate::arrays::BadGrid(faults));
     Ok(field)
 }
 

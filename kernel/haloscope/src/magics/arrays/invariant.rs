@@ -8,12 +8,12 @@ use haloscope_grids::rules::{Claim, Question, Rule, Verdict, judge};
 use haloscope_grids::task::{Goal, Task};
 use haloscope_grids::{Region, Summary};
 
-use super::checks::{self, Check, Flow, When};
-use super::declaration::Storage;
-use super::field::{Field, operands};
-use super::history::{self, History};
 use super::lines::{self, Shared};
-use super::nodes::Nodes;
+use crate::arrays::checks::{self, Check, Flow, When};
+use crate::arrays::declaration::Storage;
+use crate::arrays::field::{Field, operands};
+use crate::arrays::history::{self, History};
+use crate::arrays::nodes::Nodes;
 use crate::magics::{CellMagic, Magic};
 use crate::report::{Block, Report};
 use crate::session::Session;
@@ -105,7 +105,12 @@ fn run(session: &mut Session, lines: Vec<Invariant>) -> Result<Report> {
         let options = &group[0].1;
         if let Some(log) = &options.log {
             let rules = group.iter().map(|(rule, _)| rule);
-            reports.push(super::log::check(session, log, options.pattern.as_deref(), rules)?);
+            reports.push(crate::arrays::log::check(
+                session,
+                log,
+                options.pattern.as_deref(),
+                rules,
+            )?);
         } else if options.when.at.is_some() {
             later.push((
                 options.when.clone(),
@@ -114,7 +119,7 @@ fn run(session: &mut Session, lines: Vec<Invariant>) -> Result<Report> {
         } else {
             let report = Nodes::of(session)
                 .and_then(|mut nodes| Rules::new(group.to_vec()).once(&mut nodes));
-            reports.push(super::explained(session, report)?);
+            reports.push(crate::arrays::explained(session, report)?);
         }
     }
     reports.extend(checks::arm(session, later)?);

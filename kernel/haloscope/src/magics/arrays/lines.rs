@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use haloscope_toolchain::Host;
 
-use crate::report::{Block, Report, Tone};
+use crate::report::Report;
 use crate::syntax::words;
 
 #[derive(clap::Args)]
@@ -58,14 +58,7 @@ pub fn joined(mut reports: Vec<Report>) -> Report {
     let mut whole = Report::default();
     let results: Vec<_> = reports.iter().map(|report| report.fields.clone()).collect();
     for report in reports {
-        append(&mut whole, report);
+        whole.append(report);
     }
     whole.field("results", results)
-}
-
-pub fn append(whole: &mut Report, part: Report) {
-    let headline = part.headline.map(|(tone, text): (Tone, String)| Block::Headline(tone, text));
-    whole.blocks.extend(headline.into_iter().chain(part.blocks));
-    whole.findings.extend(part.findings);
-    whole.fields.extend(part.fields);
 }

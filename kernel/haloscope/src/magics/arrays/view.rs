@@ -7,13 +7,13 @@ use haloscope_pictures::{Scale, short_number};
 use serde_json::Value;
 
 use super::animation::Animation;
-use super::checks::{self, When};
-use super::field::cellwise;
 use super::lines::{self, Shared};
-use super::nodes::Nodes;
-use super::save::{self, Format};
-use super::selection::{Part, Selection};
-use super::survey::{Survey, survey};
+use crate::arrays::checks::{self, When};
+use crate::arrays::field::cellwise;
+use crate::arrays::nodes::Nodes;
+use crate::arrays::save::{self, Format};
+use crate::arrays::selection::{Part, Selection};
+use crate::arrays::survey::{Survey, survey};
 use crate::files;
 use crate::magics::{CellMagic, Magic};
 use crate::report::{Block, Entry, Report, Table, Tone};
@@ -104,7 +104,7 @@ fn run(session: &mut Session, views: Vec<View>) -> Result<Report> {
     let mut reports = Vec::new();
     for (view, expr, format) in now {
         let shown = Nodes::of(session).and_then(|mut nodes| view.show(&mut nodes, expr, format));
-        reports.push(super::explained(session, shown)?);
+        reports.push(crate::arrays::explained(session, shown)?);
     }
     let later = later
         .into_iter()

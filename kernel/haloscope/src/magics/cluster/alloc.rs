@@ -5,7 +5,7 @@ use clap::value_parser;
 use haloscope_allocation::{Allocation, Site, spoken};
 use haloscope_scheduler::Scheduler;
 
-use super::{console, load_site, obtain};
+use crate::cluster::{console, load_site, obtain};
 use crate::job::duration;
 use crate::magics::Magic;
 use crate::report::{Block, Report, Tone, counted};

@@ -5,7 +5,7 @@ use haloscope_allocation::{Allocation, spoken};
 use haloscope_scheduler::State;
 use serde_json::json;
 
-use super::{console, notebook};
+use crate::cluster::{console, notebook};
 use crate::magics::Magic;
 use crate::report::{Block, Report, Table, Tone, counted};
 use crate::session::Session;

@@ -3,7 +3,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use haloscope_allocation::Allocation;
 
-use super::{console, notebook, obtain};
+use crate::cluster::{console, notebook, obtain};
 use crate::magics::Magic;
 use crate::report::{Report, Tone};
 use crate::session::Session;

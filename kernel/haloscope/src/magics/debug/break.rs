@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use haloscope_inspection::{Action, Breakpoint, Placement, Site, group_ranks, split_condition};
 use serde_json::json;
 
@@ -41,35 +41,13 @@ impl Magic for Break {
     fn run(self, session: &mut Session) -> Result<Report> {
         let Some(text) = &self.place else { return list(session) };
         let (place, condition) = split_condition(text).map_err(|cause| anyhow!(cause))?;
-        let site = site(place, session)?;
+        let site = crate::job::debug::site(place, session)?;
         self.when.set(session, site, Action::Stop, condition)
     }
 
     fn completions(session: &mut Session) -> Vec<String> {
         super::variable_names(session)
     }
-}
-
-pub fn site(text: &str, session: &mut Session) -> Result<Site> {
-    let text = text.replace(['"', '\''], "");
-    if let Ok(line @ 1..) = text.parse() {
-        let job = session.job()?;
-        let ranks = job.choose_to_look(None)?;
-        let here =
-            job.places(&ranks)?.into_values().find_map(|place| place.frame()?.location.clone());
-        return Ok(Site::Line {
-            file: here.context("name the file too, as in solver.c:42")?.file,
-            line,
-        });
-    }
-    Ok(match text.parse().map_err(|cause: String| anyhow!(cause))? {
-        // gdb matches the end of a path, in which `.` and `..` have no place.
-        Site::Line { file, line } if file.starts_with('.') => {
-            let path = session.host.path(&file).canonicalize();
-            Site::Line { file: path.map_or(file, |path| path.display().to_string()), line }
-        }
-        site => site,
-    })
 }
 
 impl When {

@@ -17,9 +17,7 @@ mod watch;
 use haloscope_analysis::RankSet;
 
 use super::Definition;
-pub use crate::job::debug::Memory;
 use crate::session::Session;
-pub use r#break::site;
 
 pub fn definitions() -> Vec<Definition> {
     use Definition as D;

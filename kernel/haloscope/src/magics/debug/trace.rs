@@ -1,7 +1,7 @@
 use anyhow::{Result, anyhow, ensure};
 use haloscope_inspection::{Action, split_condition, split_expressions, split_place};
 
-use super::r#break::{When, site};
+use super::r#break::When;
 use crate::job::debug::trace;
 use crate::magics::Magic;
 use crate::report::{Report, Tone};
@@ -35,7 +35,7 @@ impl Magic for Trace {
         let (place, expressions) = split_place(text);
         let expressions = split_expressions(expressions);
         ensure!(!expressions.is_empty(), "say what to log, as in `%trace {place} i, total`");
-        let site = site(place, session)?;
+        let site = crate::job::debug::site(place, session)?;
         self.when.set(session, site, Action::Trace(expressions), condition)
     }
 

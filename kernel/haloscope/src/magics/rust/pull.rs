@@ -1,11 +1,11 @@
 use anyhow::{Context, Result, ensure};
 
-use super::cell::{evaluate, with_worker};
-use super::kit;
+use crate::arrays::{self, Selection};
 use crate::files;
-use crate::magics::arrays::{self, Selection};
 use crate::magics::{Magic, debug};
 use crate::report::{Report, Tone};
+use crate::rust::cell::{evaluate, with_worker};
+use crate::rust::kit;
 use crate::session::Session;
 
 const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do dyn else \

@@ -66,7 +66,7 @@ pub fn report(exhibit: &Exhibit) -> Result<Report> {
         Exhibit::Array { shape, title, log, .. } => {
             let values: Vec<_> =
                 bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect();
-            crate::magics::arrays::picture(title, shape, &values, *log)
+            crate::arrays::picture(title, shape, &values, *log)
         }
         &Exhibit::Figure { width, .. } => {
             let description = "A figure drawn with plotters".into();

@@ -7,8 +7,8 @@ use haloscope_allocation::{Allocation, Console, Site, Unallocated};
 use haloscope_scheduler::{Scheduler, variables};
 
 use super::{console, enter, load_site, notebook};
-use crate::magics::env::is_secret;
 use crate::output::Stream;
+use crate::secrets::is_secret;
 use crate::session::Session;
 
 /// The allocation that a launch is to use, or none if it is to run on this machine.

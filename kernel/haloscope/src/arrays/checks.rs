@@ -9,10 +9,8 @@ use haloscope_inspection::{BreakpointId, Motion, Placement, Site};
 use haloscope_wire::arrays::Visit;
 use serde_json::json;
 
-use super::lines;
 use super::nodes::Nodes;
 use crate::job::debug::{self, Checkpoint};
-use crate::magics::debug::site;
 use crate::report::{Block, Report, Tone, counted};
 use crate::session::Session;
 
@@ -142,7 +140,7 @@ pub fn arm(session: &mut Session, checks: Vec<(When, Box<dyn Check>)>) -> Result
     }
     let (mut go, mut stopped) = (false, false);
     for (when, check) in checks {
-        let site = site(when.at.as_deref().context("a check needs a line")?, session)?;
+        let site = debug::site(when.at.as_deref().context("a check needs a line")?, session)?;
         stopped |= add(session, &site, when.every, check)?;
         go |= when.go;
     }
@@ -253,7 +251,7 @@ pub fn annotate(session: &mut Session, mut report: Report) -> Result<Report> {
         }
         part = part.field("passes", passes);
         results.push(json!({"magic": one.check.magic(), "at": line, "result": part.fields}));
-        lines::append(&mut report, part);
+        report.append(part);
     }
     if !results.is_empty() {
         report = report.field("checks", results);
