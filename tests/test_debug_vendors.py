@@ -82,3 +82,11 @@ def test_device_memory_that_cannot_be_read_is_said_to_be_so(kernel, debugger, us
     stop(kernel, debugger, "@after", use, ranks=1)
     assert why in kernel.run("%print z[3]").text
     assert why in kernel.error("%grid --cells 64,32 --origin 0,0\n%view z")
+
+
+def test_a_condition_on_the_host_sees_device_memory(kernel):
+    stop(kernel, "cuda-gdb", "@launch")
+    after = kernel.line("kernel.cpp", "@after")
+    kernel.run(f"%break kernel.cpp:{after} if z[3] == 0\n%break kernel.cpp:{after} if z[3] == 6")
+    assert "breakpoint 3 " in kernel.run("%continue").text
+    assert kernel.run("%break").report["breakpoints"][1]["hits"] == {}

@@ -1,6 +1,6 @@
 //! What happens at a breakpoint.
 //!
-//! gdb tests conditions. Its hit counts run over all ranks together, so each rank's are kept here.
+//! gdb tests most conditions. Its hit counts run over all ranks together, so each rank's are kept here.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,6 +26,8 @@ pub(crate) const LIBRARY_LOADED: BreakpointId = BreakpointId::MAX - 2;
 /// On a real GPU, where a later block's thread is awaited, and where its launch returns.
 pub(crate) const THREAD_SOUGHT: BreakpointId = BreakpointId::MAX - 4;
 
+const FALSE: [&str; 4] = ["0", "0x0", "false", ".FALSE."];
+
 /// gdb's number for a breakpoint.
 pub(crate) type Number = u32;
 
@@ -36,13 +38,15 @@ pub(crate) struct Entry {
     pub ranks: RankSet,
     /// Its addresses in GPU code. On a real GPU they are not kept.
     pub on_device: BTreeMap<Rank, Vec<u64>>,
+    /// One that is tested here, and not by gdb.
+    pub condition: Option<String>,
     /// The user has been told that its condition does not fit.
     pub was_refused: bool,
 }
 
 impl Entry {
     pub fn new(id: BreakpointId, ranks: RankSet) -> Self {
-        Entry { id, ranks, on_device: BTreeMap::new(), was_refused: false }
+        Entry { id, ranks, on_device: BTreeMap::new(), condition: None, was_refused: false }
     }
 }
 
@@ -130,7 +134,7 @@ impl Debugger {
         &mut self,
         rank: Rank,
         thread: ThreadId,
-        hits: Hits,
+        mut hits: Hits,
         event: &Value,
     ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
@@ -163,6 +167,13 @@ impl Debugger {
             if id == BLOCK_REACHED {
                 self.reach_block(rank)?;
                 continue;
+            }
+            if let Some(condition) = entry.condition.clone() {
+                match self.read_in(rank, thread, &event["frame"], &condition)? {
+                    Reading::Value(value) if FALSE.contains(&value.as_str()) => continue,
+                    Reading::Value(_) => {}
+                    Reading::Unreadable(cause) => hits.complaint = Some(cause),
+                }
             }
             let hit =
                 *self.breakpoints.hits.entry((id, rank)).and_modify(|hit| *hit += 1).or_insert(1);

@@ -4,7 +4,7 @@ use haloscope_analysis::Rank;
 use haloscope_inspection::{Frame, Reason};
 use serde_json::Value;
 
-use super::{Focus, InKernel, rocm, split_level};
+use super::{Focus, InKernel, cuda, rocm, split_level};
 use crate::breakpoints::{Entry, THREAD_SOUGHT};
 use crate::control::Goal;
 use crate::error::unless_refused;
@@ -75,18 +75,31 @@ impl Debugger {
         let stepped = std::mem::replace(&mut inferior.kernel, focus.map(InKernel::new));
         inferior.select(inferior.thread);
 
-        // Once a stepped thread has ended, cuda-gdb turns to another and takes that for the step.
-        let has_ended = stepped.zip(focus).is_some_and(|(before, now)| before.focus != now);
-        if has_ended && event["reason"] == "end-stepping-range" {
-            let (stack, kernel) = (self.stack(rank)?, self.inferior(rank)?.kernel);
-            let host = &stack[kernel.map_or(0, |kernel| kernel.frames)..];
-            let depth = host.iter().position(Frame::is_user).map(|level| host.len() - level);
-            let out = depth.map(|depth| Goal::Out { depth, arrival: Reason::Stepped });
-            self.inferior(rank)?.goal = out.unwrap_or(Goal::Run);
+        if let (Some(InKernel { focus: Focus::Cuda(stepped), .. }), Some(now)) = (stepped, focus)
+            && now != Focus::Cuda(stepped)
+            && event["reason"] == "end-stepping-range"
+        {
+            self.follow_step(rank, stepped)?;
+            event["reason"] = "turned-away".into();
         }
         self.inferior(rank)?.threads.insert(thread, Thread::Running);
         event["thread-id"] = thread.to_string().into();
         Ok(Some(event))
+    }
+
+    /// cuda-gdb has turned to another thread and called that the step. It does so when the stepped
+    /// one ends, and now and then on a GPU that is shared.
+    fn follow_step(&mut self, rank: Rank, stepped: cuda::Focus) -> Result<()> {
+        if stepped.select(&mut self.gdb)? {
+            self.inferior(rank)?.kernel = Some(InKernel::new(Focus::Cuda(stepped)));
+            return Ok(());
+        }
+        let (stack, kernel) = (self.stack(rank)?, self.inferior(rank)?.kernel);
+        let host = &stack[kernel.map_or(0, |kernel| kernel.frames)..];
+        let depth = host.iter().position(Frame::is_user).map(|level| host.len() - level);
+        let out = depth.map(|depth| Goal::Out { depth, arrival: Reason::Stepped });
+        self.inferior(rank)?.goal = out.unwrap_or(Goal::Run);
+        Ok(())
     }
 
     /// The command that sets the whole rank going, with `thread` or the GPU's in the lead.

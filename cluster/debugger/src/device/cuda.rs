@@ -59,12 +59,16 @@ impl Focus {
     }
 
     pub fn turn(self, gdb: &mut Gdb, to: &GpuPlace) -> Result<Option<Focus>> {
-        let block = spelled(to.grid.coordinates(to.block));
-        let thread = spelled(to.block_size.coordinates(to.thread.into()));
-        let kernel = self.kernel;
+        let block = to.grid.coordinates(to.block);
+        let focus = Focus { block, thread: to.block_size.coordinates(to.thread.into()), ..self };
+        Ok(focus.select(gdb)?.then_some(focus))
+    }
+
+    /// False if the thread is not on the device.
+    pub fn select(self, gdb: &mut Gdb) -> Result<bool> {
+        let (kernel, block, thread) = (self.kernel, spelled(self.block), spelled(self.thread));
         let command = format!("-cuda-focus-switch kernel {kernel} block {block} thread {thread}");
-        // The answer has no focus if that is as it was.
-        Ok(unless_refused(gdb.run(&command))?.map(|answer| Focus::of(&answer).unwrap_or(self)))
+        Ok(unless_refused(gdb.run(&command))?.is_some())
     }
 
     pub fn multiprocessors(self, gdb: &mut Gdb) -> Result<u64> {

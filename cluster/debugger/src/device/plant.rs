@@ -18,6 +18,8 @@ use crate::{Debugger, Error, Result};
 
 /// Before it is placed on the device, code has addresses from 0.
 const LOWEST_ON_DEVICE: u64 = 1 << 32;
+/// An expression with none of these follows no pointer.
+const FOLLOWING: [&str; 4] = ["[", "(", "*", "->"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Standing {
@@ -57,6 +59,12 @@ impl Debugger {
             let condition = spelled(condition, language, function);
             if is_on_host || standings.contains(&Standing::Device) {
                 self.set_condition(rank, number, &condition)?;
+                // gdb would take device memory for zeros. It has at least checked the names.
+                if is_on_host && FOLLOWING.iter().any(|it| condition.contains(it)) {
+                    self.gdb.run(&format!("-break-condition {number}"))?;
+                    let entry = self.breakpoints.entries.entry(number);
+                    entry.and_modify(|it| it.condition.clone_from(&breakpoint.condition));
+                }
             } else {
                 self.gdb
                     .run(&format!("-break-condition --force {number} {}", quote(&condition)))?;
