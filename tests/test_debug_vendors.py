@@ -36,6 +36,8 @@ def test_a_kernels_stack_goes_on_to_the_host(kernel, debugger):
     assert lines == [kernel.line("kernel.cpp", it) for it in ["@store", "@launch"]]
     assert value(kernel, "z[21]") == "42"
     assert kernel.run("%frame up\n%print n").report["values"]["1"] == "2048"
+    (back,) = kernel.run("%frame down\n%finish").report["stops"]
+    assert (back["function"], back["reason"], back["gpu"]) == ("main", "finish", None)
     assert kernel.run("%continue").report["exit_codes"] == {"0": 0, "1": 0}
 
 

@@ -10,6 +10,7 @@ use haloscope_inspection::{
 };
 use serde_json::Value;
 
+use crate::control::Goal;
 use crate::inferior::ThreadId;
 use crate::mi::Field;
 use crate::{Debugger, Result};
@@ -155,7 +156,9 @@ impl Debugger {
                 continue;
             }
             if id == THREAD_SOUGHT {
-                verdict.reason = Some(Reason::Focused);
+                if self.inferiors[&rank].goal == Goal::Sought {
+                    verdict.reason = Some(Reason::Focused);
+                }
                 continue;
             }
             if id == LIBRARY_LOADED {

@@ -56,7 +56,7 @@ impl Debugger {
     /// Sets a stopped rank going. One that has crashed stays where it is.
     pub fn resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
         let goal = self.goal_of(rank, motion)?;
-        self.pursue(rank, goal)
+        self.take_turn(rank, goal)
     }
 
     /// Tells whether `resume` would take this motion, so that either all ranks move or none.

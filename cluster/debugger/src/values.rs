@@ -17,6 +17,8 @@ const MOST_PARTS: usize = 100;
 const DEEPEST_SUMMARY: usize = 4;
 
 const OPTIMISED_OUT: &str = "optimised out; build without --release, or with -O0, to see it";
+/// A real GPU reuses registers even in a debuggable build.
+const NOT_LIVE: &str = "not held at this line: not yet set, no longer needed, or optimised out";
 
 /// An expression's type and parts, which gdb can tell without reading the value.
 struct Shape {
@@ -151,6 +153,9 @@ impl Debugger {
         // gdb shows the components of a derived type without their bounds.
         let is_derived = |shape: &Shape| shape.type_name.starts_with("Type ");
         let reading = match &shape {
+            _ if text == "<optimized out>" && self.kernel_focus(rank)?.is_some() => {
+                Reading::Unreadable(NOT_LIVE.into())
+            }
             _ if text == "<optimized out>" => Reading::Unreadable(OPTIMISED_OUT.into()),
             _ if text.starts_with("<error: ") => {
                 Reading::Unreadable(text["<error: ".len()..].trim_end_matches('>').into())

@@ -1,5 +1,7 @@
 //! Attaching, stopping and going, where all of a rank's threads do so together.
 
+use std::time::{Duration, Instant};
+
 use haloscope_analysis::Rank;
 use haloscope_inspection::{Frame, Reason};
 use serde_json::Value;
@@ -11,7 +13,11 @@ use crate::error::unless_refused;
 use crate::inferior::{Inferior, Phase, Thread, ThreadId};
 use crate::look::with_options;
 use crate::mi::{Field, quote};
-use crate::{Debugger, Error, Result, Vendor};
+use crate::{Debugger, Error, Result, Status, Vendor};
+
+const STEP_TURN: Duration = Duration::from_secs(5);
+/// Enough to leave the kernel. After that the rank may wait for the others.
+const RUN_TURN: Duration = Duration::from_millis(400);
 
 impl Debugger {
     pub(crate) fn attach_alone(&mut self, rank: Rank, pid: u32) -> Result<()> {
@@ -88,7 +94,7 @@ impl Debugger {
     }
 
     /// cuda-gdb has turned to another thread and called that the step. It does so when the stepped
-    /// one ends, and now and then on a GPU that is shared.
+    /// one ends.
     fn follow_step(&mut self, rank: Rank, stepped: cuda::Focus) -> Result<()> {
         if stepped.select(&mut self.gdb)? {
             self.inferior(rank)?.kernel = Some(InKernel::new(Focus::Cuda(stepped)));
@@ -113,10 +119,10 @@ impl Debugger {
         let command = match (self.inferior(rank)?.kernel, self.host_level(rank, level)?) {
             (None, _) => with_options(command, &format!("--thread {thread}")),
             (Some(kernel), None) => kernel.focus.aim(&mut self.gdb, &bare, level)?,
-            (Some(_), Some(level)) => {
-                self.gdb.run(&format!("-thread-select {thread}"))?;
-                self.inferior(rank)?.kernel = None;
-                with_options(&bare, &format!("--thread {thread} --frame {level}"))
+            // The focus stays on the device, whose warps must first get off their breakpoints.
+            (Some(kernel), Some(_)) => {
+                self.await_at(rank, level + 1, "1")?;
+                kernel.focus.aim(&mut self.gdb, "-exec-continue", 0)?
             }
         };
         self.inferior(rank)?.threads.values_mut().for_each(|state| *state = Thread::Running);
@@ -147,13 +153,35 @@ impl Debugger {
         let places = [(own(0..frames).or(Some(0)), condition), (own(frames..stack.len()), "1")];
         self.remove(THREAD_SOUGHT)?;
         for (level, condition) in places.into_iter().filter_map(|(at, it)| Some((at?, it))) {
-            let frame = self.mi(rank, &format!("-stack-info-frame --frame {level}"))?;
-            let (condition, address) = (quote(condition), frame["frame"]["addr"].text());
-            let made = self.gdb.run(&format!("-break-insert -c {condition} *{address}"))?;
-            let number = made["bkpt"]["number"].number().unwrap_or_default();
-            self.breakpoints.entries.insert(number, Entry::new(THREAD_SOUGHT, rank.into()));
+            self.await_at(rank, level, condition)?;
         }
-        self.pursue(rank, Goal::Sought)
+        self.take_turn(rank, Goal::Sought)
+    }
+
+    /// Plants a breakpoint for this motion alone, at the place where a frame goes on.
+    fn await_at(&mut self, rank: Rank, level: usize, condition: &str) -> Result<()> {
+        let frame = self.mi(rank, &format!("-stack-info-frame --frame {level}"))?;
+        let (condition, address) = (quote(condition), frame["frame"]["addr"].text());
+        let made = self.gdb.run(&format!("-break-insert -c {condition} *{address}"))?;
+        let number = made["bkpt"]["number"].number().unwrap_or_default();
+        self.breakpoints.entries.insert(number, Entry::new(THREAD_SOUGHT, rank.into()));
+        Ok(())
+    }
+
+    /// Pursues a goal, and waits a while if that is from inside a kernel. NVIDIA's driver loses
+    /// warps, and then hangs, when several cuda-gdbs move theirs on one GPU at once.
+    pub(crate) fn take_turn(&mut self, rank: Rank, goal: Goal) -> Result<()> {
+        let turn = if goal == Goal::Run { RUN_TURN } else { STEP_TURN };
+        let is_in_cuda = matches!(self.kernel_focus(rank)?, Some(Focus::Cuda(_)));
+        self.pursue(rank, goal)?;
+        let deadline = Instant::now() + turn;
+        while is_in_cuda
+            && self.status(rank) == Some(Status::Running)
+            && let Some(record) = self.gdb.next_event(deadline)?
+        {
+            self.handle(record)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn interrupt_together(&mut self, rank: Rank) -> Result<()> {
