@@ -205,7 +205,7 @@ runtime!("hip" __hipPushCallConfiguration hipMalloc
 
 watch! {
     __cudaRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()
-        => |_| shadows::note(host, bytes);
+        => |()| shadows::note(host, bytes);
     __hipRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()
-        => |_| shadows::note(host, bytes);
+        => |()| shadows::note(host, bytes);
 }
