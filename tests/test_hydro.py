@@ -90,3 +90,7 @@ def test_a_deck_as_people_save_it(solved):
     assert solved.run("%run ./hydro saved.in").stdout == clean
     (solved.folder / "commas.in").write_text(deck.replace("10.0", "10,0"))
     assert "numbers such as 2.5" in solved.run("%run ./hydro commas.in").stderr
+    (solved.folder / "dash.in").write_text(deck.replace("10.0", "\u221210.0"))
+    assert "long dash" in solved.run("%run ./hydro dash.in").stderr
+    (solved.folder / "wide.in").write_text(deck, encoding="utf-16")
+    assert "UTF-16" in solved.run("%run ./hydro wide.in").stderr

@@ -39,6 +39,11 @@ contains
     do
       read (unit, "(a)", iostat=status) line
       if (status /= 0) exit
+      if (index(line, achar(0)) > 0) call give_up(path // " is saved as UTF-16; save it as UTF-8")
+      ! In UTF-8, every long dash and minus sign starts with this byte.
+      if (index(line(:index(line // "#", "#") - 1), char(226)) > 0) then
+        call give_up(path // " has a long dash or another typeset sign: " // trim(line))
+      end if
       line = plain(line)
       if (line == "") cycle
 

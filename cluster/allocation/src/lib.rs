@@ -12,6 +12,7 @@ mod reach;
 mod record;
 mod script;
 mod site;
+pub mod time;
 
 pub use allocation::Allocation;
 pub use console::Console;

@@ -139,4 +139,14 @@ mod tests {
         assert!(said("site = 'huntr'").contains("there is no site huntr"));
         assert!(said("nodes = 0").contains("at least 1"));
     }
+
+    #[test]
+    fn fuzz_profiles() {
+        let samples =
+            [SHIPPED[2].1, SHIPPED[3].1, "nodes = 2\nidle = '20m'\nsilence = '9s'\nports = [1, 2]"];
+        haloscope_fuzz::text(&samples, |text| {
+            let site: Site = parse(text)?.try_into()?;
+            site.check().map(|()| std::time::Instant::now() + site.time + site.idle + site.silence)
+        });
+    }
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use haloscope_analysis::MOST_RANKS;
 use haloscope_scheduler::{Environment, Scheduler};
 use haloscope_toolchain::{Host, mpi};
 use haloscope_tunnel::Network;
 use serde::{Deserialize, Serialize};
 
-use crate::script;
+use crate::{script, time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,9 +27,9 @@ pub struct Site {
     pub cpus_per_rank: u32,
     pub gpus_per_node: Option<u32>,
     pub memory_per_node: Option<String>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "time")]
     pub time: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "time")]
     pub idle: Duration,
     pub queue: Option<String>,
     pub account: Option<String>,
@@ -56,7 +57,7 @@ pub struct Site {
     pub ssh: Vec<String>,
     pub interface: Option<String>,
     pub ports: Option<(u16, u16)>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "time")]
     pub silence: Duration,
 }
 
@@ -139,7 +140,7 @@ impl Default for Site {
 }
 
 impl Site {
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let counts = [
             ("nodes", self.nodes),
             ("ranks_per_node", self.ranks_per_node),
@@ -151,6 +152,11 @@ impl Site {
         for (name, time) in [("time", self.time), ("idle", self.idle), ("silence", self.silence)] {
             ensure!(time.as_secs() > 0, "`{name}` must be at least a second");
         }
+        let ranks = u64::from(self.nodes) * u64::from(self.ranks_per_node);
+        ensure!(
+            ranks <= MOST_RANKS.into(),
+            "the nodes would hold {ranks} ranks, and the limit is {MOST_RANKS}"
+        );
         ensure!(
             self.ports.is_none_or(|(low, high)| low <= high),
             "`ports` must be [lowest, highest]"

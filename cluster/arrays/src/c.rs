@@ -178,4 +178,10 @@ mod tests {
         assert_eq!(split("&u[-1]"), ("&u[-1]", vec![], ""));
         assert_eq!(split("b[1].u"), ("b[1].u", vec![], ""));
     }
+
+    #[test]
+    fn fuzz_operands() {
+        let samples = ["q[k[1]][:][:].rho", "&a[2]"];
+        haloscope_fuzz::text(&samples, |text| split(text).1);
+    }
 }

@@ -2,6 +2,9 @@
 
 use haloscope_grids::Element;
 
+/// Types are taken apart by recursion, and no array has this many layers.
+const DEEPEST: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
     /// `None` where gdb cannot tell the length.
@@ -32,11 +35,11 @@ fn outside_angles(text: &str, wanted: &str) -> Option<usize> {
 }
 
 /// The layers of an abstract declarator, such as `*(*)[4]`.
-fn declarator(text: &str) -> Vec<Layer> {
+fn declarator(text: &str, depth: usize) -> Vec<Layer> {
     let (pointers, rest) = text.split_at(text.find(['(', '[']).unwrap_or(text.len()));
     let (inner, arrays) = match rest.strip_prefix('(').and_then(|rest| rest.rsplit_once(')')) {
-        Some((inner, arrays)) => (declarator(inner), arrays),
-        None => (Vec::new(), rest),
+        Some((inner, arrays)) if depth < DEEPEST => (declarator(inner, depth + 1), arrays),
+        _ => (Vec::new(), rest),
     };
     let length = |text: &str| Layer::Array(text.trim_end().trim_end_matches(']').parse().ok());
     let arrays = arrays.split('[').skip(1).map(length);
@@ -60,6 +63,10 @@ fn container(name: &str) -> Option<(Layer, &str)> {
 
 impl CType {
     pub fn parse(text: &str) -> CType {
+        CType::within(text, 0)
+    }
+
+    fn within(text: &str, depth: usize) -> CType {
         let flat = match text.split_once('{').zip(text.rsplit_once('}')) {
             Some(((head, _), (_, tail))) => {
                 format!("{} {tail}", head.split(" : ").next().unwrap_or(head))
@@ -69,9 +76,9 @@ impl CType {
         let (base, rest) = flat.split_at(outside_angles(&flat, "*&([").unwrap_or(flat.len()));
         let noise = ["const", "volatile", "class", "struct"];
         let words: Vec<_> = base.split_whitespace().filter(|word| !noise.contains(word)).collect();
-        let mut whole = CType { layers: declarator(rest), core: words.join(" ") };
-        if let Some((layer, held)) = container(&whole.core) {
-            let held = CType::parse(held);
+        let mut whole = CType { layers: declarator(rest, 0), core: words.join(" ") };
+        if let Some((layer, held)) = container(&whole.core).filter(|_| depth < DEEPEST) {
+            let held = CType::within(held, depth + 1);
             whole.layers.extend([layer].into_iter().chain(held.layers));
             whole.core = held.core;
         }
@@ -128,5 +135,25 @@ mod tests {
             let found = CType::parse(text);
             assert_eq!((&found.layers[..], found.element()), (layers, element), "{text}");
         }
+    }
+
+    #[test]
+    fn fuzz_types() {
+        let samples = [
+            "const float *(*)[3][4]",
+            "class std::vector<std::array<int*, 4>, A<B> > : C {\n} &",
+            "std::unique_ptr<double [], std::default_delete<double []> >",
+        ];
+        haloscope_fuzz::text(&samples, |text| CType::parse(text).element());
+    }
+
+    #[test]
+    fn endless_nesting_is_no_array_of_numbers() {
+        let vectors = "std::vector<".repeat(2000) + "int" + &">".repeat(2000);
+        assert_eq!(CType::parse(&vectors).element(), None);
+        assert_eq!(
+            CType::parse(&format!("int {}{}", "(".repeat(20_000), ")".repeat(20_000))).layers,
+            []
+        );
     }
 }

@@ -244,4 +244,16 @@ mod tests {
         assert!(bounds(":").is_err() && element("complex(kind=8) (4)").is_err());
         assert_eq!(dimensions("integer(kind=4)"), None);
     }
+
+    #[test]
+    fn fuzz_operands_and_types() {
+        let samples = ["c(n)%q(k(1),:,:)%rho", "PTR TO -> ( real(kind=8), allocatable (-1:10,4)"];
+        haloscope_fuzz::text(&samples, |text| {
+            (
+                split(text).1,
+                element(text),
+                dimensions(text).map(|all| Vec::from_iter(all.split(',').map(bounds))),
+            )
+        });
+    }
 }

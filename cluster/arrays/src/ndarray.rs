@@ -81,4 +81,13 @@ mod tests {
                     [18446744073709551613, 1]}}";
         assert_eq!(layout(text), Some((0x28, vec![2, 3], vec![-3, 1])));
     }
+
+    #[test]
+    fn fuzz_types_and_values() {
+        let samples = [
+            "&mut ndarray::ArrayBase<ndarray::OwnedRepr<f64>, D>",
+            "{ptr: 0x10, dim: {index: Inline(2, [3, 4, 0])}, strides: {index: [4, 1]}}",
+        ];
+        haloscope_fuzz::text(&samples, |text| (Recipe::new("a", text), layout(text)));
+    }
 }

@@ -101,3 +101,14 @@ impl Dense {
         Array::new(Declared { element, notation, axes, room, on_device: false }, base, steps)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_types() {
+        let samples = ["*mut alloc::vec::Vec<[f64; 3], alloc::alloc::Global>", "&mut [[i32; 2]]"];
+        haloscope_fuzz::text(&samples, |text| Dense::new("a", text));
+    }
+}

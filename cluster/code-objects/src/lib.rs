@@ -81,4 +81,26 @@ mod tests {
             prop_assert!(found.len() <= 1);
         }
     }
+
+    #[test]
+    fn fuzz_sections() {
+        let id = b"hipv4-amdgcn-amd-amdhsa--gfx90a";
+        let bundle = [
+            &b"__CLANG_OFFLOAD_BUNDLE__"[..],
+            &[1, 88, 0, id.len() as u64].map(u64::to_le_bytes).concat(),
+            id,
+        ]
+        .concat();
+        let mut compressed = [&b"CCOB\x02\0\0\0"[..], &[0; 16]].concat();
+        let mut packer = flate2::read::ZlibEncoder::new(&bundle[..], flate2::Compression::none());
+        std::io::copy(&mut packer, &mut compressed).unwrap();
+        let fat =
+            [0xba55_ed50, 16 << 16, 32, 0, 2, 32, 0, 0, 0, 0, 0, 80].map(u32::to_le_bytes).concat();
+        assert_eq!(units(&compressed, amd::unit), [["gfx90a"]]);
+        assert_eq!(units(&fat, nvidia::unit), [["sm_80"]]);
+        let samples = [bundle, compressed, fat];
+        haloscope_fuzz::bytes(&samples, |bytes| {
+            (units(bytes, amd::unit), units(bytes, nvidia::unit))
+        });
+    }
 }

@@ -110,7 +110,7 @@ pub(crate) fn is_in_head(frame: &Frame) -> bool {
 }
 
 fn declares(line: &str) -> bool {
-    let line = line.to_ascii_lowercase();
+    let line = line.trim_start_matches('\u{feff}').to_ascii_lowercase();
     let code = line.split(['!', '\'', '"']).next().unwrap_or_default();
     let words: Vec<&str> = code.split_whitespace().collect();
     // In `allocate (real :: x)` the colons are inside brackets.
@@ -201,5 +201,22 @@ mod tests {
         assert!(
             bounds("real(kind=8)").is_empty() && bounds("real(kind=8), allocatable (:)").is_empty()
         );
+    }
+
+    #[test]
+    fn fuzz_expressions_and_types() {
+        let samples = [
+            "Rank + b(1:size)%Size // 'a'",
+            "real(kind=8), allocatable (-1:10,4)",
+            "real(8) :: a(2) ! b",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            (
+                spell_fortran(text, "f"),
+                component_in_cpp(text),
+                subscripts(&bounds(text), 13),
+                declares(text),
+            )
+        });
     }
 }

@@ -59,6 +59,8 @@ impl Gdb {
         command.args(["--nx", "--quiet", "--interpreter=mi3"]).env_remove("DEBUGINFOD_URLS");
         // Containers often set it, and gdb's Python then has gdb write its answers a byte at a time.
         command.env_remove("PYTHONUNBUFFERED");
+        // Its messages are parsed, and end up in reports.
+        command.env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE");
         // Its own group keeps a terminal's Ctrl-C away from it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         let mut child = command.spawn().map_err(|error| no_gdb(error.to_string()))?;

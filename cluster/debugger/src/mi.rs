@@ -260,4 +260,14 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzz_records() {
+        let samples = [
+            r#"12^done,stack=[frame={level="0",args=[]},frame={file="a\303\n"}]"#,
+            r#"*stopped,reason="exited",a={"b"}"#,
+            r#"~"text\t""#,
+        ];
+        haloscope_fuzz::bytes(&samples, parse);
+    }
 }

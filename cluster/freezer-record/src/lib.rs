@@ -102,4 +102,10 @@ mod tests {
         );
         assert!((0..record.len()).all(|length| parse(&record[..length]).is_none()));
     }
+
+    #[test]
+    fn fuzz_crashes() {
+        let samples = ["7 8 signal 11 1 4096\nwords\0", "7 8 mpi-abort 2\n\0"];
+        haloscope_fuzz::text(&samples, parse);
+    }
 }

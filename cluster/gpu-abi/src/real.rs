@@ -99,4 +99,13 @@ mod tests {
         assert_eq!(amd_node(text).map(|d| (d.arch, d.compute_units)), Some(("gfx90a".into(), 110)));
         assert_eq!(amd_node("simd_count 0\ngfx_target_version 0\n"), None);
     }
+
+    #[test]
+    fn fuzz_descriptions() {
+        let samples = [
+            "81559, 9.0, NVIDIA H100",
+            "simd_count 440\nwave_front_size 64\nsimd_per_cu 4\ngfx_target_version 90010\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| (nvidia_row(text), amd_node(text)));
+    }
 }

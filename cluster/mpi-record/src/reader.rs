@@ -210,4 +210,37 @@ mod tests {
         reader.shared.head.store(8, Relaxed);
         assert!(reader.read().standing.overflowed);
     }
+
+    #[test]
+    fn fuzz_the_ring() {
+        let (mut writer, mut reader, _dir) = pair();
+        [0, 0, 1, 2].into_iter().for_each(|n| _ = writer.enter(send(n % 2, n as u64)));
+        let ring = |reader: &Reader| {
+            Vec::from_iter(
+                reader.shared.ring[..reader.unread() as usize]
+                    .iter()
+                    .map(|byte| byte.load(Relaxed)),
+            )
+        };
+        let samples = [ring(&reader)];
+        haloscope_fuzz::bytes(&samples, |bytes| {
+            let mut records = Vec::new();
+            reader.decode(bytes, &mut records);
+            (0..OPEN_RUNS).filter_map(|slot| reader.catch_up(slot, 9)).count()
+        });
+    }
+
+    #[test]
+    fn fuzz_the_head_of_the_mapping() {
+        use std::os::unix::fs::FileExt;
+        let (mut writer, mut reader, dir) = pair();
+        writer.enter(send(0, 8));
+        let path = dir.path().join(FILE);
+        let file = File::options().write(true).open(&path).unwrap();
+        let samples = [&std::fs::read(&path).unwrap()[..96]];
+        haloscope_fuzz::bytes(&samples, |bytes| {
+            file.write_all_at(&bytes[..bytes.len().min(4096)], 0).unwrap();
+            reader.read()
+        });
+    }
 }

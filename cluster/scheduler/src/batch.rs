@@ -182,6 +182,15 @@ pub(crate) fn read_clock(text: &str) -> Option<Duration> {
 pub(crate) mod tests {
     use super::*;
 
+    /// Says the same to every command.
+    pub struct Saying<'a>(pub &'a str);
+
+    impl Commands for Saying<'_> {
+        fn run(&self, _: &[&str]) -> Result<Reply> {
+            Ok(Reply { code: 0, stdout: self.0.into(), stderr: String::new() })
+        }
+    }
+
     /// Replies to each command line as the function says.
     impl<F: Fn(&str) -> (i32, &'static str, &'static str)> Commands for F {
         fn run(&self, words: &[&str]) -> Result<Reply> {

@@ -163,4 +163,10 @@ mod tests {
         let down = |_: &str| (255, r#"{"pbs_server": "s"}"#, "qstat: cannot connect to server s");
         assert!(status("1.s", &down).unwrap_err().to_string().contains("does not answer"));
     }
+
+    #[test]
+    fn fuzz_qstat() {
+        let samples = [JSON, TEXT];
+        haloscope_fuzz::text(&samples, |text| status("1.s", &crate::batch::tests::Saying(text)));
+    }
 }

@@ -81,4 +81,10 @@ mod tests {
         let unknown = |_: &str| (1, "", "slurm_load_jobs error: Invalid job id specified");
         assert_eq!(status("7", &unknown).unwrap().state, State::Ended(End::Forgotten));
     }
+
+    #[test]
+    fn fuzz_squeue() {
+        let samples = ["RUNNING|None|1-02:03:04|debug|n[1-2]|2|8|a|b\n"];
+        haloscope_fuzz::text(&samples, |text| status("7", &crate::batch::tests::Saying(text)));
+    }
 }

@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 
 /// Bounds what a peer can make us allocate.
 pub const LARGEST_MESSAGE: usize = 64 << 20;
+/// Above the deepest expression, and within the stack of a thread.
+const DEEPEST: usize = 320;
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut frame = vec![0; 4];
@@ -26,7 +28,9 @@ pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<Option
     }
     let mut body = vec![0; checked(u32::from_le_bytes(length) as usize)?];
     stream.read_exact(&mut body)?;
-    rmp_serde::from_slice(&body).map(Some).map_err(io::Error::other)
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(&body);
+    decoder.set_max_depth(DEEPEST);
+    T::deserialize(&mut decoder).map(Some).map_err(io::Error::other)
 }
 
 /// Each message until the stream closes or breaks.
@@ -63,5 +67,52 @@ mod tests {
     fn an_oversized_length_is_refused_before_anything_is_allocated() {
         let error = receive::<u8>(&mut &u32::MAX.to_le_bytes()[..]).unwrap_err();
         assert!(error.to_string().contains("over the limit"));
+    }
+
+    #[test]
+    fn fuzz_frames() {
+        use crate::{Notice, Request};
+        fn framed(message: &impl Serialize) -> Vec<u8> {
+            let mut stream = Vec::new();
+            send(&mut stream, message).unwrap();
+            stream
+        }
+        let finding = Finding::error("a", "b").with("x", [[1.5]]);
+        let query = crate::arrays::Query::Describe {
+            ranks: 3.into(),
+            integers: vec!["n".into()],
+            operands: vec![],
+        };
+        let samples = [
+            framed(&Notice::Finding { rank: 1, key: "k".into(), finding: Some(finding.into()) }),
+            framed(&Notice::Output {
+                rank: 0,
+                stream: crate::Stream::Stdout,
+                bytes: b"text".to_vec().into(),
+            }),
+            framed(&Request { id: 1, query: crate::Query::Arrays(query) }),
+        ];
+        haloscope_fuzz::bytes(&samples, |bytes| {
+            // With its length mended too, or most damage would end there.
+            let body = bytes.get(4..).unwrap_or_default();
+            for stream in [bytes, &[&(body.len() as u32).to_le_bytes(), body].concat()] {
+                incoming::<Notice>(stream).for_each(drop);
+                incoming::<Request>(stream).for_each(drop);
+            }
+        });
+    }
+
+    #[test]
+    fn an_oversized_message_is_refused_before_any_of_it_is_sent() {
+        let mut stream = Vec::new();
+        let error = send(&mut stream, &"a".repeat(LARGEST_MESSAGE)).unwrap_err();
+        assert!(error.to_string().contains("over the limit") && stream.is_empty());
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let body = [vec![0x91; 100_000], vec![0]].concat();
+        let stream = [&(body.len() as u32).to_le_bytes(), &body[..]].concat();
+        assert!(receive::<serde::de::IgnoredAny>(&mut &stream[..]).is_err());
     }
 }

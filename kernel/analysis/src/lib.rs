@@ -4,4 +4,4 @@ mod finding;
 mod ranks;
 
 pub use finding::{Finding, Location, Related, Severity, merge_across_ranks};
-pub use ranks::{Rank, RankSet, RankSetError};
+pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 pub type Rank = u32;
 
 /// Keeps a mistyped range from filling memory.
-const HIGHEST_RANK: Rank = 999_999;
+pub const MOST_RANKS: u32 = 1_000_000;
+const HIGHEST_RANK: Rank = MOST_RANKS - 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RankSet(BTreeSet<Rank>);
@@ -102,16 +103,24 @@ impl FromStr for RankSet {
     type Err = RankSetError;
 
     fn from_str(text: &str) -> Result<Self, RankSetError> {
-        let mut ranks = RankSet::default();
+        let mut ranges = Vec::new();
         for part in text.split(',') {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             match (first.trim().parse::<Rank>(), last.trim().parse::<Rank>()) {
                 (_, Ok(last)) if last > HIGHEST_RANK => return Err(RankSetError::TooHigh(last)),
-                (Ok(first), Ok(last)) if first <= last => ranks.extend(first..=last),
+                (Ok(first), Ok(last)) if first <= last => ranges.push((first, last + 1)),
                 _ => return Err(RankSetError::Malformed(part.to_owned())),
             }
         }
-        Ok(ranks)
+        // Each rank is visited once, however often it is named.
+        ranges.sort_unstable();
+        let mut done = 0;
+        let unseen = |(first, end): (Rank, Rank)| {
+            let start = first.max(done);
+            done = done.max(end);
+            start..end
+        };
+        Ok(ranges.into_iter().flat_map(unseen).collect())
     }
 }
 
@@ -144,5 +153,17 @@ mod tests {
             let ranks = RankSet::from_iter(ranks);
             prop_assert_eq!(ranks.to_string().parse(), Ok(ranks));
         }
+    }
+
+    #[test]
+    fn fuzz_rank_sets() {
+        let samples = ["0,2-3", "7, 1 - 4,2"];
+        haloscope_fuzz::text(&samples, str::parse::<RankSet>);
+    }
+
+    #[test]
+    fn ranges_may_overlap_any_number_of_times() {
+        let text = "0-99999,".repeat(10_000) + "100001,5-7";
+        assert_eq!(text.parse::<RankSet>().unwrap().to_string(), "0-99999,100001");
     }
 }

@@ -134,3 +134,18 @@ fn stub(symbol: &str, kernel: &Kernel, sizes: &str) -> String {
 "
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_assembly() {
+        let samples = [
+            "\t.section\t.text.k,\"ax\",@progbits\n\t.type\tk, @function\nk:\n\t.loc 1 2 3\n\tcall\thaloscope_kernel_0_@PLT\n\tret\n\t.size\tk, .-k\n\t.local\thaloscope_sizes_0.1\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            adapt(text, &[Kernel { name: "k".into(), stack_words: 2, cooperates: true }])
+        });
+    }
+}

@@ -152,3 +152,34 @@ pub fn is_complete(code: &str) -> Option<bool> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_completion_and_help() {
+        let folder = tempfile::tempdir().unwrap();
+        let host = haloscope_toolchain::Host {
+            directory: folder.path().into(),
+            environment: Default::default(),
+            cache: "/".into(),
+            installation: "/".into(),
+        };
+        let mut session =
+            Session::new(host, crate::output::Output::new(Box::new(drop), Default::default()));
+        let samples =
+            ["%view --ranks 0 u\n%%writefile a\\ b", "!ls é\n%lab start sax", "%build --gpu v"];
+        haloscope_fuzz::text(&samples, |text| {
+            // Rust is for a worker to complete.
+            if !matches!(Cell::parse(text), Ok(Cell::Rust)) {
+                let middle = text.char_indices().map(|(at, _)| at).find(|at| 2 * at >= text.len());
+                for cursor in middle.into_iter().chain([text.len()]) {
+                    let (start, _) = complete(&mut session, text, cursor);
+                    assert!(start <= cursor && text.is_char_boundary(start));
+                    inspect(&mut session, text, cursor);
+                }
+            }
+        });
+    }
+}

@@ -11,8 +11,17 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
 }
 
+/// For what is run or handed on, where a character must not be lost.
+pub fn exact_text(bytes: &[u8]) -> Result<String> {
+    haloscope_toolchain::text::refuse_utf16(bytes)?;
+    std::str::from_utf8(bytes).map(|_| text(bytes)).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+        anyhow::anyhow!("line {line} has a character that is not UTF-8. Save the file as UTF-8.")
+    })
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
-    Ok(text(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?))
+    Ok(text(&haloscope_toolchain::text::read(path, path)?))
 }
 
 pub fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {

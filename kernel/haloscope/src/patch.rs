@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use haloscope_toolchain::text;
 
 use crate::files;
 
@@ -134,14 +135,17 @@ fn parse(diff: &str, only_file: Option<&Path>) -> Result<Vec<FilePatch>> {
         }
         let mut characters = line.chars();
         // Editors strip the lone space of an empty context line.
-        let mark = characters.next().unwrap_or(' ');
+        let mark = characters.next().map_or(' ', plain);
         ensure!(
             " +-".contains(mark),
             "line {} of the patch must start with a space, + or -: {line}",
             index + 1
         );
         let mut hunk = hunks.pop().unwrap_or_default();
-        hunk.lines.push((mark, characters.as_str().to_owned()));
+        let (indent, rest) = characters
+            .as_str()
+            .split_at(characters.as_str().len() - characters.as_str().trim_start().len());
+        hunk.lines.push((mark, indent.chars().map(plain).chain(rest.chars()).collect()));
         hunks.push(hunk);
     }
     ensure!(
@@ -149,6 +153,11 @@ fn parse(diff: &str, only_file: Option<&Path>) -> Result<Vec<FilePatch>> {
         "the patch names no file. Start it with `--- a/FILE` and `+++ b/FILE`, or write %%patch FILE."
     );
     Ok(patches)
+}
+
+/// A handout has its own characters for a line's mark and indentation.
+fn plain(character: char) -> char {
+    text::typeset(character).and_then(|(_, typed)| typed.chars().next()).unwrap_or(character)
 }
 
 fn file_named<'a>(header: &'a str, side: &str) -> Option<&'a Path> {
@@ -168,6 +177,7 @@ impl Hunk {
 }
 
 fn apply(content: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
+    text::refuse_utf16(content)?;
     let body = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
     let mut lines: Vec<Vec<u8>> =
         body.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
@@ -226,16 +236,26 @@ fn apply(content: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
     Ok(patched)
 }
 
-/// Where `wanted` occurs: exactly if it does anywhere, or else whatever the indentation.
+/// Where `wanted` occurs: exactly if it does anywhere, or else however the lines are spaced.
 fn places(lines: &[Vec<u8>], wanted: &[&str]) -> Vec<usize> {
-    let search = |trim: fn(&str) -> &str| -> Vec<usize> {
-        let same =
-            |(line, text): (&Vec<u8>, &&str)| trim(&String::from_utf8_lossy(line)) == trim(text);
+    let search = |same: fn(&[u8], &str) -> bool| -> Vec<usize> {
         let starts = 0..(lines.len() + 1).saturating_sub(wanted.len());
-        starts.filter(|&start| lines[start..].iter().zip(wanted).all(same)).collect()
+        let fits = |&start: &usize| lines[start..].iter().zip(wanted).all(|(a, b)| same(a, b));
+        starts.filter(fits).collect()
     };
-    let exact = search(str::trim_end);
-    if exact.is_empty() { search(str::trim) } else { exact }
+    let exact = search(|line, text| String::from_utf8_lossy(line).trim_end() == text.trim_end());
+    if exact.is_empty() { search(is_alike) } else { exact }
+}
+
+fn is_alike(line: &[u8], text: &str) -> bool {
+    match std::str::from_utf8(line) {
+        Ok(line) => line.split_whitespace().eq(text.split_whitespace()),
+        // In another encoding than the patch's, its accents cannot be compared.
+        Err(_) => {
+            let theirs = text.as_bytes().iter().filter(|byte| byte.is_ascii_graphic());
+            line.iter().filter(|byte| byte.is_ascii_graphic()).eq(theirs)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -282,5 +302,30 @@ mod tests {
     #[test]
     fn text_that_is_not_there_is_named() {
         assert!(patched("a\n", "-q\n+r").unwrap_err().to_string().ends_with("expects:\nq"));
+    }
+
+    #[test]
+    fn tabs_old_encodings_and_a_handouts_marks_are_seen_through() {
+        let diff = "\u{a0}// café\n\u{2013}int a;\n+\u{a0}\u{a0}long a;";
+        let hunks = &parse(diff, Some(Path::new("f"))).unwrap()[0].hunks;
+        assert_eq!(apply(b"// caf\xe9\nint\ta;\n", hunks).unwrap(), b"// caf\xe9\n  long a;\n");
+        assert!(apply("// cafè\nint a;\n".as_bytes(), hunks).is_err());
+    }
+
+    #[test]
+    fn fuzz_patches() {
+        let samples = [
+            "diff x\n--- a/f\t1\n+++ b/f\n@@ -2,3 +2,3 @@\n b\n-c\n+C\n\n@@ -6 +6,2 @@\n+new\n a\n\\ No newline",
+            "--- /dev/null\n+++ b/g\n+one\n",
+            "--- a/f\n+++ /dev/null\n-a\n-b\n",
+            " b\n-c\n+d",
+        ];
+        haloscope_fuzz::text(&samples, |diff| {
+            let read =
+                |path: &Path| Ok((path == "f").then(|| "\u{feff}a\r\nb\r\nc\r\n\r\né\r\na".into()));
+            [None, Some(Path::new("f"))].map(|only| {
+                plan(diff, only, read).map(|all| Vec::from_iter(all.iter().map(Change::diff)))
+            })
+        });
     }
 }

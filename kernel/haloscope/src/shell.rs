@@ -40,7 +40,13 @@ pub fn run_with(session: &mut Session, script: &str, arguments: &[String]) -> Re
     [Pipe::Stdout, Pipe::Stderr].into_iter().for_each(|pipe| write(pipe, &unsent[pipe as usize]));
     match (status.code(), status.signal()) {
         (Some(0), _) => Ok(()),
-        (Some(code), _) => bail!("the shell exited with status {code}"),
+        (Some(code), _) => {
+            let mut lines = (1..).zip(script.lines());
+            let pasted = lines.find_map(|(number, line)| {
+                Some(format!(". Line {number} {}", haloscope_toolchain::text::blame_pasting(line)?))
+            });
+            bail!("the shell exited with status {code}{}", pasted.unwrap_or_default())
+        }
         (_, signal) => bail!("the shell was killed by signal {}", signal.unwrap_or_default()),
     }
 }

@@ -74,8 +74,8 @@ fn listed(list: &str, option: &str) -> bool {
 fn language_of(path: &str, nvcc: bool) -> Option<Language> {
     Some(match Path::new(path).extension()?.to_str()? {
         "hip" | "cu" => Language::Gpu,
-        "cpp" | "cc" | "cxx" | "C" | "c++" if nvcc => Language::Host("c++".into()),
-        "cpp" | "cc" | "cxx" | "C" | "c++" => Language::Gpu,
+        "cpp" | "CPP" | "cc" | "cxx" | "C" | "c++" if nvcc => Language::Host("c++".into()),
+        "cpp" | "CPP" | "cc" | "cxx" | "C" | "c++" => Language::Gpu,
         "c" => Language::Host("c".into()),
         _ => return None,
     })
@@ -88,7 +88,7 @@ fn expand(arguments: &[String]) -> Result<Vec<String>> {
         Some(path) => {
             let text =
                 std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-            shlex::split(&text.replace('\r', ""))
+            shlex::split(&text.replace(['\r', '\u{feff}'], ""))
                 .with_context(|| format!("{path} has an open quote"))
         }
     };
@@ -253,5 +253,18 @@ mod tests {
     fn what_cannot_be_done_is_named() {
         assert!(parse("--genco k.hip", false).unwrap_err().to_string().contains("--genco"));
         assert_eq!(parse("k.hip -o", false).unwrap_err().to_string(), "-o needs a value");
+    }
+
+    #[test]
+    fn fuzz_command_lines() {
+        let samples = [
+            "-O3 -DN=4 -I 'my dir' -x hip a.cpp --offload-arch=gfx90a,gfx942 -MD -MF a.d -Wl,-s -lm -o out",
+            "-arch sm_80 -gencode=arch=compute_90,code=sm_90 -Xcompiler -fPIC,-Wall --std c++17 -dc k.cu",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            // `@FILE` would read outside the test.
+            let words = shlex::split(&text.replace('@', "")).unwrap_or_default();
+            [false, true].map(|nvcc| CommandLine::parse(&words, nvcc))
+        });
     }
 }

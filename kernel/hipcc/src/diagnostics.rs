@@ -53,4 +53,12 @@ mod tests {
         let device = format!("{both}{own}1 error generated when compiling for gfx942.\n");
         assert_eq!(super::merge(&host, &device), format!("{both}{own}"));
     }
+
+    #[test]
+    fn fuzz_messages() {
+        let samples = [
+            "In file included from a.hip:1:\nb.h:2:3: error: \"the virtual GPU lacks it\"\n  2 | x\nb.h:1:1: warning: y\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| super::merge(text, samples[0]));
+    }
 }

@@ -91,4 +91,17 @@ mod tests {
         assert_eq!(split_expressions("step u[0] a(1)  b + 1"), ["step", "u[0]", "a(1)", "b + 1"]);
         assert_eq!(split_expressions("a .and. b"), ["a .and. b"]);
     }
+
+    #[test]
+    fn fuzz_places_and_conditions() {
+        let samples =
+            ["'my dir/a.c':3 i, u(i, j) * 2,(double) n if s[0] == '=' && t != \"a\"", "ns::f x y"];
+        haloscope_fuzz::text(&samples, |text| {
+            (
+                split_condition(text).is_ok(),
+                split_place(text).0.parse::<crate::Site>(),
+                split_expressions(text),
+            )
+        });
+    }
 }

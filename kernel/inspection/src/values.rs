@@ -215,4 +215,12 @@ mod tests {
             assert_eq!(shorten_floats(text), text);
         }
     }
+
+    #[test]
+    fn fuzz_printed_values() {
+        let samples = [
+            "{a = 0.10000000000000001, p = 0x7ffc1234 \"1.50000000000000002\", f = 1.00000001e-07}",
+        ];
+        haloscope_fuzz::text(&samples, shorten_floats);
+    }
 }

@@ -30,7 +30,7 @@ impl Tongue {
     pub fn of(path: &Path) -> Option<Tongue> {
         match path.extension()?.to_str()? {
             "c" => Some(Tongue::C),
-            "C" | "cc" | "cpp" | "cxx" | "c++" => Some(Tongue::Cxx),
+            "C" | "cc" | "cpp" | "CPP" | "cxx" | "c++" => Some(Tongue::Cxx),
             ending => ["f", "for", "ftn", "fpp", "f77", "f90", "f95", "f03", "f08", "f18"]
                 .contains(&ending.to_lowercase().as_str())
                 .then_some(Tongue::Fortran),

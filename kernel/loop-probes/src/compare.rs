@@ -126,4 +126,12 @@ mod tests {
         );
         assert_eq!((found.compared, found.set_aside.len(), found.difference), (1, 2, None));
     }
+
+    #[test]
+    fn fuzz_results() {
+        let samples = ["step 1 sum 1.000e+02\ntime 0.31 s\n-.5D-3 7\n"];
+        haloscope_fuzz::text(&samples, |text| {
+            [outcome(text, text, samples[0], 1e-6), outcome(samples[0], samples[0], text, 1e-6)]
+        });
+    }
 }

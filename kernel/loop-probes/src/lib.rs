@@ -19,6 +19,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
 use haloscope_toolchain::process::{self, Pipe};
+use haloscope_toolchain::text::untranslated;
 
 /// A line of a source.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,11 +31,10 @@ pub struct Spot {
 /// Runs a compiler, and gives what it prints to `take`. The error has its first complaint.
 fn run(command: &mut Command, interrupt: &AtomicBool, mut take: impl FnMut(&[u8])) -> Result<()> {
     let mut complaints = Vec::new();
-    let status =
-        process::run(command.env("LC_ALL", "C.UTF-8"), interrupt, |pipe, bytes| match pipe {
-            Pipe::Stdout => take(bytes),
-            Pipe::Stderr => complaints.extend(bytes.iter().take(100_000 - complaints.len())),
-        })?;
+    let status = process::run(untranslated(command), interrupt, |pipe, bytes| match pipe {
+        Pipe::Stdout => take(bytes),
+        Pipe::Stderr => complaints.extend(bytes.iter().take(100_000 - complaints.len())),
+    })?;
     ensure!(status.success(), "{}", first_error(&String::from_utf8_lossy(&complaints)));
     Ok(())
 }

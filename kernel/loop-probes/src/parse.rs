@@ -30,7 +30,7 @@ const LENIENT: [&str; 6] = [
 ];
 
 fn text_of(path: &Path) -> String {
-    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).replace('\u{feff}', "")
 }
 
 /// How a source that no build is known for is read: with MPI's headers, after the neighbours whose

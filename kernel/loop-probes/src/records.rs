@@ -108,8 +108,8 @@ pub fn counts(folder: &Path) -> Result<HashMap<usize, Count>> {
             let [number, calls, trips, least, most] = numbers(line)[..] else { continue };
             let sum = found.entry(number as usize).or_insert(Count { least, ..Count::default() });
             *sum = Count {
-                calls: sum.calls + calls,
-                trips: sum.trips + trips,
+                calls: sum.calls.saturating_add(calls),
+                trips: sum.trips.saturating_add(trips),
                 least: sum.least.min(least),
                 most: sum.most.max(most),
             };
@@ -156,8 +156,8 @@ pub fn trace(folder: &Path, lines: &mut Lines, files: &[PathBuf]) -> Result<Trac
                     trace.races.entry(Race { sides }).or_default().push(rank);
                 }
                 (("done", _), &[calls, compared]) => {
-                    trace.calls += calls;
-                    trace.compared += compared;
+                    trace.calls = trace.calls.saturating_add(calls);
+                    trace.compared = trace.compared.saturating_add(compared);
                     trace.ranks_finished += 1;
                 }
                 (("failed", why), _) => trace.failure = Some(why.to_owned()),
@@ -166,4 +166,33 @@ pub fn trace(folder: &Path, lines: &mut Lines, files: &[PathBuf]) -> Result<Trac
         }
     }
     Ok(trace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_records() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (folder, sample) =
+            (scratch.path(), [1000, 0, 2, 16, 32].map(u64::to_ne_bytes).concat());
+        let mut lines = Lines::of(Path::new("/bin/true"), Copies::default()).unwrap();
+        let samples = [
+            &b"0 2 30 10 20\n0 1 5 5 5\n"[..],
+            b"race 16 1 32 0\ndone 2 30\ndone 1 1\nfailed why\n",
+            &sample,
+            b"done 18446744073709551615 1\ndone 1 1\n",
+        ];
+        haloscope_fuzz::bytes(&samples, |bytes| {
+            for kind in ["counts", "trace", "samples"] {
+                std::fs::write(folder.join("rank0").with_extension(kind), bytes).unwrap();
+            }
+            (
+                counts(folder).unwrap(),
+                trace(folder, &mut lines, &[]).unwrap(),
+                super::samples(folder, &mut lines).unwrap(),
+            )
+        });
+    }
 }

@@ -131,3 +131,16 @@ pub fn read(said: &str, original: impl Fn(&str) -> PathBuf) -> Vec<Remark> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_remarks() {
+        let samples = [
+            "a.c:3:5: optimized: loop vectorized using 16 byte vectors\na.c:7:1: missed:   alias\na.c:7:1: missed: couldn't vectorize loop\nb.c:2:3: remark: loop not vectorized: cost [-Rpass=x]\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| read(text, |file| file.into()));
+    }
+}

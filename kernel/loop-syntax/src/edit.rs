@@ -101,9 +101,9 @@ impl<'a> Text<'a> {
         self.changes.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut result, mut copied) = (Vec::new(), 0);
         for (range, text) in &self.changes {
-            result.extend(&self.bytes[copied..range.start.max(copied)]);
+            result.extend(&self.bytes[copied..range.start.clamp(copied, self.bytes.len())]);
             result.extend(text.bytes());
-            copied = range.end.max(copied);
+            copied = range.end.clamp(copied, self.bytes.len());
         }
         [&result, &self.bytes[copied..]].concat()
     }
@@ -116,6 +116,11 @@ impl<'a> Text<'a> {
         String::from_utf8_lossy(&self.bytes[self.start(line)..self.start(line + 1)])
             .trim_end()
             .to_owned()
+    }
+
+    /// The compiler's offsets need not fit, if the file was saved again meanwhile.
+    fn is_blank(&self, range: Range<usize>) -> bool {
+        self.bytes.get(range).is_some_and(|bytes| bytes.trim_ascii().is_empty())
     }
 
     fn insert(&mut self, at: usize, text: String) {
@@ -185,9 +190,7 @@ impl<'a> Text<'a> {
                     .any(|word| each.has(word))
         };
         let is_first = match target.anchors {
-            Some(Anchors::C { start, .. }) => {
-                self.bytes[self.start(target.line.number)..start].trim_ascii().is_empty()
-            }
+            Some(Anchors::C { start, .. }) => self.is_blank(self.start(target.line.number)..start),
             _ => true,
         };
         self.directives()
@@ -218,7 +221,7 @@ impl<'a> Text<'a> {
             .join(ending)
             + ending;
         if let Some(Anchors::C { start, .. }) = target.anchors
-            && !self.bytes[at..start].trim_ascii().is_empty()
+            && !self.is_blank(at..start)
         {
             (at, text) = (start, format!("{ending}{text}{indent}"));
         }

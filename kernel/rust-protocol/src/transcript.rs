@@ -212,4 +212,15 @@ mod tests {
             [Piece::Event(panicked), first, Piece::Event(Event::Stderr(stderr.into())), last]
         );
     }
+
+    #[test]
+    fn fuzz_transcripts() {
+        let samples = [
+            format!("a{BEGIN}text/html\n<b>\n{END}\n{PANIC}\n{COMPLETE}\n"),
+            "thread 'main' (7) panicked at src/lib.rs:12:5:\nno cells\nnote: run\n".into(),
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            read(text, (text.to_owned() + &samples[0]).as_bytes(), 4096)
+        });
+    }
 }

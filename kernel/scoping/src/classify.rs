@@ -11,13 +11,22 @@ use crate::scope::{Class, Conflict, Obstacle, Scope, Scoped, Touch};
 use crate::usage::Usage;
 use crate::visit::{Node, walk};
 
+/// The work grows with a high power of the depth.
+const DEEPEST_NEST: usize = 24;
+
 /// `target` is one of the loops of `home`.
 pub fn scope(program: &Program, home: &Function, target: &Loop) -> Scope {
     let language = home.language;
+    let refusal = |what: String, is_certain| {
+        let obstacles = vec![Obstacle { what, is_certain, line: target.line }];
+        Scope { language, variables: Vec::new(), obstacles }
+    };
     if target.counter.is_none() {
-        let what = "does not count an integer from one value to another, as OpenMP needs".into();
-        let obstacles = vec![Obstacle { what, is_certain: true, line: target.line }];
-        return Scope { language, variables: Vec::new(), obstacles };
+        let what = "does not count an integer from one value to another, as OpenMP needs";
+        return refusal(what.into(), true);
+    }
+    if target.body.iter().any(|inner| Node::Statement(inner).loop_depth() >= DEEPEST_NEST) {
+        return refusal(format!("has loops nested more than {DEEPEST_NEST} deep"), false);
     }
     let usage = Usage::of(program);
     let iteration = Iteration::of(&usage, home, target);

@@ -41,6 +41,12 @@ impl<'a> Node<'a> {
         found
     }
 
+    /// How deeply loops are nested in it, itself included.
+    pub fn loop_depth(self) -> usize {
+        let inside = self.children().into_iter().map(Node::loop_depth).max().unwrap_or(0);
+        inside + usize::from(matches!(self, Node::Statement(Statement::Loop(_))))
+    }
+
     /// The variable that this node itself names.
     pub fn variable(self) -> Option<VariableId> {
         match self {

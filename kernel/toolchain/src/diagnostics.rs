@@ -1,10 +1,13 @@
 //! Reads the messages of compilers, linkers, Make and CMake.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use haloscope_analysis::{Finding, Location};
 use regex_lite::{Captures, Regex};
+
+use crate::text;
 
 pub const CODE: &str = "build.diagnostic";
 
@@ -47,6 +50,7 @@ pub fn parse(output: &str, folder: &Path) -> Vec<Finding> {
     folders.extend(entered.map(|(_, rest)| PathBuf::from(rest.trim_end_matches('\''))));
 
     let mut findings: Vec<Finding> = Vec::new();
+    let mut sources = HashMap::new();
     let whole = SPLIT_FORMS.iter().flat_map(|form| form.captures_iter(output));
     let single =
         output.lines().filter_map(|line| FORMS.iter().find_map(|form| form.captures(line)));
@@ -64,7 +68,11 @@ pub fn parse(output: &str, folder: &Path) -> Vec<Finding> {
                 continue;
             }
             "warning" => Finding::warning(CODE, &text),
-            _ => Finding::error(CODE, &text).because(remedy(&text)),
+            _ => {
+                let pasted = place.as_ref().and_then(|place| blame_pasting(place, &mut sources));
+                let remedies = [remedy(&text), pasted.as_deref().unwrap_or_default()];
+                Finding::error(CODE, &text).because(remedies.join(" ").trim())
+            }
         };
         let column = message.name("column").and_then(|column| column.as_str().parse::<u32>().ok());
         findings.push(
@@ -81,6 +89,18 @@ fn locate(message: &Captures, folders: &[PathBuf]) -> Option<Location> {
     let found = folders.iter().map(|folder| folder.join(file)).find(|path| path.exists());
     let path: PathBuf = found.unwrap_or_else(|| folders[0].join(file)).components().collect();
     Some(Location { file: path.display().to_string(), line: message["line"].parse().ok()? })
+}
+
+/// Compilers speak of stray bytes, in a line that looks right.
+fn blame_pasting(place: &Location, sources: &mut HashMap<String, String>) -> Option<String> {
+    let source = sources.entry(place.file.clone()).or_insert_with(|| {
+        let path = Path::new(&place.file);
+        String::from_utf8_lossy(&text::read(path, path).unwrap_or_default()).into_owned()
+    });
+    let line = source.lines().nth(place.line.checked_sub(1)? as usize)?;
+    // A comment may hold anything.
+    let code = line.split("//").next()?.split("/*").next()?.split("! ").next()?;
+    Some(format!("The line {}", text::blame_pasting(code)?))
 }
 
 /// Each error in a kernel comes with the chain of the library's templates that led to it.
@@ -158,5 +178,15 @@ mod tests {
             "CMake Error at CMakeLists.txt:3 (frob):\n  Unknown\n  command.\n\n",
             &["Error /w/CMakeLists.txt:3 Unknown command."],
         );
+    }
+
+    #[test]
+    fn fuzz_diagnostics() {
+        let samples = [
+            "make: Entering directory '/w'\nmy a.c:3:5: error: 'x' undeclared\na.h:1:2: note: here\nk.cu(7): warning #1-D: unused\n",
+            "a.f90:4:7:\n\n    4 |   x = 1\n      |   1\nError: No type at (1)\n/w/a.c:2: undefined reference to `f'\n",
+            "Makefile:2: *** missing separator.  Stop.\nCMake Error at CMakeLists.txt:3 (frob):\n  Unknown\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| parse(text, Path::new("/w")));
     }
 }

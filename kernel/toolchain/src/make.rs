@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::project::{STATE_FOLDER, Stamp, files, programs};
 use crate::runner::Runner;
-use crate::{Host, Options, Project, shims};
+use crate::{Host, Options, Project, shims, text};
 
 pub const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
@@ -17,6 +17,10 @@ pub fn build(
     runner: &Runner,
 ) -> Result<Vec<PathBuf>> {
     let make = host.require("make", "make")?;
+    // Make would only find fault with its first line.
+    if let Some(name) = NAMES.into_iter().find(|name| host.path(name).is_file()) {
+        text::read(&host.path(name), name.as_ref())?;
+    }
     let asks_for_optimisation = project.variables.iter().any(|variable| variable.contains("-O"));
     shims::put_on_path(
         &mut host,
@@ -31,30 +35,14 @@ pub fn build(
     });
     let stamp =
         Stamp::new(host.directory.join(STATE_FOLDER).join("make"), project, options, &host, &rules);
-    let clean_copy = without_carriage_returns(&host)?;
     stamp.guard(|from_scratch| {
         let mut command = host.command(make);
         // A kernel started by `make lab` inherits that make's options.
         command.env_remove("MAKEFLAGS").env_remove("MAKELEVEL").env_remove("MFLAGS");
-        command.args(clean_copy.iter().flat_map(|copy| ["-f".as_ref(), copy.as_os_str()]));
         // One job unless asked: many Fortran Makefiles leave out the order of their modules.
         command.args(project.jobs.map(|jobs| format!("-j{jobs}")));
         command.args(from_scratch.then_some("--always-make"));
         runner.run("Running make", command.args(&project.variables).args(&project.targets))
     })?;
     Ok(programs(&host.directory, 1))
-}
-
-/// Make would take a carriage return for part of a name, so such a Makefile is read through a copy.
-fn without_carriage_returns(host: &Host) -> Result<Option<PathBuf>> {
-    let Some(name) = NAMES.iter().find(|name| host.path(name).is_file()) else { return Ok(None) };
-    let mut rules = std::fs::read(host.path(name))?;
-    if !rules.contains(&b'\r') {
-        return Ok(None);
-    }
-    rules.retain(|&byte| byte != b'\r');
-    let copy = PathBuf::from(STATE_FOLDER).join(name);
-    std::fs::create_dir_all(host.path(STATE_FOLDER))?;
-    std::fs::write(host.path(&copy), rules)?;
-    Ok(Some(copy))
 }

@@ -29,8 +29,10 @@ pub fn build(project: &Project, options: &Options, runner: &Runner) -> Result<Ve
     } else if has("Cargo.toml") {
         cargo::build(project, options, host, runner)
     } else {
+        let names = ["Makefile", "CMakeLists.txt", "Cargo.toml"];
+        let aside = names.map(|name| crate::text::other_case(&host.path(name))).concat();
         bail!(
-            "{} has no Makefile, CMakeLists.txt or Cargo.toml. To build single files, name them: %build main.c",
+            "{} has no Makefile, CMakeLists.txt or Cargo.toml{aside}. To build single files, name them: %build main.c",
             runner.host.shorten(&host.directory).display()
         )
     }

@@ -64,8 +64,7 @@ impl<'a> Runner<'a> {
         progress: process::Pipe,
     ) -> Result<(bool, [String; 2])> {
         self.monitor.begin(step);
-        // Diagnostics are parsed, so they must not be translated.
-        command.env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE");
+        crate::text::untranslated(command);
         let mut output = [Vec::new(), Vec::new()];
         let status = process::run(command, &self.monitor.interrupt, |pipe, bytes| {
             if pipe == progress

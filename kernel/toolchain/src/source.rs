@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+
+use crate::text;
+
+const CAPITAL_ENDINGS: [&str; 9] = ["C", "CPP", "F", "FOR", "F90", "F95", "F03", "F08", "CUF"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -15,6 +19,22 @@ pub enum Language {
     Fortran,
     /// An object file or a library: only linked.
     Object,
+}
+
+impl Language {
+    /// By the file's ending.
+    pub fn of(path: &Path) -> Option<Language> {
+        let extension = path.extension()?.to_string_lossy();
+        Some(match extension.to_lowercase().as_str() {
+            "c" if extension == "c" => Language::C,
+            "c" | "cc" | "cpp" | "cxx" | "c++" => Language::Cxx,
+            "hip" => Language::Hip,
+            "cu" => Language::Cuda,
+            "f" | "for" | "f90" | "f95" | "f03" | "f08" | "cuf" => Language::Fortran,
+            "o" | "a" | "so" => Language::Object,
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -32,22 +52,25 @@ pub struct Source {
 
 impl Source {
     pub fn read(path: &Path, shown: &Path) -> Result<Source> {
-        std::fs::metadata(path).with_context(|| format!("cannot read {}", shown.display()))?;
+        std::fs::metadata(path).with_context(|| {
+            format!("cannot read {}{}", shown.display(), text::other_case(path))
+        })?;
         let extension = path.extension().unwrap_or_default().to_string_lossy();
-        let language = match extension.to_lowercase().as_str() {
-            "c" if extension == "c" => Language::C,
-            "c" | "cc" | "cpp" | "cxx" | "c++" => Language::Cxx,
-            "hip" => Language::Hip,
-            "cu" => Language::Cuda,
-            "f" | "for" | "f90" | "f95" | "f03" | "f08" | "cuf" => Language::Fortran,
-            "o" | "a" | "so" => Language::Object,
-            _ => bail!(
+        let language = Language::of(path).with_context(|| {
+            format!(
                 "{} is not a source that %build knows. It takes .c, .cpp, .hip, .cu, .f90 and .cuf files and their kin, or a project's folder.",
                 shown.display()
-            ),
-        };
+            )
+        })?;
         let mut text = String::new();
         if language != Language::Object {
+            let lower = extension.to_lowercase();
+            ensure!(
+                extension == lower || CAPITAL_ENDINGS.contains(&&*extension),
+                "compilers do not know the ending of {}, since letter case counts. Rename it to end in .{lower}",
+                shown.display()
+            );
+            text::read(path, shown)?;
             read_with_headers(path, &mut BTreeSet::new(), &mut text);
         }
         Ok(Source::judge(path, language, &text))
@@ -106,7 +129,7 @@ impl Source {
 /// A header that cannot be read is for the compiler to report.
 fn read_with_headers(path: &Path, seen: &mut BTreeSet<PathBuf>, text: &mut String) -> Option<()> {
     seen.insert(path.canonicalize().ok()?).then_some(())?;
-    let own = String::from_utf8_lossy(&std::fs::read(path).ok()?).replace('\u{feff}', "");
+    let own = String::from_utf8_lossy(&text::read(path, path).ok()?).replace('\u{feff}', "");
     for header in own.lines().filter_map(included) {
         read_with_headers(&path.with_file_name(header), seen, text);
     }
@@ -169,5 +192,16 @@ mod tests {
         assert_eq!(language(Language::Cuda, "#include <hip/hip_runtime.h>"), Language::Hip);
         assert_eq!(language(Language::Cxx, "#include <CL/sycl.hpp>"), Language::Sycl);
         assert_eq!(language(Language::Cxx, "// #include <hip/hip_runtime.h>"), Language::Cxx);
+    }
+
+    #[test]
+    fn fuzz_sources() {
+        let samples = [
+            "module a\n use, intrinsic :: b ! c\n!$omp target\ninclude \"d\"",
+            "# include <hip/hip_runtime.h>\n#pragma omp for",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            [Language::Fortran, Language::Cxx].map(|it| Source::judge(Path::new("a"), it, text))
+        });
     }
 }

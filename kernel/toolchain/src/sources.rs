@@ -43,7 +43,7 @@ pub fn build(
         "the program would be called {shown}, which is a folder; name another with -o"
     );
     let is_source =
-        Source::read(&output, &output).is_ok_and(|file| file.language != Language::Object);
+        output.exists() && Language::of(&output).is_some_and(|it| it != Language::Object);
     ensure!(!is_source, "-o {shown} would overwrite a source file");
 
     // Fortran files wait for each other's modules; any other can be compiled at once.

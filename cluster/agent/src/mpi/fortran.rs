@@ -78,4 +78,10 @@ end";
     fn a_call_that_the_text_does_not_show_keeps_its_line() {
         assert_eq!(line_of_call(SOURCE, "MPI_Recv", 5, || None), 5);
     }
+
+    #[test]
+    fn fuzz_sources() {
+        let samples = ["if (a) call MPI_Send(b, & ! (\n  c(1))\ncall mpi_send()\n"];
+        haloscope_fuzz::text(&samples, |text| line_of_call(text, "MPI_Send", 2, || Some(1)));
+    }
 }

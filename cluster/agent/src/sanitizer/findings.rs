@@ -264,3 +264,20 @@ fn trouble(headline: &str) -> Option<Finding> {
     let symptom = format!("compute-sanitizer may not have checked this run: {}", &complaint[1]);
     (!headline.contains(KILLED)).then(|| Finding::warning("gpu.unchecked", symptom))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_logs() {
+        let samples = [
+            include_str!("../../../../tests/programs/gpu/captured/memcheck-before_the_start.log"),
+            include_str!("../../../../tests/programs/gpu/captured/memcheck-freed_twice.log"),
+            include_str!("../../../../tests/programs/gpu/captured/memcheck-misaligned.log"),
+            include_str!("../../../../tests/programs/gpu/captured/initcheck-grid_rounded_down.log"),
+            include_str!("../../../../tests/programs/gpu/captured/racecheck-missing_barrier.log"),
+        ];
+        haloscope_fuzz::text(&samples, |text| Findings::default().take(text));
+    }
+}

@@ -109,4 +109,12 @@ mod tests {
         assert!(options.cuda && options.settings.managed && !options.settings.unified);
         assert!(parse("-cudalib=cublas").unwrap_err().to_string().contains("needs nvfortran"));
     }
+
+    #[test]
+    fn fuzz_command_lines() {
+        let samples = [
+            "-cuda -gpu=cc80,managed -O3 -Mpreprocess -module m -I inc -Xlinker -s -c a.cuf -o a.o",
+        ];
+        haloscope_fuzz::text(&samples, parse);
+    }
 }

@@ -8,4 +8,4 @@ mod terms;
 
 pub use lines::{Line, LineKind, Place, read};
 pub use statement::{Declaration, Entity, Heading, Kind, Launch, Statement, Use};
-pub use terms::{Argument, Bracket, Expression, Part, Reference, Term};
+pub use terms::{Argument, Bracket, DEEPEST, Expression, Part, Reference, Term};

@@ -7,7 +7,7 @@ use std::fmt;
 
 const PAIRS: [&str; 8] = ["**", "//", "==", "/=", "<=", ">=", "=>", "::"];
 /// Each bracket costs a few stack frames.
-const DEEPEST: usize = 200;
+pub const DEEPEST: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expression(pub Vec<Term>);
@@ -92,6 +92,12 @@ impl Expression {
         let mut parser = Parser { rest: text, depth: 0 };
         let terms = parser.terms(false)?;
         parser.rest.is_empty().then_some(terms)
+    }
+
+    /// Whether [`parse`](Self::parse) declines it for its depth.
+    pub fn is_too_deep(text: &str) -> bool {
+        let mut parser = Parser { rest: text, depth: 0 };
+        parser.terms(false).is_none() && parser.depth + 1 == DEEPEST
     }
 
     pub fn has(&self, mark: &str) -> bool {

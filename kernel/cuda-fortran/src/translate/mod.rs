@@ -21,7 +21,7 @@ pub use writer::HIDDEN;
 
 use crate::scopes::{Form, Importer, ScopeId, Scopes};
 use crate::symbols::{Role, Symbol, Symbols};
-use crate::syntax::{Kind, Line, Place, Statement};
+use crate::syntax::{DEEPEST, Expression, Kind, Line, Place, Statement};
 use writer::Writer;
 
 /// A kernel calls this name with its own index after it, by which it is found in the assembly.
@@ -162,6 +162,9 @@ impl Translator {
             }
             Kind::Use(used) => self.use_statement(statement, used),
             Kind::Declaration(declaration) => self.declaration(statement, declaration),
+            Kind::Malformed if Expression::is_too_deep(&statement.text) => {
+                self.refuse(format!("brackets must be nested less than {DEEPEST} deep"))
+            }
             Kind::Malformed if statement.text.contains("<<<") => self.refuse(launch::FORM),
             Kind::Verbatim
             | Kind::Malformed

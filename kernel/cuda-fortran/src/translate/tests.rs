@@ -64,3 +64,19 @@ fn the_users_own_names_come_first() {
     );
     check("module cufft_m\nend\nuse cufft_m\nend", "");
 }
+
+#[test]
+fn fuzz_sources() {
+    let samples = [
+        include_str!("../../../../tests/programs/models/stencil.cuf"),
+        include_str!("../../../../tests/programs/models/groups.cuf"),
+        include_str!("../../../../tests/programs/models/ranking.cuf"),
+        include_str!("../../../../tests/programs/models/bugs.cuf"),
+        include_str!("../../../../tests/programs/models/features.CUF"),
+        "# 7 \"b.h\"\n!dir$ ignore_tkr (d) a\ninclude 'c'\n!$cuf kernel do(1) <<<*, 4>>>\n10 do i = 1, 2\nend do",
+    ];
+    haloscope_fuzz::text(&samples, |text| {
+        let lines = crate::syntax::read("a.cuf", text, &|name| Some((name.into(), "x = 1".into())));
+        translate(lines, Settings { checked: true, ..Settings::default() }, &|_| None)
+    });
+}

@@ -7,7 +7,7 @@ use super::{Expr, Function, Operator, PREFIX, Reduction};
 use crate::axis_named;
 
 /// Bounds the depth of a tree, and so the stack that walks it.
-const MOST_TERMS: usize = 100;
+const MOST_TERMS: usize = 250;
 const OTHER_SPELLINGS: [(&str, Operator); 2] = [("/=", Operator::Unequal), ("^", Operator::Power)];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

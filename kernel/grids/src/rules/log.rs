@@ -18,6 +18,10 @@ pub enum LogError {
     Missing { line: usize, column: String, columns: String },
     #[error("{column} of line {line} is `{text}`, which is not a number")]
     NotANumber { line: usize, column: String, text: String },
+    #[error(
+        "line {line} has `{text}`, which may be one number or two. Have the program print decimal points, or mark the number with a named group in the pattern"
+    )]
+    DecimalComma { line: usize, text: String },
 }
 
 /// The lines of a log that match a pattern.
@@ -46,6 +50,24 @@ fn columns(line: &str) -> Vec<&str> {
     columns
 }
 
+/// A word such as `2,5` among the first `count` columns, unless commas alone part the line.
+fn decimal_comma(line: &str, count: usize) -> Option<&str> {
+    let is_doubtful = |word: &str| {
+        word.split_once(',').is_some_and(|(whole, fraction)| {
+            fraction.starts_with(|c: char| c.is_ascii_digit())
+                && fortran_number(&format!("{whole}.{fraction}")).is_some()
+        })
+    };
+    let mut seen = 0;
+    let words = line.split(|c: char| c.is_whitespace() || ";=".contains(c));
+    let mut first = words.take_while(|word| {
+        let before = seen;
+        seen += columns(word).len();
+        before < count
+    });
+    first.find(|word| is_doubtful(word) && *word != line.trim())
+}
+
 impl Log {
     pub fn new(text: &str, pattern: &str) -> Result<Log, LogError> {
         let regex = Regex::new(pattern).map_err(|error| LogError::Pattern(error.to_string()))?;
@@ -70,7 +92,10 @@ impl Log {
     fn value(&self, pass: usize, column: &str) -> Result<f64, LogError> {
         let (line, whole) = self.line(pass);
         let text = match column.strip_prefix('$').map(str::parse::<usize>) {
-            Some(Ok(number @ 1..)) => columns(whole).get(number - 1).copied(),
+            Some(Ok(number @ 1..)) => match decimal_comma(whole, number) {
+                Some(text) => return Err(LogError::DecimalComma { line, text: text.into() }),
+                None => columns(whole).get(number - 1).copied(),
+            },
             _ if self.pattern.capture_names().any(|name| name == Some(column)) => {
                 let found = self.pattern.captures(whole).and_then(|groups| groups.name(column));
                 found.map(|group| group.as_str().trim())
@@ -189,5 +214,28 @@ mod tests {
         assert!(why("step", "mass > 0").contains("neither a column"));
         assert_eq!(why("step", "$1 > 0"), "$1 of line 1 is `step:`, which is not a number");
         assert_eq!(why("noise", "last($2) > 0"), "line 2 has no $2; its columns are: noise");
+    }
+
+    #[test]
+    fn a_decimal_comma_is_not_taken_for_a_separator() {
+        let second = |text| Log::new(text, "").unwrap().value(0, "$2");
+        assert_eq!(["1,5", "1,5,2", "1, 5", "a 5 2,5"].map(second), [const { Ok(5.0) }; 4]);
+        for text in ["mass 2,5", "1;-2,5e+03", "2,5 7"] {
+            assert!(matches!(second(text), Err(LogError::DecimalComma { .. })), "{text}");
+        }
+    }
+
+    #[test]
+    fn fuzz_logs() {
+        let rule = "conserved $3 - first($2)".parse().unwrap();
+        let samples = [LOG, "a=1.5,b=2;0.1E+01-0.2D-100-3.0 NaN\n"];
+        haloscope_fuzz::text(&samples, |text| Log::new(text, "")?.verdicts(&rule));
+    }
+
+    #[test]
+    fn fuzz_rules_over_a_log() {
+        let log = Log::new(LOG, r"step: (?<n>\d+)").unwrap();
+        let samples = ["last($2) == 20 && count(1) == 3", "max($2 - mean(n)) > @x within 1e-3"];
+        haloscope_fuzz::text(&samples, |text| text.parse().map(|rule| log.verdicts(&rule)));
     }
 }

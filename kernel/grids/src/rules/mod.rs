@@ -222,4 +222,18 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzz_rules() {
+        let samples = [
+            "m: conserved sum(rho * s->u[k-1]) within 2% absolute",
+            "finite {q + 4}**2 - (float *) p / @x",
+            "max(1.5d0, c(n)%e) /= -abs((*g).v) && !a::b <= 3",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            text.parse::<Rule>()
+                .map(|rule| (rule.is_named(), rule.claim.to_string()))
+                .map_err(|error| error.to_string())
+        });
+    }
 }

@@ -16,6 +16,7 @@ impl FromStr for List {
     type Err = String;
 
     fn from_str(text: &str) -> Result<List, String> {
+        crate::syntax::words::check_expression(text).map_err(|error| error.to_string())?;
         let mut depth = 0;
         let items = text.split(|c| {
             depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));

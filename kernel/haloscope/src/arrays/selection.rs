@@ -13,6 +13,8 @@ use crate::session::Session;
 
 /// Cells fetched at a time, so that the kernel's memory does not grow with the array.
 const SLAB: i64 = 1 << 19;
+/// A whole array is in memory three times on its way to a Rust cell.
+const LARGEST_DENSE: u64 = 4 << 30;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
@@ -132,6 +134,13 @@ pub fn fetch(session: &mut Session, expression: &str, selection: &Selection) -> 
         let part = selection.of(&mut nodes, cellwise(expression)?)?;
         let mut slabs = part.slabs();
         let mut patch = part.values(&mut nodes, slabs.next().context("there are no cells")?)?;
+        let bytes = part.region.volume().saturating_mul(patch.element.size() as u64);
+        ensure!(
+            bytes <= LARGEST_DENSE,
+            "that is {} GiB, and the limit is {} GiB. Take a part with --window, --slice or --ranks, or write it all with `%view --save`.",
+            bytes.div_ceil(1 << 30),
+            LARGEST_DENSE >> 30
+        );
         for slab in slabs {
             patch.bytes.extend(part.values(&mut nodes, slab)?.bytes);
         }

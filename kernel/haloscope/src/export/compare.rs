@@ -268,4 +268,12 @@ mod tests {
             [r#"rank 1's output, line 1: "a", but now nothing"#]
         );
     }
+
+    #[test]
+    fn fuzz_printed_results() {
+        let samples = ["on node1: p=0x7ffc1234 took 3.1, 12 ms", "mass 0.12000000D+02 -7"];
+        haloscope_fuzz::text(&samples, |text| {
+            samples.map(|sample| comparer().same_text(sample, text))
+        });
+    }
 }

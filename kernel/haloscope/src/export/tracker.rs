@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use haloscope_toolchain::Host;
 use serde::{Deserialize, Serialize};
 
-use crate::syntax::words;
+use crate::syntax::{pasted, words};
 
 const LARGEST_FILE: u64 = 4 << 20;
 const MOST_BYTES: usize = 64 << 20;
@@ -74,7 +74,7 @@ impl Tracker {
     /// Follows what a cell names.
     pub fn notice(&mut self, code: &str, host: &Host) {
         self.folders.insert(host.directory.clone());
-        for line in code.lines().map(words::as_typed) {
+        for line in code.lines().map(pasted::as_typed) {
             let is_build = line.trim_start().starts_with("%build");
             let split = words::split(&line, host).unwrap_or_default();
             let patched = |token: &str| token.strip_prefix("a/").map(str::to_owned);

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use haloscope_allocation::time::read as duration;
 use haloscope_code_objects::DeviceCode;
 use haloscope_toolchain::Host;
 use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
@@ -58,14 +59,6 @@ fn rank_count(text: &str) -> Result<u32> {
         .ok()
         .filter(|&count| count > 0)
         .context("the number of ranks must be a whole number, at least 1")
-}
-
-pub fn duration(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .context("give a time above zero, such as 30s, 5m or 1h30m")
 }
 
 /// Ends the session's job, if it has one, and starts another. `adjust` has the last word on the plan.
@@ -154,17 +147,37 @@ impl Plan {
 }
 
 /// In the current folder, or else on `PATH`.
+/// Linux would blame a missing interpreter.
+fn check_script(name: &str, path: &std::path::Path) -> Result<()> {
+    use std::io::Read;
+    let mut start = Vec::new();
+    // A program need not be readable.
+    let _ = std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    let first = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    if first.starts_with("\u{feff}#!".as_bytes())
+        || (first.starts_with(b"#!") && first.ends_with(b"\r"))
+    {
+        bail!(
+            "{name} has Windows line endings or a byte-order mark, which a script cannot have. Save it as UTF-8 with LF, or run `!dos2unix {name}`."
+        );
+    }
+    Ok(())
+}
+
 fn find_program(name: &str, host: &Host) -> Result<PathBuf> {
     let here = host.path(name);
     match here.metadata() {
-        Ok(file) if file.is_file() && file.permissions().mode() & 0o111 != 0 => Ok(here),
+        Ok(file) if file.is_file() && file.permissions().mode() & 0o111 != 0 => {
+            check_script(name, &here).map(|()| here)
+        }
         Ok(file) if file.is_file() => bail!(
             "{name} is not a program. If it is a source file, `%build {name}` makes one; a script needs `!chmod +x {name}`."
         ),
         _ => host.find(name).with_context(|| {
             format!(
-                "there is no program {name} in {}. Build it first with %build.",
-                host.directory.display()
+                "there is no program {name} in {}{}. Build it first with %build.",
+                host.directory.display(),
+                haloscope_toolchain::text::other_case(&here)
             )
         }),
     }

@@ -50,7 +50,11 @@ pub fn find(name: &str, host: &Host) -> Result<Lab> {
     if let Some(lab) = built_in(&name.to_lowercase()) {
         return lab;
     }
-    ensure!(!name.contains('/'), "{name} is not a lab: it has no {MANIFEST}");
+    let aside = haloscope_toolchain::text::other_case(&host.path(name).join(MANIFEST));
+    ensure!(
+        !name.contains('/') && aside.is_empty(),
+        "{name} is not a lab: it has no {MANIFEST}{aside}"
+    );
     let names = available(host);
     let nearest = crate::syntax::nearest(name, names.iter().map(|known| (known.clone(), known)));
     let suggestion = nearest.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();

@@ -90,9 +90,10 @@ pub fn pattern(text: &str) -> Result<regex_lite::Regex> {
 
 impl Lab {
     pub fn new(name: &str, files: Files, is_built_in: bool) -> Result<Lab> {
-        let text = files::text(
-            files.get(Path::new(MANIFEST)).with_context(|| format!("{name} has no {MANIFEST}"))?,
-        );
+        let manifest =
+            files.get(Path::new(MANIFEST)).with_context(|| format!("{name} has no {MANIFEST}"))?;
+        let text = files::exact_text(manifest)
+            .with_context(|| format!("cannot read {name}/{MANIFEST}"))?;
         let parse = || {
             super::require_version(MANIFEST, &text, VERSION)?;
             let lab =
@@ -167,4 +168,23 @@ fn fill(template: &[u8], values: &Values) -> String {
     values.iter().fold(files::text(template), |text, (name, value)| {
         text.replace(&format!("{{{{{name}}}}}"), value)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_manifests() {
+        let samples = [include_str!("../../scaffold/lab.toml")];
+        haloscope_fuzz::text(&samples, |text| {
+            let files = [
+                (MANIFEST, text),
+                ("sum.c", include_str!("../../scaffold/sum.c")),
+                ("solutions/1.patch", include_str!("../../scaffold/solutions/1.patch")),
+            ];
+            let files = files.map(|(path, content)| (path.into(), content.into()));
+            Lab::new("a", files.into(), false)?.sources(1, &Values::new())
+        });
+    }
 }

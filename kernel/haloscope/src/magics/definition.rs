@@ -3,10 +3,11 @@
 use anyhow::{Result, anyhow};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Command};
+use haloscope_toolchain::Host;
 
 use crate::report::Report;
 use crate::session::Session;
-use crate::syntax::{Call, words};
+use crate::syntax::{Call, pasted, words};
 
 /// A `%name` line. The clap command's name is the magic's, and its doc comment is its help.
 pub trait Magic: clap::Parser {
@@ -68,13 +69,21 @@ impl Definition {
         (self.command)().bin_name(&self.name).no_binary_name(true).disable_help_subcommand(true)
     }
 
+    pub(super) fn words(&self, arguments: &str, host: &Host) -> Result<Vec<String>> {
+        if self.takes_expression {
+            return words::split_around_expression(arguments, &self.command(), host);
+        }
+        // A cell magic passes options on to the line magic of its name.
+        let namesakes = super::all().filter(|other| self.name.ends_with(&other.name));
+        let commands: Vec<_> = namesakes.map(Definition::command).collect();
+        let hyphens =
+            |name: &str| commands.iter().any(|it| words::has_option(it, name)).then_some(2);
+        words::split(&pasted::with_hyphens(arguments, hyphens)?, host)
+    }
+
     pub fn run(&self, call: &Call, session: &mut Session) -> Result<Report> {
-        let command = self.command();
-        let words = match self.takes_expression {
-            true => words::split_around_expression(&call.arguments, &command, &session.host)?,
-            false => words::split(&call.arguments, &session.host)?,
-        };
-        match command.try_get_matches_from(words) {
+        let words = self.words(&call.arguments, &session.host)?;
+        match self.command().try_get_matches_from(words) {
             Ok(matches) => (self.run)(&matches, call.body.as_deref().unwrap_or_default(), session),
             Err(error) if error.kind() == ErrorKind::DisplayHelp => {
                 super::help::describe(&self.name)

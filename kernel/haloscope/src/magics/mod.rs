@@ -105,4 +105,36 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzz_cells_and_every_magics_options() {
+        use crate::syntax::{Cell, Statement};
+        let folder = tempfile::tempdir().unwrap();
+        let host = haloscope_toolchain::Host {
+            directory: folder.path().into(),
+            environment: Default::default(),
+            cache: "/".into(),
+            installation: "/".into(),
+        };
+        let samples = [
+            "# a\n%build a.c \\\n 'b c.c' -DN=${N} -o ~/x\n!ls –l\n%run? ",
+            "%run –n 4 --timeout 1h30m --mpi mpich ./a “b c” < in",
+            "%alloc --nodes 2 --time 01:30:00 --idle 5m",
+            "%print --ranks 0,2-3 m[\"a --log\"] * -x\n%focus --block 1,2 --thread (3)",
+            "%grid --cells nx,f(a,b) --origin 0,0 --ghost 2 --periodic x,y",
+            "%view u(:,1) --window 0:7,3:5 --slice z=4 --range 0:1.5\n%halo u --boundary x=negate,y-=0",
+            "%%invariant --at a.c:3\nmass: conserved sum(u)",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            let Ok(Cell::Statements(statements)) = Cell::parse(text) else { return };
+            for statement in statements.iter().take(20) {
+                let Statement::Magic(call) = statement else { continue };
+                let marks = if call.body.is_some() { "%%" } else { "%" };
+                let _ = super::find(&format!("{marks}{}", call.name)).and_then(|definition| {
+                    let words = definition.words(&call.arguments, &host)?;
+                    Ok(definition.command().try_get_matches_from(words)?)
+                });
+            }
+        });
+    }
 }

@@ -65,7 +65,8 @@ pub fn joined(text: &Value) -> String {
 
 impl Notebook {
     pub fn read(path: &Path) -> Result<Notebook> {
-        let json: Value = serde_json::from_str(&files::read_text(path)?)
+        let json: Value = files::exact_text(&haloscope_toolchain::text::read(path, path)?)
+            .and_then(|text| Ok(serde_json::from_str(&text)?))
             .with_context(|| format!("{} is not a notebook", path.display()))?;
         let whole =
             json["cells"].as_array().is_some_and(|cells| cells.iter().all(Value::is_object));
@@ -133,5 +134,20 @@ pub fn is_page(path: &Path) -> Result<bool> {
         "html" | "htm" => Ok(true),
         "ipynb" => Ok(false),
         _ => bail!("{} must end in .ipynb or .html", path.display()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_notebooks_as_pages() {
+        let samples = [
+            r##"{"cells": [{"cell_type": "markdown", "source": ["# a\n", "[b](c) <i>"]}, {"cell_type": "code", "source": "%pwd", "outputs": [{"output_type": "stream", "text": "d"}, {"output_type": "error", "traceback": ["e"]}, {"output_type": "display_data", "data": {"text/html": "<b>"}}]}]}"##,
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            serde_json::from_str(text).map(|json| page::render(&Notebook(json), "a"))
+        });
     }
 }

@@ -1,11 +1,15 @@
 //! From a cell's text to its statements.
 
 mod nearest;
+pub mod pasted;
 pub mod words;
 
 pub use nearest::nearest;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+
+/// Linux passes no longer argument or variable to a program.
+const LONGEST_MAGIC: usize = 128_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Cell {
@@ -32,25 +36,25 @@ pub struct Call {
 
 impl Cell {
     pub fn parse(code: &str) -> Result<Cell> {
-        let mut rest = code.trim_start_matches('\u{feff}');
+        let mut rest = code;
         let mut statements = Vec::new();
         while !rest.is_empty() {
             let line = take_line(&mut rest);
-            let line = line.trim();
+            let line = line.trim_matches(pasted::is_blank);
             if line.is_empty() || is_comment(line) {
                 continue;
             }
             statements.push(if let Some(command) = line.strip_prefix('!') {
-                Statement::Shell(command.replace('\u{a0}', " "))
+                Statement::Shell(pasted::with_hyphens(&pasted::as_typed(command), |_| None)?)
             } else if let Some(name) = asks_for_help(line) {
                 Statement::Help(name.to_owned())
             } else if let Some(call) = line.strip_prefix("%%") {
                 if !statements.is_empty() {
                     bail!("`{line}` must be the first line of its cell");
                 }
-                Statement::Magic(Call::new(call, Some(std::mem::take(&mut rest).replace("\r\n", "\n"))))
+                Statement::Magic(Call::new(call, Some(std::mem::take(&mut rest).replace("\r\n", "\n")))?)
             } else if let Some(call) = line.strip_prefix('%') {
-                Statement::Magic(Call::new(call, None))
+                Statement::Magic(Call::new(call, None)?)
             } else if statements.is_empty() {
                 return Ok(Cell::Rust);
             } else {
@@ -62,9 +66,15 @@ impl Cell {
 }
 
 impl Call {
-    fn new(line: &str, body: Option<String>) -> Call {
-        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        Call { name: name.to_owned(), arguments: words::as_typed(arguments.trim()), body }
+    fn new(line: &str, body: Option<String>) -> Result<Call> {
+        ensure!(
+            line.len() <= LONGEST_MAGIC,
+            "a magic's line has {} bytes, and the limit is {LONGEST_MAGIC}",
+            line.len()
+        );
+        let line = pasted::as_typed(line);
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
+        Ok(Call { name: name.to_owned(), arguments: arguments.trim().to_owned(), body })
     }
 }
 

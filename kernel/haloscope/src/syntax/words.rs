@@ -4,32 +4,14 @@ use std::iter::Peekable;
 use std::ops::Range;
 use std::str::CharIndices;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use haloscope_toolchain::Host;
 
-const SHELL_OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", ">", ">>", "2>", "2>&1", "&>"];
+use super::pasted;
 
-/// Undoes what word processors do to a command in a handout.
-pub fn as_typed(pasted: &str) -> String {
-    let mut typed = String::new();
-    for (at, character) in pasted.char_indices() {
-        match character {
-            '\u{2018}' | '\u{2019}' => typed.push('\''),
-            '\u{201c}' | '\u{201d}' | '\u{201e}' => typed.push('"'),
-            '\u{a0}' | '\u{2009}' | '\u{202f}' => typed.push(' '),
-            '\u{200b}' | '\u{feff}' => {}
-            '\u{2010}'..='\u{2014}' | '\u{2212}' => {
-                // A long dash before a whole word was two hyphens.
-                let letters =
-                    pasted[at..].chars().skip(1).take_while(char::is_ascii_lowercase).count();
-                let starts_word = typed.is_empty() || typed.ends_with(' ');
-                typed.push_str(if starts_word && letters > 1 { "--" } else { "-" });
-            }
-            _ => typed.push(character),
-        }
-    }
-    typed
-}
+const SHELL_OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", ">", ">>", "2>", "2>&1", "&>"];
+/// gdb parses and evaluates by recursion, with no bound of its own.
+const LONGEST_EXPRESSION: usize = 4096;
 
 /// Splits `line`, and expands `~`, `$NAME` and wildcards outside quotes.
 pub fn split(line: &str, host: &Host) -> Result<Vec<String>> {
@@ -60,7 +42,9 @@ pub fn split_around_expression(
 ) -> Result<Vec<String>> {
     let mut words = Vec::new();
     let mut expression = String::new();
-    let mut rest = line;
+    // Before anything but an option, a long dash is a minus.
+    let line = pasted::with_hyphens(line, |name| Some(1 + usize::from(has_option(command, name))))?;
+    let mut rest = line.as_str();
     while let Some((span, values)) = next_option(rest, command) {
         expression += &rest[..span.start];
         rest = &rest[span.start..];
@@ -73,10 +57,28 @@ pub fn split_around_expression(
         }
     }
     expression += rest;
+    check_expression(&expression)?;
     if !expression.trim().is_empty() {
         words.extend(["--".to_owned(), expression.trim().to_owned()]);
     }
     Ok(words)
+}
+
+pub fn has_option(command: &clap::Command, long: &str) -> bool {
+    let mut names =
+        command.get_arguments().flat_map(clap::Arg::get_long_and_visible_aliases).flatten();
+    long == "help"
+        || names.any(|name| name == long)
+        || command.get_subcommands().any(|inner| has_option(inner, long))
+}
+
+pub fn check_expression(expression: &str) -> Result<()> {
+    let length = expression.trim().chars().count();
+    ensure!(
+        length <= LONGEST_EXPRESSION,
+        "the expression has {length} characters, and the limit is {LONGEST_EXPRESSION}"
+    );
+    Ok(())
 }
 
 /// The first word outside quotes that is an option, with the number of values that follow it.
@@ -238,13 +240,5 @@ mod tests {
             ["--log", "--ranks", "0, 1", "--", r#"m["a --log"] * -x"#]
         );
         assert_eq!(words("--i + $pc --ranks=2"), ["--ranks=2", "--", "--i + $pc"]);
-    }
-
-    #[test]
-    fn a_handouts_punctuation_is_undone() {
-        assert_eq!(
-            as_typed("\u{2013}n\u{a0}4 \u{2014}ranks 0\u{2013}3 \u{201c}a b\u{201d}"),
-            "-n 4 --ranks 0-3 \"a b\""
-        );
     }
 }

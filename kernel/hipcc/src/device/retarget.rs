@@ -146,4 +146,12 @@ mod tests {
                       @far = addrspace(1) global ptr addrspace(3) null";
         assert_eq!(retarget(source).shared, ["tile", "αx"]);
     }
+
+    #[test]
+    fn fuzz_ir() {
+        let samples = [
+            "@\"a\\C3b\" = addrspace(3) global i32 0, addrspace(5)\ndefine amdgpu_kernel void @k(ptr byref(i8)) convergent {\n!7 = !DIExpression(DW_OP_constu, 1, DW_OP_swap, DW_OP_xderef, 2)\n",
+        ];
+        haloscope_fuzz::text(&samples, retarget);
+    }
 }

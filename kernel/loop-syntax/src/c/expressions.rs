@@ -262,14 +262,15 @@ impl<'a> Lowering<'a> {
                 | "CompoundLiteralExpr"
                 | "StringLiteral"
                 | "PredefinedExpr"
-                | "CXXDefaultArgExpr"
-                | "DeclRefExpr",
+                | "CXXDefaultArgExpr",
                 _,
-            ) => {
+            )
+            | ("DeclRefExpr", Some(_)) => {
                 let value = self.value(node);
                 self.stored(node, value)
             }
-            _ if !node.is_place() => {
+            // `value` would send these two back here.
+            _ if !node.is_place() && !node.is("DeclRefExpr") && !node.is("ArraySubscriptExpr") => {
                 let value = self.value(node);
                 self.stored(node, value)
             }

@@ -105,10 +105,12 @@ impl<'a> Lowering<'a> {
 
     /// The declaration that came first, which says whether a name is `static` or `virtual`.
     fn first_declaration(&self, node: &'a Node) -> Declaration<'a> {
-        match self.declarations.get(node.previous_decl.as_str()) {
-            Some(earlier) => self.first_declaration(earlier.node),
-            None => self.declarations[node.id.as_str()],
-        }
+        let known = |id: &String| self.declarations.get(id.as_str()).copied();
+        let own =
+            known(&node.id).unwrap_or(Declaration { node, parent: None, is_in_function: false });
+        let chain = std::iter::successors(Some(own), |later| known(&later.node.previous_decl));
+        // The bound ends a chain that a damaged tree has closed.
+        chain.take(self.declarations.len()).last().unwrap_or(own)
     }
 
     /// What all sources know a function or a global by.

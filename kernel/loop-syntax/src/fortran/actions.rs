@@ -40,7 +40,7 @@ impl Lowering<'_> {
                     self.mentioned(tokens, Expression::Load).into_iter().map(Statement::Evaluate),
                 );
                 let labels = if word == "go" {
-                    bracketed(&tokens[2..]).map(|parts| parts.0)
+                    tokens.get(2..).and_then(bracketed).map(|parts| parts.0)
                 } else {
                     bracketed(&tokens[1..]).map(|parts| parts.1)
                 };

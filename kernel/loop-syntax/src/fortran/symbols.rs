@@ -7,6 +7,9 @@ use std::collections::BTreeMap;
 
 use haloscope_scoping::program::Kind;
 
+/// The most dimensions that Fortran allows.
+const HIGHEST_RANK: usize = 15;
+
 #[derive(Clone, Debug, Default)]
 pub struct Symbol {
     /// As its module knows it.
@@ -146,7 +149,7 @@ fn items(text: &str) -> Vec<&str> {
 fn shape(text: &str) -> Shape {
     match &items(text)[..] {
         [rank, _, form, bounds @ ..] => Shape {
-            rank: rank.parse().unwrap_or(0),
+            rank: rank.parse().ok().filter(|&rank| rank <= HIGHEST_RANK).unwrap_or(0),
             form: (*form).to_owned(),
             bounds: bounds.iter().map(|&bound| bound.to_owned()).collect(),
         },

@@ -131,4 +131,13 @@ mod tests {
         assert!(finding.symptom.ends_with("v0.2.4`: Unable to find libclang: \"none\""));
         assert!(finding.diagnosis.contains("apt install libclang"));
     }
+
+    #[test]
+    fn fuzz_cargos_messages() {
+        let samples = [
+            r#"{"reason":"compiler-message","message":{"level":"error","message":"m","code":{"code":"E1"},"children":[{"level":"help","message":"h","spans":[]}],"spans":[{"is_primary":true,"file_name":"a.rs","line_start":2,"column_start":3,"label":"l"}]}}"#,
+            "error: bad key\n --> Cargo.toml:3:1\n\nCaused by:\n  thread 'main' panicked at a.rs:6:2:\n  why\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| read(text, text, Path::new("/w")));
+    }
 }

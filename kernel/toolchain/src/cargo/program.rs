@@ -169,4 +169,10 @@ mod tests {
         assert_eq!(found.keys().collect::<Vec<_>>(), ["hip-sys", "mpi"]);
         assert!(found["mpi"].contains("[\"derive\"]"));
     }
+
+    #[test]
+    fn fuzz_dependencies() {
+        let samples = ["//:dep own = { path = \"a b\" }\n//:dep rand\nuse mpi::*;"];
+        haloscope_fuzz::text(&samples, |text| manifest(Path::new("a.rs"), text, Path::new("/w")));
+    }
 }

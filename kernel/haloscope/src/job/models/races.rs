@@ -94,3 +94,19 @@ fn finding(report: &[String]) -> Finding {
         .see("the other thread", second.filter(|second| Some(second) != first.as_ref()))
         .at(first)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_race_reports() {
+        let samples = [
+            "WARNING: ThreadSanitizer: data race\n  Write of size 4 at 0x1\n    #0 f /a.c:3:1 (a)\n\n  Previous read of size 4 at 0x1\n    #0 f /a.c:4 (a)\nSUMMARY: ThreadSanitizer\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            let mut races = Races::default();
+            text.split_inclusive('\n').for_each(|line| _ = races.take(0, line));
+        });
+    }
+}

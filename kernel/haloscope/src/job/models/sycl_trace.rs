@@ -127,3 +127,20 @@ impl Trace {
         report.field("runtime_trace", field)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_runtime_traces() {
+        let samples = [
+            "out   <--- urUSMDeviceAlloc(.size = 64) -> UR_RESULT_ERROR_UNKNOWN;\nSYCL_UR_TRACE: Selected device\nSYCL_UR_TRACE:   device: cpu\n<LOADER>[INFO]: loaded adapter 0x1 (a.so)",
+        ];
+        haloscope_fuzz::text(&samples, |text| {
+            let mut trace = Trace::default();
+            text.lines().for_each(|line| _ = trace.take(0, line));
+            trace.show(Report::default(), true)
+        });
+    }
+}

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use haloscope_toolchain::Host;
 
 use crate::report::Report;
-use crate::syntax::words;
+use crate::syntax::{pasted, words};
 
 #[derive(clap::Args)]
 pub struct Shared {
@@ -19,7 +19,7 @@ pub fn meaningful(body: &str) -> Result<Vec<String>> {
         let comment = line
             .match_indices('#')
             .find(|(at, _)| line[..*at].chars().last().is_none_or(char::is_whitespace));
-        words::as_typed(&line[..comment.map_or(line.len(), |(at, _)| at)]).trim().to_owned()
+        pasted::as_typed(&line[..comment.map_or(line.len(), |(at, _)| at)]).trim().to_owned()
     };
     let lines: Vec<String> =
         body.lines().map(uncommented).filter(|line| !line.is_empty()).collect();

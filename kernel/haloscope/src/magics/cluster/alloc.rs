@@ -81,6 +81,7 @@ impl Magic for Alloc {
             return Ok(here(format!("Programs run on this machine.{}", held.unwrap_or_default())));
         }
         let site = self.over(load_site(session, self.site.as_deref())?);
+        site.check()?;
         let scheduler = site.scheduler_on(&session.host);
         if scheduler.is_none() && !self.dry_run && !self.adopt {
             session.cluster.is_local = true;

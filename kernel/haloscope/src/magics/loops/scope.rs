@@ -89,7 +89,7 @@ impl Magic for Scope {
             .filter(|(_, within)| !within.is_empty())
             .context("give the loop as FILE:LINE, such as solver.c:42")?;
         let path = resolve(&session.host.directory, file);
-        let bytes = std::fs::read(&path).with_context(|| format!("cannot read {file}"))?;
+        let bytes = haloscope_toolchain::text::read(&path, file.as_ref())?;
         let build = Build::of_source(session, &path);
         let survey = build
             .as_ref()

@@ -101,4 +101,10 @@ mod tests {
             assert!(split_name(wrong).is_err(), "{wrong}");
         }
     }
+
+    #[test]
+    fn fuzz_names() {
+        let samples = ["grid->u[3].rho as density", "m::q(:,1)%e"];
+        haloscope_fuzz::text(&samples, |text| split_name(text).is_ok());
+    }
 }
