@@ -4,7 +4,9 @@ import base64
 import io
 import re
 import shutil
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -214,3 +216,12 @@ def test_without_the_library_source_typed_variables_still_work(kernel, tmp_path)
     kernel.await_output(request, "spinning")
     kernel.process.kill()
     assert still_alive(processes) == []
+
+
+def test_cells_run_with_the_cache_beside_the_toolchain(tmp_path):
+    """As in a user's home, where a run path relative to the cache matters."""
+    with (
+        tempfile.TemporaryDirectory(dir=Path.home()) as cache,
+        Kernel(tmp_path, env={"XDG_CACHE_HOME": cache}) as kernel,
+    ):
+        assert result(kernel.run("6 * 7"))["text/plain"] == "42"

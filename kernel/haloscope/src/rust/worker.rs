@@ -41,7 +41,9 @@ impl Worker {
     pub fn start(host: &Host, output: &Output) -> Result<Worker> {
         let workplace = Workplace::new(host)?;
         let (reader, writer) = std::io::pipe()?;
-        let mut command = host.command(host.installed(WORKER)?);
+        let mut with_libraries = host.clone();
+        with_libraries.prepend("LD_LIBRARY_PATH", &workplace.libraries);
+        let mut command = with_libraries.command(host.installed(WORKER)?);
         command.envs(workplace.variables());
         command.envs(DEFAULTS.map(|(name, value)| (name, host.variable(name).unwrap_or(value))));
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0);

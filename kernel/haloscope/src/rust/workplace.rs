@@ -20,11 +20,14 @@ pub struct Workplace {
     pub slot: PathBuf,
     _lock: File,
     pub has_sources: bool,
+    /// The folder with the standard library that cells are linked to. evcxr counts on a relative run path, which
+    /// is one level off where the cache and the toolchain are both in the home folder.
+    pub libraries: PathBuf,
 }
 
 impl Workplace {
     pub fn new(host: &Host) -> Result<Workplace> {
-        let (_, sources) = toolchain(host)?;
+        let Toolchain { sources, libraries, .. } = toolchain(host)?;
         let folder = tempfile::Builder::new().prefix("haloscope-rust-").tempdir()?;
         ensure!(
             !folder.path().to_string_lossy().contains(' '),
@@ -35,7 +38,8 @@ impl Workplace {
         let (slot, _lock) =
             free_slot(&cache).with_context(|| format!("cannot write in {}", cache.display()))?;
         symlink(slot.join("target"), folder.path().join("target"))?;
-        let workplace = Workplace { folder, slot, _lock, has_sources: sources.is_some() };
+        let workplace =
+            Workplace { folder, slot, _lock, has_sources: sources.is_some(), libraries };
         fs::create_dir(workplace.exchange())?;
         link_sources(sources.as_deref(), &workplace.library())?;
         Ok(workplace)
@@ -62,13 +66,19 @@ impl Workplace {
 /// For `haloscope doctor`.
 pub fn check_toolchain(host: &Host) -> Result<String> {
     host.installed(WORKER)?;
-    let (version, sources) = toolchain(host)?;
+    let Toolchain { version, sources, .. } = toolchain(host)?;
     sources.context(WITHOUT_SOURCES)?;
     Ok(format!("Rust {version}"))
 }
 
-/// Rust's version, and the source of its standard library.
-fn toolchain(host: &Host) -> Result<(String, Option<PathBuf>)> {
+struct Toolchain {
+    version: String,
+    /// Of the standard library.
+    sources: Option<PathBuf>,
+    libraries: PathBuf,
+}
+
+fn toolchain(host: &Host) -> Result<Toolchain> {
     const REMEDY: &str = "Install one with rustup (https://rustup.rs) and `rustup component add rust-src`, \
                           or load its module. Magics work without it; %help lists them.";
     let rustc = host.find("cargo").and(host.find("rustc")).with_context(|| {
@@ -91,7 +101,8 @@ fn toolchain(host: &Host) -> Result<(String, Option<PathBuf>)> {
         Some(Path::new(&ask("--print=sysroot")?).join(LIBRARY)),
         data.map(|data| PathBuf::from(format!("{data}/rust-src-{version}/{LIBRARY}"))),
     ];
-    Ok((version, places.into_iter().flatten().find(|place| place.join("core").is_dir())))
+    let sources = places.into_iter().flatten().find(|place| place.join("core").is_dir());
+    Ok(Toolchain { version, sources, libraries: ask("--print=target-libdir")?.into() })
 }
 
 /// The first that no other kernel holds.
