@@ -254,7 +254,8 @@ impl Debugger {
         };
         let has_source = spots.iter().any(|spot| location_of(spot).is_some());
         let spot = |fields: &Value| {
-            let function = fields["func"].as_str().unwrap_or(fields["at"].text()).to_owned();
+            let function =
+                crate::stack::readable(fields["func"].as_str().unwrap_or(fields["at"].text()));
             let (location, group) = (location_of(fields), fields["thread-groups"][0].text());
             Spot {
                 number: fields["number"].text().to_owned(),

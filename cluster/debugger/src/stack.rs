@@ -80,6 +80,17 @@ pub fn is_user_source(file: &str) -> bool {
 }
 
 /// The source line of one of gdb's frames or breakpoints.
+/// clang names a target region `__omp_offloading_DEVICE_FILE_function_lLINE`, and adds to that.
+pub(crate) fn readable(function: &str) -> String {
+    let host = || {
+        let rest = function.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+        let is_line =
+            |&(at, _): &(usize, &str)| rest[at + 2..].starts_with(|c: char| c.is_ascii_digit());
+        Some(&rest[..rest.rmatch_indices("_l").find(is_line)?.0])
+    };
+    host().map_or_else(|| function.to_owned(), |host| format!("{host} (target region)"))
+}
+
 pub(crate) fn location_of(fields: &Value) -> Option<Location> {
     let file = fields["fullname"].as_str().or(fields["file"].as_str())?;
     Some(Location { file: file.to_owned(), line: fields["line"].number()? })
@@ -104,7 +115,7 @@ impl CodeMap {
         let module = self.regions.iter().find(|region| region.range.contains(&address));
         let module = module.map_or("", |region| &region.file);
         let in_executable = Path::new(module) == self.executable;
-        let (function, location) = (fields["func"].text().to_owned(), location_of(fields));
+        let (function, location) = (readable(fields["func"].text()), location_of(fields));
         let origin = match &location {
             Some(place) if !is_user_source(&place.file) => Origin::Library,
             _ if function.contains(LAUNCH_STUB) || function == "_start" => Origin::Library,
@@ -211,5 +222,17 @@ impl Debugger {
             crate::error::unless_refused(self.gdb.run(&command))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_region_is_named_after_its_function() {
+        let outlined = "__omp_offloading_fe00_b622bb_my_loop_l8_debug__.omp_outlined_debug__";
+        assert_eq!(readable(outlined), "my_loop (target region)");
+        assert_eq!(readable("step_l2"), "step_l2");
     }
 }

@@ -24,10 +24,11 @@ pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
 }
 
 fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
+    let findings = joined_by_wording(findings);
     let mut blocks: Vec<_> =
         findings.iter().take(MOST_SHOWN).map(|finding| panel(finding, host)).collect();
     if let Some(rest) = findings.get(MOST_SHOWN..).filter(|rest| !rest.is_empty()) {
-        let line = |finding: &&Finding| {
+        let line = |finding: &Finding| {
             let place =
                 finding.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
             format!("{place}{}: {}", title(finding), finding.symptom)
@@ -39,6 +40,27 @@ fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
         });
     }
     blocks
+}
+
+/// Findings that read alike at several lines share a panel. A compiler's keep to one line each.
+fn joined_by_wording(findings: &[&Finding]) -> Vec<Finding> {
+    let mut joined: Vec<Finding> = Vec::new();
+    for &finding in findings {
+        let has_room_for_it = |first: &&mut Finding| {
+            (&first.code, &first.ranks, first.message())
+                == (&finding.code, &finding.ranks, finding.message())
+                && first.related.len() + finding.related.len() < MOST_RELATED
+                && first.code != haloscope_toolchain::diagnostics::CODE
+        };
+        match joined.iter_mut().take(MOST_SHOWN).find(has_room_for_it) {
+            Some(first) => {
+                *first = first.clone().see("the same here", finding.location.clone());
+                first.related.extend(finding.related.iter().cloned());
+            }
+            None => joined.push(finding.clone()),
+        }
+    }
+    joined
 }
 
 fn title(finding: &Finding) -> String {

@@ -97,7 +97,7 @@ fn note(html: &str) -> String {
 }
 
 fn listing(html: &str) -> String {
-    format!(r#"<pre style="{LISTING};white-space:pre-wrap">{html}</pre>"#)
+    format!(r#"<pre style="{LISTING};white-space:pre-wrap;word-break:normal">{html}</pre>"#)
 }
 
 /// For code, which scrolls: wrapped, its indentation and numbers would be lost.
