@@ -174,7 +174,7 @@ def test_device_memory_is_viewed_beside_the_hosts(kernel):
     field = np.add.outer(100 * np.arange(6), np.arange(20)) + 10000
     np.testing.assert_array_equal(saved(kernel, "u"), field)
     np.testing.assert_array_equal(saved(kernel, "host - u"), -field)
-    assert "GPU's memory" in kernel.run("%view u").text
+    assert "virtual GPU's memory" in kernel.run("%view u").text
     assert "dangling" in kernel.error("%view freed")
     assert "larger than the allocation" in kernel.error("%view buffer")
 

@@ -1,7 +1,7 @@
 //! An array that has been found, and how its elements are reached.
 
 use anyhow::{Result, ensure};
-use haloscope_grids::{Declared, Element, Fit, Index, Notation, Patch, Region};
+use haloscope_grids::{Declared, Element, Fit, Home, Index, Notation, Patch, Region};
 
 use crate::process::Process;
 
@@ -44,7 +44,7 @@ impl Array {
         // gdb writes just enough digits of a float to tell it from its neighbours.
         let value = if element == Element::F32 { f64::from(value as f32) } else { value };
         let declared =
-            Declared { element, notation, axes: Vec::new(), room: None, on_device: false };
+            Declared { element, notation, axes: Vec::new(), room: None, home: Home::Host };
         Array { declared, place: Place::Value(value) }
     }
 
@@ -54,11 +54,9 @@ impl Array {
             last.all(|step| matches!(step, Step::Offset(_))),
             "each of its elements lies behind a pointer of its own, which cannot be read in bulk"
         );
-        let on_device = haloscope_gpu_abi::ARENA.contains(&base);
-        Ok(Array {
-            declared: Declared { on_device, ..declared },
-            place: Place::Memory { base, steps },
-        })
+        let home =
+            if haloscope_gpu_abi::ARENA.contains(&base) { Home::VirtualGpu } else { Home::Host };
+        Ok(Array { declared: Declared { home, ..declared }, place: Place::Memory { base, steps } })
     }
 
     pub fn base(&self) -> Option<u64> {

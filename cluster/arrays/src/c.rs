@@ -1,7 +1,7 @@
 //! Arrays in C, C++ and HIP: pointers, arrays, standard containers, and any nesting of them.
 
 use anyhow::{Context, Result, bail, ensure};
-use haloscope_grids::{Bounds, Declared, Element, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
 
 use crate::array::{Array, Step, address};
 use crate::c_type::{CType, Layer};
@@ -158,7 +158,7 @@ impl Recipe {
         }
         let room = room.map(|room| room as i64);
         let declared =
-            Declared { element: self.element, notation: Notation::C, axes, room, on_device: false };
+            Declared { element: self.element, notation: Notation::C, axes, room, home: Home::Host };
         Array::new(declared, base, steps)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use haloscope_debugger::mi::Field;
 use haloscope_debugger::spell_fortran;
-use haloscope_grids::{Bounds, Declared, Element, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
 
 use crate::array::{Array, Step};
 use crate::process::Process;
@@ -217,7 +217,7 @@ impl Recipe {
         process.gather(&[first], &mut [0])?;
         let notation = Notation::Fortran;
         Array::new(
-            Declared { element: self.element, notation, axes, room: None, on_device: false },
+            Declared { element: self.element, notation, axes, room: None, home: Home::Host },
             first,
             steps,
         )

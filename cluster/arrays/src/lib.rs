@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use haloscope_analysis::Rank;
 use haloscope_debugger::Debugger;
 use haloscope_grids::task::Memory;
-use haloscope_grids::{Block, Declared, Fit, Patch, Region};
+use haloscope_grids::{Block, Declared, Fit, Home, Patch, Region};
 use haloscope_inspection::Language;
 
 use array::Array;
@@ -90,7 +90,9 @@ impl<'a> Reader<'a> {
     fn find(&mut self, operand: &str) -> Result<()> {
         if !self.recipes.found.contains_key(operand) {
             let mut array = self.fetching(|reader| reader.locate(operand))?;
-            array.declared.on_device |= array.base().is_some_and(|at| self.process.device.has(at));
+            if array.base().is_some_and(|at| self.process.device.has(at)) {
+                array.declared.home = Home::RealGpu;
+            }
             self.recipes.found.insert(operand.to_owned(), array);
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Arrays of Rust's ndarray crate: owned, shared or views, with any strides.
 
 use anyhow::{Context, Result};
-use haloscope_grids::{Bounds, Declared, Element, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
 
 use crate::array::{Array, Step};
 use crate::scope::Gdb;
@@ -41,7 +41,7 @@ impl Recipe {
             notation: Notation::C,
             axes: axes.collect(),
             room: None,
-            on_device: false,
+            home: Home::Host,
         };
         Array::new(declared, base, steps.collect())
     }

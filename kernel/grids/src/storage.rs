@@ -31,7 +31,15 @@ pub struct Declared {
     pub axes: Vec<Bounds>,
     /// How many steps along the slowest axis stay inside the allocation, if that is known.
     pub room: Option<i64>,
-    pub on_device: bool,
+    pub home: Home,
+}
+
+/// Whose memory an array is in.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Home {
+    Host,
+    VirtualGpu,
+    RealGpu,
 }
 
 /// How an array lies over a block.
@@ -74,7 +82,7 @@ impl Declared {
         let product = |shape| Region::sized([0; 3], shape).volume();
         let length = self.axes[0].extent.or(self.room).map(|length| length as u64);
         // `malloc` rounds up, so its size cannot show that an array has no ghosts.
-        let is_exact = self.axes[0].extent.is_some() || self.on_device;
+        let is_exact = self.axes[0].extent.is_some() || self.home != Home::Host;
         let stated = |axis: usize| self.axes.get(axis).and_then(|bounds| bounds.extent);
         let shape = match flat {
             true if block.shape.is_none() && is_exact && length == Some(product(inner)) => inner,

@@ -9,7 +9,9 @@ use proptest::test_runner::RngSeed;
 
 use crate::expression::{Expr, Function, Operator, Reduction};
 use crate::task::Memory;
-use crate::{Block, Bounds, Declared, Decomposition, Element, Index, Notation, Patch, Region};
+use crate::{
+    Block, Bounds, Declared, Decomposition, Element, Home, Index, Notation, Patch, Region,
+};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() }
@@ -52,7 +54,7 @@ impl Memory for Field {
 
 pub fn pointer(room: Option<i64>) -> Declared {
     let axes = vec![Bounds { lower: 0, extent: None }];
-    Declared { element: Element::F64, notation: Notation::C, axes, room, on_device: false }
+    Declared { element: Element::F64, notation: Notation::C, axes, room, home: Home::Host }
 }
 
 pub fn fortran(bounds: &[(i64, i64)]) -> Declared {

@@ -9,7 +9,8 @@ use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::{self, Edges};
 use haloscope_grids::task::{Goal, Task};
 use haloscope_grids::{
-    AXES, Declared, Decomposition, Fit, Index, Inference, Placement, Spot, Stated, infer, written,
+    AXES, Declared, Decomposition, Fit, Home, Index, Inference, Placement, Spot, Stated, infer,
+    written,
 };
 
 use super::BadGrid;
@@ -233,9 +234,12 @@ impl Field {
         if self.grid.blocks.iter().any(lacks_ghosts) {
             notes.push(format!("By its size, `{name}` has fewer ghosts than the grid."));
         }
-        if self.fits.values().any(|(declared, _)| declared.on_device) {
-            notes.push(format!("`{name}` is in the GPU's memory."));
-        }
+        let gpu = self.fits.values().find_map(|(declared, _)| match declared.home {
+            Home::Host => None,
+            Home::VirtualGpu => Some("virtual GPU"),
+            Home::RealGpu => Some("GPU"),
+        });
+        notes.extend(gpu.map(|gpu| format!("`{name}` is in the {gpu}'s memory.")));
         notes.into_iter().map(Block::Note).collect()
     }
 

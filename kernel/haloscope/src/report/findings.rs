@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Block, Excerpt, Tone, View, counted};
 
-const MOST_SHOWN: usize = 12;
+/// More would push a report's picture out of sight.
+const MOST_SHOWN: usize = 6;
 const MOST_RELATED: usize = 4;
 
 pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
