@@ -117,6 +117,10 @@ class Kernel:
     def process(self) -> psutil.Process:
         return psutil.Process(getattr(self.manager.provisioner, "pid"))  # noqa: B009
 
+    def family(self) -> list[psutil.Process]:
+        """Its descendants, but for the sweeper, which stays as long as the kernel does."""
+        return [p for p in self.process.children(recursive=True) if role(p) != "sweep"]
+
     def copy(self, *names: str) -> None:
         """Copies files or folders from tests/programs into the kernel's folder."""
         for source in (PROGRAMS / name for name in names):
@@ -183,6 +187,16 @@ class Kernel:
 
     def interrupt(self) -> None:
         self.manager.interrupt_kernel()
+
+
+def role(process: psutil.Process) -> str:
+    """A program's name, or what one of Haloscope's own executables is acting as."""
+    try:
+        program, first, *_ = [*process.cmdline(), "", ""]
+    except psutil.Error:
+        return ""
+    name = Path(program).name
+    return first if name in ("haloscope", "haloscope-agent") else name
 
 
 def still_alive(processes: list[psutil.Process], patience: float = 10) -> list[psutil.Process]:

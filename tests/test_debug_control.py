@@ -23,7 +23,7 @@ def values(kernel, expression):
 
 
 def gdb_of(kernel):
-    family = kernel.process.children(recursive=True)
+    family = kernel.family()
     return [process for process in family if process.name() == "gdb"]
 
 
@@ -140,7 +140,7 @@ def test_an_interrupt_pauses_a_plain_run(kernel):
 
     kernel.run(f"%break {at(kernel, '@doze')}")
     assert kernel.run("%continue").report["waiting"] == [1, 2]
-    family = kernel.process.children(recursive=True)
+    family = kernel.family()
     kernel.run("%kill")
     assert still_alive(family) == []
 

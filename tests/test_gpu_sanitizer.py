@@ -118,7 +118,7 @@ def test_the_program_itself_is_inspected_and_ended(replay):
     assert "cannot share" in kernel.error("%debug --sanitize memcheck idle")
     request = kernel.start("%run --sanitize memcheck idle")
     kernel.await_output(request, "idle")
-    processes = kernel.process.children(recursive=True)
+    processes = kernel.family()
     kernel.interrupt()
     assert kernel.finish(request).codes == ["gpu.fault"]
     (group,) = kernel.run("%stacks").report["groups"]

@@ -55,7 +55,7 @@ def test_heartbeat_and_control_answer_while_a_cell_runs(kernel):
 
     kernel.interrupt()
     assert kernel.finish(request, timeout=20).reply["ename"] == "Interrupted"
-    assert kernel.process.children() == []
+    assert kernel.family() == []
     assert kernel.run("!echo next").stdout == "next\n"
 
 

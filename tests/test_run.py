@@ -28,7 +28,7 @@ def start_sleepers(kernel, mpi):
     kernel.build("launch/behave.c", options=f"--mpi {mpi}")
     request = kernel.start("%run -n 3 ./behave sleep")
     kernel.await_output(request, "asleep")
-    family = kernel.process.children(recursive=True)
+    family = kernel.family()
     ranks = [process for process in family if process.name() == "behave"]
     assert len(ranks) == 3
     return request, family, ranks
@@ -103,7 +103,7 @@ def test_a_timeout_ends_the_job(kernel):
     kernel.build("launch/behave.c")
     cell = kernel.run("%run -n 2 --timeout 2s ./behave sleep")
     assert (cell.report["timed_out"], cell.codes) == (True, ["run.timeout"])
-    assert still_alive(kernel.process.children(recursive=True)) == []
+    assert still_alive(kernel.family()) == []
 
 
 def test_endless_output_is_cut_off_and_memory_stays_flat(kernel):

@@ -16,6 +16,7 @@ mod mpi;
 mod node;
 mod process;
 mod rank;
+mod remains;
 mod remote;
 mod sanitizer;
 mod symbols;
@@ -49,7 +50,12 @@ enum Role {
     /// The same, for a lead on another machine.
     RemoteNode { folder: PathBuf, lead: String, key: PathBuf },
     /// Starts one rank.
-    Rank { folder: PathBuf },
+    Rank {
+        folder: PathBuf,
+        /// Wait for the node's agent, which is starting at the same time.
+        #[arg(long)]
+        wait: bool,
+    },
     /// Becomes a rank's program, under compute-sanitizer.
     Sanitized { folder: PathBuf, preload: String, command: Vec<OsString> },
 }
@@ -64,7 +70,10 @@ fn main() -> anyhow::Result<()> {
             sanitizer::become_program(&folder, &preload, &command)
         }
         Role::Lead => lead::run(process::standard_input_socket()?),
-        Role::Node { folder } => node::run(process::standard_input_socket()?, &folder),
-        Role::Rank { folder } => std::process::exit(wrapper::run(&folder)?),
+        Role::Node { folder } => {
+            node::claim(&folder)?;
+            node::run(process::standard_input_socket()?, &folder)
+        }
+        Role::Rank { folder, wait } => std::process::exit(wrapper::run(&folder, wait)?),
     }
 }

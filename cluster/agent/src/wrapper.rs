@@ -25,13 +25,19 @@ use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use crate::process::{allow_tracing, signal_group, spawn_tied};
-use crate::sanitizer;
+use crate::{remains, sanitizer};
 
 /// The node agent's socket, in the job's folder.
 pub const SOCKET: &str = "node";
 /// Set when no launcher numbers the rank.
 pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
 pub const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
+/// Where Open MPI puts its shared memory. In the job's folder, it goes even if ranks are killed.
+const SEGMENT_VARIABLES: [&str; 3] = [
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+];
 const AGENT_START: Duration = Duration::from_secs(120);
 const CHUNK: usize = 32 << 10;
 
@@ -60,8 +66,23 @@ pub fn rank_folder(job_folder: &Path, rank: Rank) -> PathBuf {
 }
 
 /// Returns the status to exit with.
-pub fn run(folder: &Path) -> Result<i32> {
-    let mut node = connect(folder).context("cannot reach the node's agent")?;
+pub fn run(folder: &Path, waits: bool) -> Result<i32> {
+    let patience = if waits { AGENT_START } else { Duration::ZERO };
+    let node = connect(folder, patience).context("cannot reach the node's agent")?;
+    let status = serve(node.try_clone()?, folder);
+    // The node's agent would do this, unless it was killed.
+    if has_hung_up(&node) {
+        remains::remove_folder(folder);
+    }
+    status
+}
+
+fn has_hung_up(node: &UnixStream) -> bool {
+    let mut polled = [PollFd::new(node.as_fd(), PollFlags::empty())];
+    poll(&mut polled, PollTimeout::ZERO) == Ok(1)
+}
+
+fn serve(mut node: UnixStream, folder: &Path) -> Result<i32> {
     let orders: Orders = frame::receive(&mut node)?.context("the job has ended")?;
     let watched =
         SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
@@ -75,10 +96,10 @@ pub fn run(folder: &Path) -> Result<i32> {
             return Ok(127);
         }
     };
-    frame::send(&mut node, &Message::Started { rank, pid })?;
-    let mut wrapper = Wrapper { node, signals, child, outputs, folder: folder.to_owned() };
-    let ending = wrapper.attend();
-    signal_group(pid, Signal::SIGKILL);
+    let told = frame::send(&mut node, &Message::Started { rank, pid });
+    let mut wrapper = Wrapper { node, signals, child, outputs };
+    let ending = told.map_err(Into::into).and_then(|()| wrapper.attend());
+    remains::end_rank(pid);
     let mut ending = ending?;
     if orders.program.sanitizer.is_some() {
         signal_group(wrapper.child.id(), Signal::SIGKILL);
@@ -93,13 +114,12 @@ pub fn run(folder: &Path) -> Result<i32> {
     Ok(ending.code())
 }
 
-/// In an allocation the node's agent is starting at the same time.
-fn connect(folder: &Path) -> Result<UnixStream> {
+fn connect(folder: &Path, patience: Duration) -> Result<UnixStream> {
     let started = Instant::now();
     let node = loop {
         match UnixStream::connect(folder.join(SOCKET)) {
             Ok(node) => break node,
-            Err(error) if started.elapsed() > AGENT_START => return Err(error.into()),
+            Err(error) if started.elapsed() >= patience => return Err(error.into()),
             Err(_) => std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 20),
         }
     };
@@ -126,6 +146,8 @@ fn start(orders: &Orders, folder: &Path) -> Result<Started> {
         .map(|_| 0)
         .or_else(|| variables::rank(variable))
         .context("the launcher did not give this process a rank")?;
+    let unset = SEGMENT_VARIABLES.into_iter().filter(|name| variable(name).is_none());
+    let segments: Vec<_> = unset.map(|name| (name, folder)).collect();
     let folder = rank_folder(folder, rank);
     std::fs::create_dir(&folder).with_context(|| format!("rank {rank} was started twice"))?;
 
@@ -144,6 +166,7 @@ fn start(orders: &Orders, folder: &Path) -> Result<Started> {
         None => Command::new(&program.path),
     };
     command.envs(program.sanitizer.is_none().then_some(("LD_PRELOAD", preload)));
+    command.envs(segments);
     command.args(&program.arguments).current_dir(&program.directory).envs(&program.variables);
     command.env(RANK_DIR_VARIABLE, &folder).env(AGENT_PID_VARIABLE, orders.agent_pid.to_string());
     command.env_remove(DIRECT_VARIABLE);
@@ -211,7 +234,6 @@ struct Wrapper {
     signals: SignalFd,
     child: Child,
     outputs: Outputs,
-    folder: PathBuf,
 }
 
 impl Wrapper {
@@ -242,9 +264,6 @@ impl Wrapper {
         if open {
             self.forward_output()?;
             frame::send(&mut self.node, &Message::Flushed)?;
-        } else {
-            // The node's agent would do this, unless it was killed.
-            let _ = std::fs::remove_dir_all(&self.folder);
         }
         Ok(open)
     }

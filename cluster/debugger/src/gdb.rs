@@ -161,6 +161,12 @@ impl Gdb {
         !self.backlog.is_empty()
     }
 
+    /// As Ctrl-C does: it reaches the command that gdb is at, and any program that this has started.
+    pub fn interrupt(&self) {
+        // SAFETY: `killpg` takes no pointers, and the group is that of our own child.
+        unsafe { libc::killpg(self.child.id() as libc::pid_t, libc::SIGINT) };
+    }
+
     /// Ends a gdb that has hung, so that a new one can take its place.
     pub fn give_up(&mut self) -> Error {
         // It may be dead already.

@@ -36,6 +36,7 @@ pub use error::{Error, Result};
 pub use fortran::spell_fortran;
 pub use gdb::Wake;
 pub use inferior::Status;
+pub use look::ABANDON;
 pub use stack::{is_runtime_library, is_user_source};
 
 pub struct Debugger {
@@ -83,10 +84,11 @@ impl Debugger {
 
     fn stopped(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {
         let inferior = self.inferior(rank)?;
-        if inferior.threads.get(&inferior.thread) == Some(&inferior::Thread::Stopped) {
-            Ok(inferior)
-        } else {
-            Err(Error::Running(rank))
+        match (inferior.threads.get(&inferior.thread), &inferior.phase) {
+            (Some(inferior::Thread::Stopped), _) => Ok(inferior),
+            // A stopped thread can only go by being killed.
+            (None, inferior::Phase::Stopped(_)) => Err(Error::Exited(rank)),
+            _ => Err(Error::Running(rank)),
         }
     }
 }

@@ -1,18 +1,25 @@
 //! Commands and expressions in a stopped rank.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use haloscope_analysis::Rank;
 use haloscope_inspection::{Language, Reading, shorten_floats};
 use serde_json::Value;
 
 use crate::device::{plain_type, split_level};
+use crate::gdb::PATIENCE;
 use crate::inferior::ThreadId;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};
 
 /// A function called by an expression may wait for a rank that is stopped.
 const LONGEST_CALL: Duration = Duration::from_secs(5);
+/// Long enough that an ordinary command ends by itself, and is not broken into.
+const LOOK_UP_EVERY: Duration = Duration::from_secs(1);
+
+/// Set from another thread, it cuts short the user's own commands and calls until it is cleared.
+pub static ABANDON: AtomicBool = AtomicBool::new(false);
 
 /// An expression as gdb needs it written.
 pub(crate) fn spelled(expression: &str, language: Language, function: &str) -> String {
@@ -170,13 +177,25 @@ impl Debugger {
 
     /// Interrupts a call that does not come back; gdb then unwinds it.
     fn run_patiently(&mut self, rank: Rank, command: &str) -> Result<Value> {
-        let token = self.gdb.send(command)?;
-        if let Some(answer) = self.gdb.answer_within(token, LONGEST_CALL) {
-            return answer;
+        let is_abandoned = || ABANDON.load(Ordering::Relaxed);
+        if is_abandoned() {
+            return Err(Error::Refused("interrupted".into()));
         }
-        let pid = self.inferior(rank)?.pid;
-        if !has_running_thread(pid) {
-            return self.gdb.answer(token);
+        let (pid, started) = (self.inferior(rank)?.pid, Instant::now());
+        let token = self.gdb.send(command)?;
+        loop {
+            if let Some(answer) = self.gdb.answer_within(token, LOOK_UP_EVERY) {
+                return answer;
+            }
+            if started.elapsed() > PATIENCE {
+                return Err(self.gdb.give_up());
+            }
+            if (is_abandoned() || started.elapsed() > LONGEST_CALL) && has_running_thread(pid) {
+                break;
+            }
+            if is_abandoned() {
+                self.gdb.interrupt();
+            }
         }
         self.inferior(rank)?.signal(libc::SIGINT);
         self.gdb.answer(token).map_err(|error| match error {

@@ -12,6 +12,8 @@ pub const HOLD_VARIABLE: &str = "HALOSCOPE_HOLD_AT_ENTRY";
 pub const HOLD_FILE: &str = "held-at-entry";
 /// Holds the pid of the rank's process that has MPI in it.
 pub const MPI_PROCESS_FILE: &str = "mpi-process";
+/// Starts the name of a shared segment of MPICH's, and of the link to it that the freezer leaves.
+pub const SEGMENT_PREFIX: &str = "mpich_shar_tmp";
 pub const CRASH_FILE: &str = "crash";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

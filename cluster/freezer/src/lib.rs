@@ -4,6 +4,7 @@
 //! its stack and memory, and the whole job with it, until the agent has attached a debugger.
 
 mod exits;
+mod segments;
 mod signals;
 
 use std::ffi::{CStr, CString, c_void};

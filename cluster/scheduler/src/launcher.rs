@@ -63,12 +63,14 @@ impl Launcher {
     /// How to start `ranks` ranks on this machine, which has `cores` cores. Whatever MPI leaves in
     /// `scratch` goes with the job, even if its ranks are killed.
     pub fn on_this_machine(&self, ranks: u32, cores: u32, scratch: &Path) -> Invocation {
-        let scratch = scratch.display().to_string();
         match self {
             Launcher::Direct => Invocation::default(),
-            Launcher::Pals(_) | Launcher::Srun(_) => {
-                self.in_allocation(Purpose::Ranks, Layout::spread(ranks, 1), &Environment::new())
-            }
+            Launcher::Pals(_) | Launcher::Srun(_) => self.in_allocation(
+                Purpose::Ranks,
+                Layout::spread(ranks, 1),
+                &Environment::new(),
+                scratch,
+            ),
             Launcher::Hydra(program) => Invocation {
                 words: start(program, ranks, &["-launcher", "fork", "-hosts", "localhost"]),
                 defaults: Vec::new(),
@@ -83,8 +85,7 @@ impl Launcher {
                     // Probing for fabrics takes most of the start-up, and one machine needs none.
                     ("OMPI_MCA_pml", "ob1".into()),
                     ("OMPI_MCA_btl", "self,vader".into()),
-                    ("OMPI_MCA_btl_vader_backing_directory", scratch.clone()),
-                    ("OMPI_MCA_orte_tmpdir_base", scratch),
+                    ("OMPI_MCA_orte_tmpdir_base", scratch.display().to_string()),
                     // It would wait a second between signals for ranks that have already gone.
                     ("OMPI_MCA_odls_base_sigkill_timeout", "0".into()),
                 ],
@@ -92,12 +93,14 @@ impl Launcher {
         }
     }
 
-    /// How to start processes on the nodes of the allocation that `environment` names.
+    /// How to start processes on the nodes of the allocation that `environment` names. Each
+    /// node has a `scratch` of its own.
     pub fn in_allocation(
         &self,
         purpose: Purpose,
         layout: Layout,
         environment: &Environment,
+        scratch: &Path,
     ) -> Invocation {
         let (ranks, per_node) = (layout.ranks, layout.per_node.to_string());
         let for_agents = purpose == Purpose::Agents;
@@ -143,8 +146,15 @@ impl Launcher {
                     only(true, &["--bind-to", "none"]),
                     hosts("--hostfile"),
                     passed.flat_map(|name| ["-x".to_owned(), name.clone()]).collect(),
-                    // Two that start at once race to make the same session folder.
-                    only(for_agents, &["--mca", "orte_tmpdir_base", "/dev/shm"]),
+                    // One each: two that start at once race to make the same session folder.
+                    only(
+                        true,
+                        &[
+                            "--mca",
+                            "orte_tmpdir_base",
+                            &format!("{}/{purpose:?}", scratch.display()),
+                        ],
+                    ),
                 ]
             }
         };
@@ -184,7 +194,9 @@ mod tests {
     fn agents_take_no_part_in_mpi() {
         let line = |purpose| {
             let srun = Launcher::Srun(Some("pmix".into()));
-            srun.in_allocation(purpose, Layout::spread(2, 2), &Environment::new()).words.join(" ")
+            srun.in_allocation(purpose, Layout::spread(2, 2), &Environment::new(), Path::new("/s"))
+                .words
+                .join(" ")
         };
         assert!(line(Purpose::Ranks).contains("--mpi=pmix"));
         assert!(line(Purpose::Agents).contains("--mpi=none"));

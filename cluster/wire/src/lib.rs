@@ -59,6 +59,8 @@ pub struct Request {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Query {
+    /// Cuts short the question before it, which the user has interrupted.
+    Abandon,
     /// Answered once all that the ranks have written so far has been sent.
     Flush,
     Debug(debug::Query),

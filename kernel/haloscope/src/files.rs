@@ -1,10 +1,14 @@
 //! Reading and writing the user's files.
 
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use haloscope_toolchain::sweeper;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use tempfile::TempPath;
 
 /// Text for showing or parsing, without a byte-order mark.
 pub fn text(bytes: &[u8]) -> String {
@@ -52,21 +56,88 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// As [`write`], for content that comes bit by bit.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let attempt = || -> Result<()> {
-        // Through a link, so that it stays one.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().unwrap_or(&path);
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
-        if path.exists() {
-            // Renaming alone would replace a file that the user may not write.
-            let old = std::fs::OpenOptions::new().append(true).open(&path)?;
-            draft.as_file().set_permissions(old.metadata()?.permissions())?;
+    let mut batch = Batch::default();
+    batch.write_with(path, fill)?;
+    batch.commit()
+}
+
+/// For a file of our own that is read at once, and need not reach the disk.
+pub fn write_scratch(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that takes no room on a disk, with the path at which child processes find it.
+pub fn in_memory() -> Result<(File, PathBuf)> {
+    let file = File::from(memfd_create("haloscope", MFdFlags::MFD_CLOEXEC)?);
+    let path = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", file.as_raw_fd()));
+    Ok((file, path))
+}
+
+/// Changes to several files. None shows until all have found room on the disk.
+#[derive(Default)]
+pub struct Batch {
+    /// Each file with its draft, or with none if it is to go.
+    steps: Vec<(PathBuf, Option<TempPath>)>,
+    /// The folders made for them, outermost first.
+    folders: Vec<PathBuf>,
+}
+
+impl Batch {
+    pub fn write(&mut self, path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+        self.write_with(path, |file| Ok(file.write_all(content.as_ref())?))
+    }
+
+    pub fn delete(&mut self, path: &Path) {
+        self.steps.push((path.to_owned(), None));
+    }
+
+    fn write_with(
+        &mut self,
+        path: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        let attempt = || -> Result<()> {
+            // Through a link, so that it stays one.
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let folder = path.parent().unwrap_or(&path);
+            let missing: Vec<_> = folder.ancestors().take_while(|it| !it.exists()).collect();
+            self.folders.extend(missing.into_iter().rev().map(Path::to_owned));
+            std::fs::create_dir_all(folder)?;
+            let mut draft = sweeper::file_in(folder)?;
+            if path.exists() {
+                // Renaming alone would replace a file that the user may not write.
+                let old = File::options().append(true).open(&path)?;
+                draft.as_file().set_permissions(old.metadata()?.permissions())?;
+            }
+            fill(draft.as_file_mut())?;
+            // A network file system may not tell of a full disk or quota before this.
+            draft.as_file().sync_data()?;
+            self.steps.push((path, Some(draft.into_temp_path())));
+            Ok(())
+        };
+        attempt().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// In the order given.
+    pub fn commit(mut self) -> Result<()> {
+        for (path, draft) in std::mem::take(&mut self.steps) {
+            let (verb, outcome) = match draft {
+                Some(draft) => ("write", draft.persist(&path).map_err(|failure| failure.error)),
+                None => ("delete", std::fs::remove_file(&path)),
+            };
+            outcome.with_context(|| format!("cannot {verb} {}", path.display()))?;
         }
-        fill(&mut draft)?;
-        draft.persist(&path).map(drop).map_err(|failure| failure.error.into())
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+        self.folders.clear();
+        Ok(())
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.steps.clear();
+        for folder in self.folders.iter().rev() {
+            // Only an empty one goes.
+            let _ = std::fs::remove_dir(folder);
+        }
+    }
 }

@@ -66,13 +66,13 @@ pub fn plan(
 }
 
 impl Change {
-    pub fn write(&self, folder: &Path) -> Result<()> {
+    pub fn add_to(&self, batch: &mut files::Batch, folder: &Path) -> Result<()> {
         let path = folder.join(&self.path);
         match &self.new {
-            Some(content) => files::write(&path, content),
-            None => std::fs::remove_file(&path)
-                .with_context(|| format!("cannot delete {}", path.display())),
+            Some(content) => batch.write(&path, content)?,
+            None => batch.delete(&path),
         }
+        Ok(())
     }
 
     pub fn diff(&self) -> String {

@@ -160,7 +160,12 @@ impl Session {
             }
             Statement::Magic(call) => {
                 self.magic.clone_from(&call.name);
-                magics::run(call, self)
+                let asked = self.job.as_ref().map(Job::questions_asked);
+                let outcome = magics::run(call, self);
+                match &mut self.job {
+                    Some(job) if asked != Some(job.questions_asked()) => job.add_deaths(outcome),
+                    _ => outcome,
+                }
             }
         }
     }

@@ -189,7 +189,7 @@ fn read_fortran(
     interrupt: &AtomicBool,
 ) -> Result<()> {
     // Run here, so that no stale module file of the user's is found first, and none is written.
-    let modules = tempfile::tempdir()?;
+    let modules = haloscope_toolchain::sweeper::folder()?;
     let mut sources = Vec::new();
     for compilation in compilations {
         let path = compilation.source.clone();

@@ -66,7 +66,7 @@ impl Copies {
 pub fn scratch(host: &Host) -> Result<TempDir> {
     let folder = host.directory.join(".haloscope");
     let made = std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
-    made.and_then(|folder| tempfile::Builder::new().prefix("loops-").tempdir_in(folder))
+    made.and_then(haloscope_toolchain::sweeper::folder_in)
         .with_context(|| format!("cannot write in {}", host.directory.display()))
 }
 

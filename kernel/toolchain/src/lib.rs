@@ -14,6 +14,7 @@ mod runner;
 mod shims;
 mod source;
 mod sources;
+pub mod sweeper;
 pub mod text;
 
 use std::path::PathBuf;

@@ -3,8 +3,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+
+use crate::sweeper::Watch;
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -34,11 +35,10 @@ pub fn run(
     interrupt: &AtomicBool,
     mut on_output: impl FnMut(Pipe, &[u8]),
 ) -> Result<ExitStatus> {
-    // SAFETY: prctl is async-signal-safe.
-    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)) };
-    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let program = command.get_program().display().to_string();
-    let mut child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+    let (mut child, _watch) =
+        Watch::spawn(command).with_context(|| format!("cannot start {program}"))?;
     let ends = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
     let mut pipes = Vec::new();
     for (pipe, end) in [Pipe::Stdout, Pipe::Stderr].into_iter().zip(ends.into_iter().flatten()) {
@@ -59,7 +59,8 @@ pub fn run(
             return Ok(status);
         }
         if interrupt.load(Ordering::Relaxed) {
-            end(&mut child);
+            end_groups(&[child.id()], || drop(child.try_wait()));
+            let _ = child.wait();
             return Err(Interrupted.into());
         }
         let mut polled: Vec<_> =
@@ -70,15 +71,17 @@ pub fn run(
     }
 }
 
-fn end(child: &mut Child) {
-    let group = Pid::from_raw(child.id() as i32);
-    let _ = killpg(group, Signal::SIGTERM);
+/// Asks, and then insists. `reap` collects our own children, which count as members until then.
+pub(crate) fn end_groups(leaders: &[u32], mut reap: impl FnMut()) {
+    let mut groups: Vec<_> = leaders.iter().map(|&leader| Pid::from_raw(leader as i32)).collect();
+    groups.retain(|&group| killpg(group, Signal::SIGTERM).is_ok());
     let deadline = Instant::now() + PATIENCE;
-    while Instant::now() < deadline
-        && (matches!(child.try_wait(), Ok(None)) || killpg(group, None).is_ok())
-    {
+    while !groups.is_empty() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));
+        reap();
+        groups.retain(|&group| killpg(group, None).is_ok());
     }
-    let _ = killpg(group, Signal::SIGKILL);
-    let _ = child.wait();
+    for group in groups {
+        let _ = killpg(group, Signal::SIGKILL);
+    }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use haloscope_analysis::Finding;
 
-use crate::{Host, Outcome, diagnostics, process};
+use crate::{Host, Outcome, diagnostics, process, sweeper};
 
 /// Templates can make a compiler say gigabytes.
 const OUTPUT_KEPT: usize = 1 << 20;
@@ -65,6 +65,13 @@ impl<'a> Runner<'a> {
     ) -> Result<(bool, [String; 2])> {
         self.monitor.begin(step);
         crate::text::untranslated(command);
+        // A compiler that is interrupted or killed leaves its temporary files.
+        let parent = self.host.variable("TMPDIR").map(|folder| self.host.path(folder));
+        let scratch = sweeper::folder_in(parent.unwrap_or_else(std::env::temp_dir));
+        // A server of sccache's that the build starts would go on using the folder after it is gone.
+        if let (Ok(scratch), None) = (&scratch, self.host.find("sccache")) {
+            command.env("TMPDIR", scratch.path());
+        }
         let mut output = [Vec::new(), Vec::new()];
         let status = process::run(command, &self.monitor.interrupt, |pipe, bytes| {
             if pipe == progress

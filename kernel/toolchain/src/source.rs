@@ -128,7 +128,8 @@ impl Source {
 
 /// A header that cannot be read is for the compiler to report.
 fn read_with_headers(path: &Path, seen: &mut BTreeSet<PathBuf>, text: &mut String) -> Option<()> {
-    seen.insert(path.canonicalize().ok()?).then_some(())?;
+    // Opening a pipe would wait, where no interrupt reaches.
+    (path.is_file() && seen.insert(path.canonicalize().ok()?)).then_some(())?;
     let own = String::from_utf8_lossy(&text::read(path, path).ok()?).replace('\u{feff}', "");
     for header in own.lines().filter_map(included) {
         read_with_headers(&path.with_file_name(header), seen, text);

@@ -104,7 +104,7 @@ impl<'a> Plan<'a> {
             .cloned()
             .partition(|flag| ["-l", "-L", "-Wl,"].iter().any(|start| flag.starts_with(start)));
         flags.extend::<Vec<_>>(others);
-        let objects = tempfile::tempdir().context("cannot make a folder for object files")?;
+        let objects = crate::sweeper::folder().context("cannot make a folder for object files")?;
         Ok(Plan {
             host,
             options,

@@ -160,6 +160,7 @@ fn recover(node: &mut Node, outcome: debugger::Result<()>) {
                        so the job was ended. %restart starts it again, with the same breakpoints."
                 .to_owned(),
         },
+        Err(_) if node.ranks.values().any(LocalRank::is_dying) => return,
         Err(error) => error.to_string(),
     };
     node.debug.debuggers.end();

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use haloscope_scheduler::Invocation;
 use haloscope_wire::Launch;
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -42,15 +43,25 @@ impl Running {
         invocation.defaults.retain(|(name, _)| !launch.environment.contains_key(*name));
         launcher.envs(invocation.defaults);
         launcher.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let child = spawn_tied(&mut launcher, Signal::SIGTERM)
+        let signal = if patience.is_zero() { Signal::SIGKILL } else { Signal::SIGTERM };
+        let child = spawn_tied(&mut launcher, signal)
             .with_context(|| format!("cannot start the launcher {}", invocation.words[0]))?;
         Ok(Running { child, log, has_ended: false, patience })
     }
 
-    /// Once, when it has ended: whether it succeeded, and what it said.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Once, when it has exited: whether it succeeded, and what it said. A killed one is an error.
     pub fn news(&mut self) -> Result<Option<(bool, String)>> {
         match self.child.try_wait()? {
             Some(status) if !std::mem::replace(&mut self.has_ended, true) => {
+                if let Some(Ok(signal)) = status.signal().map(Signal::try_from) {
+                    let said = self.said()?;
+                    let cause = format!("the job's launcher was killed by {signal}.\n{said}");
+                    bail!("{}", cause.trim_end());
+                }
                 Ok(Some((status.success(), self.said()?)))
             }
             _ => Ok(None),

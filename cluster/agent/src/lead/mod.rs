@@ -59,15 +59,15 @@ fn watch(start: &Start, processes: &mut Processes, relay: &Relay) -> Result<()> 
         if let Some((success, output)) = processes.ranks.news()? {
             relay.tell(Notice::LauncherEnded { success, output });
         }
+        processes.reap_orphans();
         let now = relay.ranks_started();
         if now != started {
             (started, last_start) = (now, Instant::now());
         }
         let is_starting = started < start.launch.ranks;
-        if let (Some(spread), Some(agents), true) =
-            (&start.spread, &mut processes.agents, is_starting)
-        {
-            if let Some((false, output)) = agents.news()? {
+        let agents_news = processes.agents.as_mut().map(launcher::Running::news).transpose()?;
+        if let (Some(spread), true) = (&start.spread, is_starting) {
+            if let Some((false, output)) = agents_news.flatten() {
                 bail!(
                     "the launcher could not start an agent on each node. It said:\n{}",
                     output.trim()

@@ -2,10 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::Arc;
 use std::thread;
@@ -17,25 +16,23 @@ use haloscope_tunnel::{Access, Health, Listener};
 use haloscope_wire::lead::Spread;
 use haloscope_wire::{Launch, frame};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tempfile::TempDir;
 
 use super::launcher::{self, Running};
 use super::relay::Relay;
 use crate::process::{end_group, own_program};
+use crate::remains::{self, SHARED_MEMORY};
 use crate::wrapper::DIRECT_VARIABLE;
 
-/// Memory-backed, because ranks map files in their folders.
-const SHARED_MEMORY: &str = "/dev/shm";
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Dropping it ends them, in this order.
 pub struct Processes {
-    _node: Option<LocalNode>,
+    node: Option<LocalNode>,
     pub ranks: Running,
     /// In an allocation, the launcher of the nodes' agents.
     pub agents: Option<Running>,
     _listener: Option<Listener>,
-    _folder: Option<TempDir>,
+    _remains: Remains,
 }
 
 struct LocalNode(Child);
@@ -44,6 +41,20 @@ impl Drop for LocalNode {
     fn drop(&mut self) {
         end_group(&mut self.0, Duration::from_secs(1));
     }
+}
+
+/// What is left of a job here, with its folder. The node's agent clears up too, unless it was killed.
+struct Remains(PathBuf);
+
+impl Drop for Remains {
+    fn drop(&mut self) {
+        remains::end_descendants();
+        remains::remove_folder(&self.0);
+    }
+}
+
+fn new_folder_name() -> PathBuf {
+    Path::new(SHARED_MEMORY).join(format!("haloscope-{:016x}", RandomState::new().hash_one(())))
 }
 
 fn agent(role: &str, folder: &Path) -> [String; 3] {
@@ -55,14 +66,18 @@ fn host_name() -> Result<String> {
 }
 
 impl Processes {
+    pub fn reap_orphans(&self) {
+        if let Some(LocalNode(node)) = &self.node {
+            remains::reap_orphans(&[node.id(), self.ranks.id()]);
+        }
+    }
+
     pub fn on_this_machine(launch: &Launch, relay: &Arc<Relay>) -> Result<Processes> {
-        let folder = tempfile::Builder::new()
-            .prefix("haloscope-")
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir_in(SHARED_MEMORY)
-            .with_context(|| format!("cannot make the job's folder in {SHARED_MEMORY}"))?;
+        remains::adopt_orphans()?;
+        let remains = Remains(new_folder_name());
+        let folder = &remains.0;
         let (mut socket, theirs) = UnixStream::pair()?;
-        let node = launcher::command(&agent("node", folder.path()), launch)
+        let node = launcher::command(&agent("node", folder), launch)
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
             .spawn();
@@ -73,20 +88,14 @@ impl Processes {
         thread::spawn(move || relay.attend(seat, &host, &Health::default()));
 
         let cores = thread::available_parallelism()?.get() as u32;
-        let mut invocation = launch.launcher.on_this_machine(launch.ranks, cores, folder.path());
-        invocation.words.extend(agent("rank", folder.path()));
+        let mut invocation = launch.launcher.on_this_machine(launch.ranks, cores, folder);
+        invocation.words.extend(agent("rank", folder));
         if launch.launcher == Launcher::Direct {
             invocation.defaults.push((DIRECT_VARIABLE, "1".into()));
         }
         // The node's agent ends the ranks; without them the launcher has nothing left to do.
         let ranks = Running::start(invocation, launch, Duration::ZERO)?;
-        Ok(Processes {
-            _node: Some(node),
-            ranks,
-            agents: None,
-            _listener: None,
-            _folder: Some(folder),
-        })
+        Ok(Processes { node: Some(node), ranks, agents: None, _listener: None, _remains: remains })
     }
 
     /// The agents get a launch of their own. Launchers kill all that they started when one rank
@@ -114,13 +123,13 @@ impl Processes {
                 relay.attend(relay.admit(tunnel.stream), &host, &tunnel.health);
             }
         })?;
-        let name = format!("haloscope-{:016x}", RandomState::new().hash_one(()));
-        let folder = Path::new(SHARED_MEMORY).join(name);
+        let folder = new_folder_name();
+        remains::remove_when_terminated(folder.clone())?;
 
         let call = |purpose, ranks, options: &[String], words: Vec<String>| {
             let layout = Layout::spread(ranks, spread.nodes);
             let mut invocation =
-                launch.launcher.in_allocation(purpose, layout, &launch.environment);
+                launch.launcher.in_allocation(purpose, layout, &launch.environment, &folder);
             invocation.words.extend(options.iter().cloned().chain(words));
             Running::start(invocation, &launch, LAUNCHER_PATIENCE)
         };
@@ -128,20 +137,28 @@ impl Processes {
         let way_back = [listener.address.clone(), spread.folder.key().display().to_string()];
         let node = [&agent("remote-node", &folder)[..], &way_back].concat();
         let agents = Some(call(Purpose::Agents, spread.nodes, &[], node)?);
-        let wrapper = agent("rank", &folder).into();
+        let wrapper = [&agent("rank", &folder)[..], &["--wait".into()]].concat();
         let ranks = call(Purpose::Ranks, launch.ranks, &spread.launcher_options, wrapper)?;
 
         // Each node takes three descriptors. Only now, because ranks inherit the limit.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        Ok(Processes { _node: None, ranks, agents, _listener: Some(listener), _folder: None })
+        Ok(Processes {
+            node: None,
+            ranks,
+            agents,
+            _listener: Some(listener),
+            _remains: Remains(folder),
+        })
     }
 }
 
 /// A node speaks once it listens for ranks.
 fn brief(node: &mut UnixStream, launch: &Launch) -> Result<()> {
-    frame::send(node, launch)?;
-    frame::receive::<()>(node)?.context("the node's agent did not start")
+    let answer = frame::send(node, launch).and_then(|()| frame::receive::<()>(node));
+    answer.ok().flatten().with_context(|| {
+        format!("the node's agent did not start: it was killed, or cannot write in {SHARED_MEMORY}")
+    })
 }
 
 /// Adds what the scheduler has told this process about its job and its machine.

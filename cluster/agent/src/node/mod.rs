@@ -3,19 +3,24 @@
 mod wrappers;
 
 use std::collections::BTreeMap;
+use std::fs::{DirBuilder, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use haloscope_analysis::{Rank, RankSet};
+use haloscope_debugger::ABANDON;
 use haloscope_wire::{Answer, Launch, Notice, Query, Request, frame};
-use nix::sys::signal::Signal;
+use nix::unistd::geteuid;
 
-use crate::process::signal_group;
 use crate::rank::{LocalRank, Ranks};
+use crate::remains::{self, end_rank};
 use crate::symbols::Symbols;
 use crate::wrapper::{Flush, Message, rank_folder};
 use crate::{arrays, debug, mpi};
@@ -24,6 +29,8 @@ use crate::{arrays, debug, mpi};
 const TICK: Duration = Duration::from_millis(20);
 /// Small, so that a rank which prints faster than the kernel reads is held back.
 const INBOX_SIZE: usize = 64;
+/// How long a question may go on after the lead has gone.
+const CLOSING_TIME: Duration = Duration::from_millis(500);
 
 pub enum Input {
     Request(Request),
@@ -53,7 +60,33 @@ pub struct Node {
     flush: Option<(u64, RankSet)>,
 }
 
-pub fn run(mut lead: UnixStream, folder: &Path) -> Result<()> {
+/// Makes the job's folder, unless a launcher has. False if another agent has claimed it.
+pub fn claim(folder: &Path) -> Result<bool> {
+    DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
+    let found = folder.symlink_metadata()?;
+    ensure!(found.uid() == geteuid().as_raw(), "it belongs to another user");
+    std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700))?;
+    match File::create_new(folder.join("claimed")) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        claimed => Ok(claimed.map(|_| true)?),
+    }
+}
+
+/// Serves the lead until it goes, and then clears up.
+pub fn run(lead: UnixStream, folder: &Path) -> Result<()> {
+    let served = serve(lead, folder);
+    clear_up(folder);
+    served
+}
+
+fn clear_up(folder: &Path) {
+    // Such as gdb, and what it has started.
+    remains::end_descendants();
+    remains::remove_folder(folder);
+}
+
+fn serve(mut lead: UnixStream, folder: &Path) -> Result<()> {
+    remains::adopt_orphans()?;
     let launch: Launch = frame::receive(&mut lead)?.context("the lead has gone")?;
     let (sender, inbox) = mpsc::sync_channel(INBOX_SIZE);
     let waker = sender.clone();
@@ -62,9 +95,20 @@ pub fn run(mut lead: UnixStream, folder: &Path) -> Result<()> {
         debug::State::new(&launch.program, Arc::new(move || drop(waker.try_send(Input::Debugger))));
     wrappers::listen(folder, launch.program, sender.clone())?;
     frame::send(&mut lead, &())?;
-    let requests = frame::incoming(lead.try_clone()?).map(Input::Request);
+    let requests = frame::incoming::<Request>(lead.try_clone()?);
+    let own_folder = folder.to_owned();
     std::thread::spawn(move || {
-        requests.chain([Input::LeadGone]).try_for_each(|input| sender.send(input).ok())
+        for request in requests {
+            if matches!(request.query, Query::Abandon) {
+                ABANDON.store(true, Ordering::Relaxed);
+            }
+            let _ = sender.send(Input::Request(request));
+        }
+        std::thread::spawn(move || drop(sender.send(Input::LeadGone)));
+        // The main thread may be waiting for gdb. The wrappers end the ranks once we have gone.
+        std::thread::sleep(CLOSING_TIME);
+        clear_up(&own_folder);
+        std::process::exit(1)
     });
     let mut node = Node {
         ranks: Ranks::new(),
@@ -131,10 +175,12 @@ impl Node {
                 if let Some(local) = self.ranks.get_mut(&rank) {
                     local.ending = Some(ending);
                     // Its children, in case the wrapper was killed before it could end them.
-                    signal_group(local.pid, Signal::SIGKILL);
+                    end_rank(local.pid);
                 }
                 self.tell(&Notice::Ended { rank, ending });
             }
+            // Its ending is about to come, and belongs to the flush.
+            Message::Flushed if self.ranks.get(&rank).is_some_and(LocalRank::is_dying) => return,
             _ => {}
         }
         if let Some((_, waiting)) = &mut self.flush {
@@ -144,6 +190,10 @@ impl Node {
 
     fn answer(&mut self, Request { id, query }: Request) {
         let answer = match query {
+            Query::Abandon => {
+                ABANDON.store(false, Ordering::Relaxed);
+                Ok(Answer::Done)
+            }
             Query::Flush => {
                 let asked = self.wrappers.iter_mut().filter_map(|(&rank, wrapper)| {
                     frame::send(wrapper, &Flush).ok().map(|()| rank)
@@ -172,9 +222,7 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         for local in self.ranks.values().filter(|local| local.ending.is_none()) {
-            signal_group(local.pid, Signal::SIGKILL);
+            end_rank(local.pid);
         }
-        // The lead would do this, unless it was killed.
-        let _ = std::fs::remove_dir_all(&self.folder);
     }
 }

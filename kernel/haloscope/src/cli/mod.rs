@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::Parser;
-use haloscope_toolchain::Host;
+use haloscope_toolchain::{Host, sweeper};
 
 use crate::output::{Frontend, Output};
 use crate::session::Session;
@@ -38,9 +38,15 @@ enum Command {
     /// Print the reference page of the magics
     #[command(hide = true)]
     Reference,
+    /// Clear up after the process at the other end of standard input
+    #[command(hide = true)]
+    Sweep {
+        prefix: String,
+    },
 }
 
 pub fn main() -> ExitCode {
+    let _sweeper = sweeper::employ("sweep");
     let passed = match Command::parse() {
         Command::Install(install) => install.run().map(|()| true),
         Command::Doctor(doctor) => doctor.run(),
@@ -53,6 +59,10 @@ pub fn main() -> ExitCode {
             .map(|()| true),
         Command::Reference => {
             terminal::say(crate::magics::help::reference().trim_end());
+            Ok(true)
+        }
+        Command::Sweep { prefix } => {
+            sweeper::sweep(&prefix);
             Ok(true)
         }
     };

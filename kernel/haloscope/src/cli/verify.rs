@@ -25,7 +25,7 @@ impl Verify {
         let notebook = Notebook::read(&self.notebook)?;
         let mut session = super::session(Box::new(drop))?;
         let parent = if self.site { session.host.directory.clone() } else { std::env::temp_dir() };
-        let folder = tempfile::Builder::new().prefix("haloscope-verify-").tempdir_in(parent)?;
+        let folder = haloscope_toolchain::sweeper::folder_in(parent)?;
         crate::magics::cd::enter(&mut session, folder.path())?;
         let verdict = export::verify(&notebook, &mut session, &self.tolerance, self.site)
             .with_context(|| format!("cannot verify {}", self.notebook.display()))?;

@@ -20,11 +20,11 @@ LMOD_PAGER=none MODULES_PAGER=cat module "$@" 2>&1 && /usr/bin/env -0 >"$saved"
 const SHELLS_OWN: [&str; 3] = ["_", "SHLVL", "HALOSCOPE_SCRIPT"];
 
 pub fn apply(session: &mut Session, arguments: &[String]) -> Result<()> {
-    let saved = tempfile::NamedTempFile::new()?;
-    let all = [&[saved.path().display().to_string()], arguments].concat();
+    let (_file, saved) = files::in_memory()?;
+    let all = [&[saved.display().to_string()], arguments].concat();
     shell::run_with(session, SCRIPT, &all)
         .with_context(|| format!("`module {}` failed", arguments.join(" ")))?;
-    let listing = files::read_text(saved.path())?;
+    let listing = files::read_text(&saved)?;
     let variables = listing.split('\0').filter_map(|entry| entry.split_once('='));
     let environment: Environment = variables
         .filter(|(name, _)| !SHELLS_OWN.contains(name))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -39,6 +39,8 @@ pub struct Journal {
     pub(super) secrets: BTreeSet<String>,
     /// On disk, so that the kernel's memory stays flat through a long day.
     past: Option<File>,
+    /// The later part of the record, for which the disk has had no room yet.
+    unwritten: Vec<u8>,
     /// Why the record has a gap, if it has.
     damage: Option<String>,
 }
@@ -112,13 +114,13 @@ impl Journal {
 
     pub fn end_cell(&mut self, outputs: Vec<Value>, interrupted: bool) {
         let entry = Entry { outputs, interrupted, ..std::mem::take(&mut self.current) };
-        let mut append = || {
-            let file = self.past.take().map_or_else(tempfile::tempfile, Ok)?;
-            frame::send(self.past.insert(file), &entry)
-        };
         // Only an export needs the record, so only an export fails.
-        if let Err(error) = append() {
+        if let Err(error) = frame::send(&mut self.unwritten, &entry) {
             self.damage = Some(error.to_string());
+        }
+        self.past = self.past.take().or_else(|| tempfile::tempfile().ok());
+        if let Some(Ok(written)) = self.past.as_mut().map(|file| file.write(&self.unwritten)) {
+            self.unwritten = self.unwritten.split_off(written);
         }
     }
 
@@ -128,9 +130,11 @@ impl Journal {
                 "a cell could not be recorded ({damage}). Restart the kernel, run the cells again, and export then."
             );
         }
-        let Some(file) = &mut self.past else { return Ok(Vec::new()) };
+        let Some(file) = &mut self.past else {
+            return Ok(frame::incoming(&*self.unwritten).collect());
+        };
         file.rewind()?;
-        let entries = frame::incoming(&*file).collect();
+        let entries = frame::incoming((&*file).chain(&*self.unwritten)).collect();
         file.seek(SeekFrom::End(0)).context("cannot read the record of the cells")?;
         Ok(entries)
     }

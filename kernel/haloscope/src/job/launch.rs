@@ -108,6 +108,7 @@ pub fn start(
         merger: Merger::new(options.ranks),
         observed: BTreeMap::new(),
         launcher_end: None,
+        breakage: None,
         next_request: 0,
     });
     Ok(())

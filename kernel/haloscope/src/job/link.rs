@@ -112,6 +112,10 @@ impl Link {
         }
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
     /// Returns once the agent has ended the ranks.
     pub fn close(&mut self) {
         if std::mem::replace(&mut self.is_closed, true) {

@@ -1,5 +1,6 @@
 //! A launched program, as the kernel sees it.
 
+mod deaths;
 pub mod debug;
 mod gpu;
 mod heap;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use haloscope_analysis::{Finding, Rank, RankSet, merge_across_ranks};
 use haloscope_record::Device;
+use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::{Answer, Ending, Notice, Query, Request};
 
 pub use launch::{LaunchOptions, Plan, duration, start};
@@ -51,6 +53,8 @@ pub struct Job {
     observed: BTreeMap<(Rank, String), (Finding, bool)>,
     /// Whether it succeeded, and what it printed.
     launcher_end: Option<(bool, String)>,
+    /// Why the job cannot go on, until a cell has said so. Not every caller passes an error on.
+    breakage: Option<String>,
     next_request: u64,
 }
 
@@ -63,6 +67,7 @@ pub struct RankState {
     /// The size of `MPI_COMM_WORLD`, once `MPI_Init` has returned.
     pub world: Option<u32>,
     pub ending: Option<Ending>,
+    is_ending_told: bool,
 }
 
 impl Job {
@@ -94,7 +99,12 @@ impl Job {
                 Some(Notice::Answer { id, answer }) if id == request.id => answers.push(answer),
                 Some(Notice::AllAnswered { id }) if id == request.id => break,
                 Some(notice) => self.absorb(notice)?,
-                None => self.output.check_interrupt()?,
+                None if self.output.check_interrupt().is_ok() => {}
+                None => {
+                    self.next_request += 1;
+                    self.link.send(&Request { id: self.next_request, query: Query::Abandon })?;
+                    return Err(Interrupted.into());
+                }
             }
         }
         answers.into_iter().map(|answer| answer.map_err(|cause| anyhow!(cause))).collect()
@@ -175,6 +185,7 @@ impl Job {
             }
             Notice::Broken { cause } => {
                 self.end();
+                self.breakage = Some(cause.clone());
                 bail!(cause);
             }
         }

@@ -14,11 +14,15 @@ use crate::report::{Block, Report, Table, Tone, counted};
 
 pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     job.catch_up()?;
+    job.await_launchers_word()?;
+    let deaths = job.take_deaths();
+    let was_signalled = job.ranks.iter().any(|it| matches!(it.ending, Some(Ending::Signalled(_))));
     let seconds = job.started.elapsed().as_secs_f64();
     let mut findings = mpi::findings(job)?;
     findings.extend(wrong_world(job));
     findings.extend(super::sharing::shared_devices(&job.ranks));
     let (state, report) = match halt {
+        Halt::Open { state: "stopped", report } if was_signalled => ("crashed", report),
         Halt::Open { state, report } => (state, report),
         Halt::TimedOut(limit, stacks) => {
             let limit = humantime::format_duration(limit);
@@ -32,10 +36,10 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
         }
         Halt::Ended => {
             job.end();
-            ended(job, seconds)
+            (if was_signalled { "crashed" } else { "exited" }, ended(job, seconds))
         }
     };
-    let mut report = report.findings(findings).findings(job.take_findings());
+    let mut report = deaths.add_to(report).findings(findings).findings(job.take_findings());
     report = mpi::annotate(job, report);
     report = super::gpu::annotate(job, report);
     report.findings = merge_across_ranks(report.findings);
@@ -68,7 +72,7 @@ pub fn device_name(device: &Device) -> String {
     format!("{}{}", device.name, if unsaid { ", virtual" } else { "" })
 }
 
-fn ended(job: &Job, seconds: f64) -> (&'static str, Report) {
+fn ended(job: &Job, seconds: f64) -> Report {
     let mut endings: BTreeMap<Ending, RankSet> = BTreeMap::new();
     for (rank, ending) in
         (0..).zip(&job.ranks).filter_map(|(rank, state)| Some((rank, state.ending?)))
@@ -77,24 +81,9 @@ fn ended(job: &Job, seconds: f64) -> (&'static str, Report) {
     }
     let ranks = counted(job.ranks.len(), "rank");
     if endings.keys().eq([&Ending::Exited(0)]) {
-        return (
-            "exited",
-            Report::titled(Tone::Good, format!("{ranks} exited with code 0 after {seconds:.1} s.")),
-        );
+        let headline = format!("{ranks} exited with code 0 after {seconds:.1} s.");
+        return Report::titled(Tone::Good, headline);
     }
-    let crash = |(ending, ranks): (&Ending, &RankSet)| match *ending {
-        Ending::Signalled(signal) => {
-            let name = signal_name(signal);
-            Some(
-                Finding::error("crash.signal", format!("The program died of {name}."))
-                    .on(ranks.clone())
-                    .with("signal", name),
-            )
-        }
-        _ => None,
-    };
-    let crashes: Vec<_> = endings.iter().filter_map(crash).collect();
-    let state = if crashes.is_empty() { "exited" } else { "crashed" };
     let mut report = match endings.first_key_value() {
         Some((&ending, _)) if endings.len() == 1 => {
             Report::titled(Tone::Bad, format!("{ranks} {} after {seconds:.1} s.", describe(ending)))
@@ -113,7 +102,7 @@ fn ended(job: &Job, seconds: f64) -> (&'static str, Report) {
             blocks: vec![Block::Code(said.clone())],
         });
     }
-    (state, report.findings(crashes))
+    report
 }
 
 fn describe(ending: Ending) -> String {

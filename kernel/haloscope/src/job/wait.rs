@@ -139,7 +139,12 @@ impl Job {
             Some((_, said))
                 if age > TICK * 5 && self.ranks.iter().all(|rank| rank.host.is_none()) =>
             {
-                bail!("the launcher ended before it had started a rank. It said:\n{}", said.trim())
+                match said.trim() {
+                    "" => bail!("the launcher ended before it had started a rank, with no word."),
+                    said => {
+                        bail!("the launcher ended before it had started a rank. It said:\n{said}")
+                    }
+                }
             }
             _ => Ok(()),
         }

@@ -59,7 +59,7 @@ impl Progress {
         })
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        files::write(&Progress::path(folder), toml::to_string(self)?)
+    pub fn add_to(&self, batch: &mut files::Batch, folder: &Path) -> Result<()> {
+        batch.write(&Progress::path(folder), toml::to_string(self)?)
     }
 }

@@ -9,7 +9,7 @@ use haloscope_toolchain::Host;
 use super::catalogue;
 use super::definition::{CHECK_FOLDER, Files, Lab, MANIFEST, Stage, Values};
 use super::progress::{Effort, Progress};
-use crate::files;
+use crate::files::{self, Batch};
 use crate::patch::Change;
 use crate::report::Spoilers;
 
@@ -132,8 +132,14 @@ impl Work {
     }
 
     pub fn save(&self) -> Result<()> {
+        self.save_with(Batch::default())
+    }
+
+    /// Writes the progress along with the changes that it tells of.
+    fn save_with(&self, mut batch: Batch) -> Result<()> {
         self.put_inside(&Progress::path(Path::new("")))?;
-        self.progress.write(&self.folder)
+        self.progress.add_to(&mut batch, &self.folder)?;
+        batch.commit()
     }
 
     pub fn is_complete(&self) -> bool {
@@ -194,17 +200,16 @@ impl Work {
             self.number()
         );
         let sources = self.sources(stage - 1)?;
-        let replacement =
-            self.replace(&sources, sources.keys().filter(|path| !is_notebook(path)))?;
         self.progress.passed = stage - 1;
         self.progress.stages[stage - 1..].fill(Effort::default());
-        self.save().map(|()| replacement)
+        self.replace(&sources, sources.keys().filter(|path| !is_notebook(path)))
     }
 
     fn sources(&self, solved: usize) -> Result<Files> {
         self.lab.sources(solved.min(self.lab.manifest.stages.len()), &self.progress.values)
     }
 
+    /// Also saves the progress.
     fn replace<'a>(
         &self,
         wanted: &Files,
@@ -223,16 +228,18 @@ impl Work {
         let backup = names
             .find(|name| !self.folder.join(name).exists())
             .filter(|_| changes.iter().any(|change| change.old.is_some()));
-        // All the copies first, so that a full disk stops us before anything is lost.
+        // All the copies first, so that nothing is lost if we are killed.
+        let mut batch = Batch::default();
         for change in &changes {
             if let (Some(backup), Some(old)) = (&backup, &change.old) {
-                self.put(&backup.join(&change.path), old)?;
+                batch.write(&self.put_inside(&backup.join(&change.path))?, old)?;
             }
         }
         for change in &changes {
             self.put_inside(&change.path)?;
-            change.write(&self.folder)?;
+            change.add_to(&mut batch, &self.folder)?;
         }
+        self.save_with(batch)?;
         Ok(Replacement { changes, backup })
     }
 

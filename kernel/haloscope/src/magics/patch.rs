@@ -25,7 +25,9 @@ impl CellMagic for Patch {
         let changes = patch::plan(body, self.file.as_deref(), |path| {
             crate::files::read_if_there(&session.writable(path)?)
         })?;
-        changes.iter().try_for_each(|change| change.write(folder))?;
+        let mut batch = crate::files::Batch::default();
+        changes.iter().try_for_each(|change| change.add_to(&mut batch, folder))?;
+        batch.commit()?;
         let files: Vec<_> =
             changes.iter().map(|change| change.path.display().to_string()).collect();
         let report = match files.as_slice() {

@@ -141,7 +141,7 @@ fn attempt(
     is_cell: bool,
 ) -> Result<Option<Failure>> {
     let output = &session.output;
-    let (mut mishap, mut has_ended) = (None, false);
+    let mut mishap = None;
     let on_event = |event| match event {
         Event::Stdout(text) => output.write(Stream::Stdout, &text),
         Event::Stderr(text) => output.write(Stream::Stderr, &text),
@@ -161,14 +161,12 @@ fn attempt(
         Event::ReturnedEarly => {
             mishap = Some("`?` ended the cell early, and its new variables are dropped".into());
         }
-        Event::Ended(how) => {
-            (mishap, has_ended) = (Some(format!("the cell's process {how}")), true)
-        }
+        Event::Ended(how) => mishap = Some(format!("the cell's process {how}")),
         Event::Result(_) | Event::Running { .. } | Event::Done(_) => {}
     };
     let asked = worker.ask(&Request::Run { code: code.to_owned() }, output, on_event);
     asked.map_err(|error| anyhow!(WorkerLost).context(error.to_string()))?;
-    if has_ended {
+    if worker.has_new_runtime() {
         worker.host = worker.first_host.clone();
     }
     match mishap {

@@ -55,7 +55,8 @@ pub fn leave_report(worker: &Worker, session: &Session) -> Result<()> {
     if !worker.reply.items.contains(MARKER) {
         return Ok(());
     }
-    files::write(&worker.workplace.exchange().join("report.json"), session.last_report.to_string())
+    let file = worker.workplace.exchange().join("report.json");
+    files::write_scratch(&file, session.last_report.to_string())
 }
 
 pub fn report(exhibit: &Exhibit) -> Result<Report> {

@@ -1,16 +1,15 @@
 //! The process that holds evcxr, as the kernel sees it.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use haloscope_rust_protocol::{Event, Reply, Request};
+use haloscope_rust_protocol::{Event, Failure, Reply, Request};
 use haloscope_toolchain::Host;
 use haloscope_toolchain::process::Interrupted;
-use nix::sys::prctl::set_pdeathsig;
+use haloscope_toolchain::sweeper::Watch;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -32,6 +31,8 @@ pub struct Worker {
     /// To the last request.
     pub reply: Reply,
     process: Child,
+    /// `None` once the process has been ended.
+    watch: Option<Watch>,
     lines: Receiver<String>,
     /// After `process`, which uses it.
     pub workplace: Workplace,
@@ -46,10 +47,8 @@ impl Worker {
         let mut command = with_libraries.command(host.installed(WORKER)?);
         command.envs(workplace.variables());
         command.envs(DEFAULTS.map(|(name, value)| (name, host.variable(name).unwrap_or(value))));
-        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
-        // SAFETY: prctl is async-signal-safe.
-        unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
-        let process = command.spawn().context("cannot start evcxr")?;
+        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+        let (process, watch) = Watch::spawn(&mut command).context("cannot start evcxr")?;
         drop(command);
         // Bounded, so that a cell that prints without end waits for the kernel.
         let (sender, lines) = sync_channel(16);
@@ -63,6 +62,7 @@ impl Worker {
             first_host: host.clone(),
             reply: Reply::default(),
             process,
+            watch: Some(watch),
             lines,
             workplace,
         };
@@ -100,7 +100,7 @@ impl Worker {
             match self.lines.recv_timeout(TICK).map(|line| Event::from_line(&line).ok_or(line)) {
                 Ok(Ok(Event::Done(reply))) => break self.reply = reply,
                 Ok(Ok(Event::Running { group })) => {
-                    (running, step) = (Some(group), None);
+                    (running, step) = (Some((group, Watch::group(group))), None);
                     output.settle();
                 }
                 Ok(Ok(event)) => on_event(event),
@@ -110,7 +110,8 @@ impl Worker {
                 Ok(Err(line)) => output.write(Stream::Stderr, &(line + "\n")),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    bail!("evcxr has ended ({})", self.process.wait()?)
+                    running.inspect(|(group, _)| signal(*group, Signal::SIGKILL));
+                    bail!("evcxr has ended ({})", self.end()?)
                 }
             }
             output.tick();
@@ -120,22 +121,36 @@ impl Worker {
             if output.check_interrupt().is_err() && matches!(request, Request::Run { .. }) {
                 // Until the cell runs, stopping cargo is enough, and keeps the variables.
                 signal(self.process.id(), Signal::SIGINT);
-                running.take().inspect(|&group| signal(group, Signal::SIGKILL));
+                running.take().inspect(|(group, _)| signal(*group, Signal::SIGKILL));
                 if interrupted.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                     return Err(Interrupted.into());
                 }
             }
         }
+        // The programs that a cell started go with its process.
+        if let Some((group, _)) = running.filter(|_| self.has_new_runtime()) {
+            signal(group, Signal::SIGKILL);
+        }
         Ok(())
+    }
+
+    /// Whether the last request cost the process in which cells run, so that evcxr started another.
+    pub fn has_new_runtime(&self) -> bool {
+        matches!(&self.reply.failure, Some(Failure::Other(cause)) if cause.contains("Subprocess terminated"))
+    }
+
+    /// With cargo and rustc, which outlive a worker that was killed.
+    fn end(&mut self) -> std::io::Result<ExitStatus> {
+        if let Some(_watch) = self.watch.take() {
+            signal(self.process.id(), Signal::SIGKILL);
+        }
+        self.process.wait()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        if matches!(self.process.try_wait(), Ok(None)) {
-            signal(self.process.id(), Signal::SIGKILL);
-            let _ = self.process.wait();
-        }
+        let _ = self.end();
     }
 }
 

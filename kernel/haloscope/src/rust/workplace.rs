@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use haloscope_toolchain::Host;
+use haloscope_toolchain::{Host, sweeper};
 use tempfile::TempDir;
 
 pub const WORKER: &str = "haloscope-rust-cells";
@@ -28,7 +28,7 @@ pub struct Workplace {
 impl Workplace {
     pub fn new(host: &Host) -> Result<Workplace> {
         let Toolchain { sources, libraries, .. } = toolchain(host)?;
-        let folder = tempfile::Builder::new().prefix("haloscope-rust-").tempdir()?;
+        let folder = sweeper::folder().context("cannot make a temporary folder")?;
         ensure!(
             !folder.path().to_string_lossy().contains(' '),
             "evcxr cannot work in {}, which has a space in it. Start the kernel with another TMPDIR.",

@@ -55,10 +55,9 @@ pub fn run() -> Result<bool> {
     }))?;
     cluster::settle_in(&mut session)?;
     // Here and not in /tmp, which a cluster's nodes do not share.
-    let folder = (tempfile::Builder::new()
-        .prefix(".haloscope-doctor")
-        .tempdir_in(&session.host.directory))
-    .context("cannot write in this folder. Run the test in one that you and the nodes can use")?;
+    let folder = haloscope_toolchain::sweeper::folder_in(&session.host.directory).context(
+        "cannot write in this folder. Run the test in one that you and the nodes can use",
+    )?;
     std::fs::write(folder.path().join("probe.hip"), PROBE)?;
     session.host.directory = folder.path().into();
 

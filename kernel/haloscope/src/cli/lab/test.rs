@@ -1,4 +1,5 @@
 use anyhow::{Result, bail, ensure};
+use haloscope_toolchain::sweeper;
 
 use crate::cli::terminal::say;
 use crate::lab::{self, Work, check};
@@ -19,10 +20,8 @@ impl Test {
         let mut all_passed = true;
         for name in labs {
             // Here and not in /tmp, which a cluster's nodes do not share.
-            let here = tempfile::Builder::new()
-                .prefix(".haloscope-test-")
-                .tempdir_in(&session.host.directory);
-            let folder = here.or_else(|_| tempfile::tempdir())?;
+            let folder =
+                sweeper::folder_in(&session.host.directory).or_else(|_| sweeper::folder())?;
             let work = Work::start(&name, Some(folder.path()), &session.host)?.work;
             if let Err(error) = prove(work, &mut session) {
                 session.output.check_interrupt()?;

@@ -25,6 +25,9 @@ macro_rules! kind {
 impl Job {
     /// The living ones of these ranks, or of all.
     pub fn choose(&mut self, wanted: Option<&RankSet>) -> Result<RankSet> {
+        if let Some(cause) = &self.breakage {
+            bail!("{cause}");
+        }
         let (living, size) = (self.living(), self.ranks.len());
         ensure!(
             !living.is_empty(),

@@ -21,6 +21,8 @@ impl Magic for Solution {
         let mut work = Work::here(&session.host)?;
         let number = work.number();
         let explanation = Block::Markdown(work.stage().explanation.clone());
+        work.effort().solution_seen = true;
+        work.effort().solution_applied |= self.apply;
         let report = if self.apply {
             let replacement = work.apply_solution()?;
             let diff: String = replacement.changes.iter().map(Change::diff).collect();
@@ -33,6 +35,7 @@ impl Magic for Solution {
             report.blocks.extend((!diff.is_empty()).then_some(Block::Diff(diff)));
             backup_note(report, replacement.backup)
         } else {
+            work.save()?;
             Report::titled(
                 Tone::Plain,
                 format!(
@@ -42,9 +45,6 @@ impl Magic for Solution {
             .block(explanation)
             .block(Block::Diff(work.lab.solution(number, &work.progress.values)))
         };
-        work.effort().solution_seen = true;
-        work.effort().solution_applied |= self.apply;
-        work.save()?;
         Ok(about(&work, report).field("applied", self.apply))
     }
 }

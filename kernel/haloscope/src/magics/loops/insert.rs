@@ -108,8 +108,10 @@ pub fn insert(
         shown.display()
     );
     let original = session.writable(&spare_name(target))?;
-    files::write(&original, &target.bytes)?;
-    files::write(&session.writable(&target.path)?, &edited)?;
+    let mut batch = files::Batch::default();
+    batch.write(&original, &target.bytes)?;
+    batch.write(&session.writable(&target.path)?, &edited)?;
+    batch.commit()?;
     let kept = session.host.shorten(&original).display().to_string();
     let recipe = &means.build.recipe;
     let directory = std::mem::replace(&mut session.host.directory, recipe.folder.clone());

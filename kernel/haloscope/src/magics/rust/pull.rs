@@ -41,7 +41,7 @@ impl Magic for Pull {
         };
         with_worker(session, |worker, session| {
             kit::load(worker, session)?;
-            files::write(&worker.workplace.exchange().join("pulled"), &dense.patch.bytes)?;
+            files::write_scratch(&worker.workplace.exchange().join("pulled"), &dense.patch.bytes)?;
             evaluate(&format!("let mut {name}: {kind} = {values};"), worker, session, false)
         })?;
 

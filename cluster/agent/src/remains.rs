@@ -1,0 +1,87 @@
+//! What a job leaves behind when its processes are killed, and clearing it away.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use haloscope_freezer_record::SEGMENT_PREFIX;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::{Pid, getuid};
+use signal_hook::consts::SIGTERM;
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+/// Memory-backed, because ranks map files in their folders.
+pub const SHARED_MEMORY: &str = "/dev/shm";
+/// A process that is stuck in a driver cannot be killed, and must not hold up the rest.
+const DYING_TIME: Duration = Duration::from_secs(1);
+
+/// Makes each descendant whose parent dies a child of this process, where it can be found.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(nix::sys::prctl::set_child_subreaper(true)?)
+}
+
+fn children() -> Vec<Pid> {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let lists: String =
+        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+    lists.split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect()
+}
+
+/// Collects the orphans that have ended. Those in `awaited` are left to whoever started them.
+pub fn reap_orphans(awaited: &[u32]) {
+    for child in children().into_iter().filter(|it| !awaited.contains(&(it.as_raw() as u32))) {
+        let _ = waitpid(child, Some(WaitPidFlag::WNOHANG));
+    }
+}
+
+/// Kills generation after generation, as each becomes this process's own.
+pub fn end_descendants() {
+    let started = Instant::now();
+    while started.elapsed() < DYING_TIME {
+        for child in children() {
+            let _ = kill(child, Signal::SIGKILL);
+        }
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(status) if status.pid().is_none() => std::thread::sleep(Duration::from_millis(1)),
+            Ok(_) => {}
+            Err(_) => return,
+        }
+    }
+}
+
+/// Deletes a job's folder, in which a dying process may still be making a file, and MPICH's segments.
+pub fn remove_folder(folder: &Path) {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries(folder.into()).flat_map(|rank| entries(rank.path())) {
+        if entry.file_name().to_string_lossy().starts_with(SEGMENT_PREFIX) {
+            let _ = fs::read_link(entry.path()).and_then(fs::remove_file);
+        }
+    }
+    let is_busy = |error: io::Error| error.kind() == ErrorKind::DirectoryNotEmpty;
+    for _ in 0..10 {
+        if !fs::remove_dir_all(folder).is_err_and(is_busy) {
+            break;
+        }
+    }
+}
+
+/// A scheduler ends a job with SIGTERM, perhaps before the node has an agent to delete the folder.
+pub fn remove_when_terminated(folder: PathBuf) -> io::Result<()> {
+    let mut signals = Signals::new([SIGTERM])?;
+    std::thread::spawn(move || {
+        signals.forever().next();
+        remove_folder(&folder);
+        emulate_default_handler(SIGTERM)
+    });
+    Ok(())
+}
+
+/// Kills a rank, if it is still there, with the programs that it has started.
+pub fn end_rank(pid: u32) {
+    crate::process::signal_group(pid, Signal::SIGKILL);
+    // LLVM's OpenMP runtime deletes its mark only if the program ends in good order.
+    let _ = fs::remove_file(format!("{SHARED_MEMORY}/__KMP_REGISTERED_LIB_{pid}_{}", getuid()));
+}
