@@ -25,11 +25,12 @@ fn is_in_name(letter: char) -> bool {
 /// gdb cannot parse a variable named `rank` or `size`, but it can parse `solve::rank`.
 pub fn spell_fortran(expression: &str, function: &str) -> String {
     let lower = lower_case(expression);
-    let (mut spelled, mut end) = (String::new(), 0);
+    let (mut spelled, mut end, mut quotes) = (String::new(), 0, 0);
     for piece in lower.split_inclusive(|letter| !is_in_name(letter)) {
         let word = piece.trim_end_matches(|letter| !is_in_name(letter));
         let (before, after) = (lower[..end].trim_end(), lower[end + word.len()..].trim_start());
-        let is_quoted = before.matches(['\'', '"']).count() % 2 == 1;
+        let is_quoted = quotes % 2 == 1;
+        quotes += piece.matches(['\'', '"']).count();
         let is_variable =
             !after.starts_with('(') && !before.ends_with('%') && !before.ends_with("::");
         if is_intrinsic(word) && is_variable && !is_quoted {
@@ -79,7 +80,7 @@ pub(crate) fn bounds(type_name: &str) -> Vec<RangeInclusive<i64>> {
 pub(crate) fn subscripts(bounds: &[RangeInclusive<i64>], mut offset: i64) -> Option<String> {
     let mut indices = Vec::new();
     for range in bounds {
-        let extent = range.end() - range.start() + 1;
+        let extent = range.end().checked_sub(*range.start())?.checked_add(1)?;
         indices
             .push((range.start() + offset.checked_rem(extent).filter(|_| extent > 0)?).to_string());
         offset /= extent;
@@ -218,5 +219,10 @@ mod tests {
                 declares(text),
             )
         });
+    }
+
+    #[test]
+    fn bounds_that_are_not_set_yet_have_no_subscripts() {
+        assert_eq!(subscripts(&[i64::MIN..=i64::MAX], 1), None);
     }
 }

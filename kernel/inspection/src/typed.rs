@@ -48,18 +48,15 @@ pub fn split_place(text: &str) -> (&str, &str) {
 /// Splits at commas, and at spaces where one expression clearly ends and another begins.
 pub fn split_expressions(text: &str) -> Vec<String> {
     let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let has_rust_cast = text.contains(" as ");
     let divides = |&(at, letter): &(usize, char)| {
         let (before, after) = (text[..at].trim_end(), &text[at + letter.len_utf8()..]);
         // A cast, as in `(double) n`, also has a bracket before a space.
-        let is_cast = before
-            .rsplit_once('(')
-            .is_some_and(|(head, _)| before.ends_with(')') && !head.ends_with(is_name));
+        let head = before.strip_suffix(')').and_then(|inside| inside.rsplit_once('('));
+        let is_cast = head.is_some_and(|(head, _)| !head.ends_with(is_name));
         let ends = before.ends_with(|it| is_name(it) || "])".contains(it)) && !is_cast;
         letter == ','
-            || (letter.is_whitespace()
-                && ends
-                && after.starts_with(is_name)
-                && !text.trim_start_matches(',').contains(" as "))
+            || (letter.is_whitespace() && ends && after.starts_with(is_name) && !has_rust_cast)
     };
     let mut start = 0;
     let ends = outermost(text).filter(divides).map(|(at, _)| at).chain([text.len()]);

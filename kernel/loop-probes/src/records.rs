@@ -46,6 +46,8 @@ impl Lines {
 
     /// Innermost first: there are several where calls were inlined.
     pub fn at(&mut self, address: u64) -> &[Spot] {
+        // addr2line adds one to it.
+        let address = address.min(u64::MAX - 1);
         self.known.entry(address).or_insert_with(|| {
             let Ok(mut frames) = self.loader.find_frames(address) else { return Vec::new() };
             let spots = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| {
@@ -182,7 +184,7 @@ mod tests {
             &b"0 2 30 10 20\n0 1 5 5 5\n"[..],
             b"race 16 1 32 0\ndone 2 30\ndone 1 1\nfailed why\n",
             &sample,
-            b"done 18446744073709551615 1\ndone 1 1\n",
+            b"done 18446744073709551615 1\ndone 1 1\nrace 18446744073709551615 1 32 0\n",
         ];
         haloscope_fuzz::bytes(&samples, |bytes| {
             for kind in ["counts", "trace", "samples"] {

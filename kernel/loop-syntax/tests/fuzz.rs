@@ -57,7 +57,8 @@ fn analyse_fortran(text: &str, dump: &str, fixed_form: fortran::FixedForm) {
 #[test]
 fn fuzz_free_form() {
     let dump = dump("gfortran", &fortran::DUMP_FLAGS, "forms.f90");
-    haloscope_fuzz::text(&[read("forms.f90")], |text| analyse_fortran(text, &dump, None));
+    let deep = format!("x = {}1{}", "(".repeat(10_000), ")".repeat(10_000));
+    haloscope_fuzz::text(&[read("forms.f90"), deep], |text| analyse_fortran(text, &dump, None));
 }
 
 #[test]

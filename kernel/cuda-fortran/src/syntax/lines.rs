@@ -138,11 +138,11 @@ fn for_gfortran(comment: &str) -> Option<String> {
     after(comment, "!$").or(after(comment, "!gcc$")).map(|_| comment.to_owned())
 }
 
-/// The preprocessor's `# 12 "file"`.
+/// The preprocessor's `# 12 "file"`. C allows no line beyond 2³¹, which leaves room to count on.
 fn line_marker(code: &str) -> Option<Place> {
     let (line, rest) = code.strip_prefix("# ")?.split_once(" \"")?;
     let file = rest.rsplit_once('"')?.0.replace("\\\"", "\"").replace("\\\\", "\\");
-    Some(Place { file: file.into(), line: line.parse().ok()? })
+    Some(Place { file: file.into(), line: line.parse::<i32>().ok()?.try_into().ok()? })
 }
 
 fn included(code: &str) -> Option<&str> {

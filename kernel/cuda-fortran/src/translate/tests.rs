@@ -74,6 +74,7 @@ fn fuzz_sources() {
         include_str!("../../../../tests/programs/models/bugs.cuf"),
         include_str!("../../../../tests/programs/models/features.CUF"),
         "# 7 \"b.h\"\n!dir$ ignore_tkr (d) a\ninclude 'c'\n!$cuf kernel do(1) <<<*, 4>>>\n10 do i = 1, 2\nend do",
+        "# 4294967295 \"b.h\"\nend",
     ];
     haloscope_fuzz::text(&samples, |text| {
         let lines = crate::syntax::read("a.cuf", text, &|name| Some((name.into(), "x = 1".into())));

@@ -15,7 +15,7 @@ pub(crate) use parse::{Parser, fortran_number};
 
 use crate::{AXES, Number, Region};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Expr {
     Number(f64),
     Operand(String),
@@ -24,6 +24,21 @@ pub enum Expr {
     Unary(Function, Box<Expr>),
     Binary(Operator, Box<Expr>, Box<Expr>),
     Reduce(Reduction, Box<Expr>),
+}
+
+/// A reduction that gave NaN stays in the tree as a number, and the tree must still equal itself.
+impl PartialEq for Expr {
+    fn eq(&self, other: &Expr) -> bool {
+        match (self, other) {
+            (Expr::Number(a), Expr::Number(b)) => a == b || (a.is_nan() && b.is_nan()),
+            (Expr::Operand(a), Expr::Operand(b)) => a == b,
+            (Expr::Index(a), Expr::Index(b)) => a == b,
+            (Expr::Unary(f, a), Expr::Unary(g, b)) => (f, a) == (g, b),
+            (Expr::Binary(f, a, c), Expr::Binary(g, b, d)) => (f, a, c) == (g, b, d),
+            (Expr::Reduce(f, a), Expr::Reduce(g, b)) => (f, a) == (g, b),
+            _ => false,
+        }
+    }
 }
 
 /// Declares an enum whose variants are written as words or signs.

@@ -6,6 +6,8 @@ use super::{Question, Rule, Verdict, judge};
 use crate::expression::{Expr, Reduction, fortran_number};
 use crate::{Region, Summary};
 
+const LONGEST_NUMBER: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum LogError {
     #[error("the pattern is not a regular expression: {0}")]
@@ -35,13 +37,14 @@ pub struct Log {
 fn columns(line: &str) -> Vec<&str> {
     let mut columns = Vec::new();
     for mut word in line.split(|c: char| c.is_whitespace() || ",;=".contains(c)) {
-        while fortran_number(word).is_none() {
+        while word.len() > LONGEST_NUMBER || fortran_number(word).is_none() {
             let splits = |&(at, _): &(usize, &str)| {
                 let is_real = |text: &str| text.contains('.') && fortran_number(text).is_some();
                 let next = word[at + 1..].split(['e', 'E', 'd', 'D', '-']).next();
                 is_real(&word[..at]) && next.is_some_and(is_real)
             };
-            let Some((at, _)) = word.match_indices('-').find(splits) else { break };
+            // A number has at most two minus signs of its own.
+            let Some((at, _)) = word.match_indices('-').take(3).find(splits) else { break };
             columns.push(&word[..at]);
             word = &word[at..];
         }
@@ -72,6 +75,8 @@ impl Log {
     pub fn new(text: &str, pattern: &str) -> Result<Log, LogError> {
         let regex = Regex::new(pattern).map_err(|error| LogError::Pattern(error.to_string()))?;
         let numbered = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        // A progress line is written again and again, behind a carriage return.
+        let numbered = numbered.flat_map(|(n, line)| line.split('\r').map(move |part| (n, part)));
         let matching = numbered.filter(|(_, line)| !line.trim().is_empty() && regex.is_match(line));
         let lines: Vec<_> = matching.map(|(number, line)| (number, line.to_owned())).collect();
         if lines.is_empty() {
@@ -237,5 +242,21 @@ mod tests {
         let log = Log::new(LOG, r"step: (?<n>\d+)").unwrap();
         let samples = ["last($2) == 20 && count(1) == 3", "max($2 - mean(n)) > @x within 1e-3"];
         haloscope_fuzz::text(&samples, |text| text.parse().map(|rule| log.verdicts(&rule)));
+    }
+
+    #[test]
+    fn a_reduction_that_is_not_a_number_breaks_the_rule_around_it() {
+        assert_eq!(holds("^step:", "max($3 - last($4)) < 99").unwrap(), [false]);
+    }
+
+    #[test]
+    fn a_long_row_of_numbers_run_together_is_split() {
+        assert_eq!(columns(&"-0.1E-01".repeat(100_000)).len(), 100_000);
+    }
+
+    #[test]
+    fn a_carriage_return_alone_ends_a_pass() {
+        let log = Log::new("t 1\rt 2\nt 3", "t").unwrap();
+        assert_eq!([0, 1, 2].map(|pass| log.line(pass)), [(1, "t 1"), (1, "t 2"), (2, "t 3")]);
     }
 }

@@ -88,12 +88,12 @@ pub fn retarget(source: &str) -> Retargeted {
         let tokens = tokens(line);
         shared.extend(shared_variable(&tokens));
         let node = tokens.first().and_then(|token| token.strip_prefix('!')?.parse::<u32>().ok());
-        nodes = nodes.max(node.map_or(0, |number| number + 1));
+        nodes = nodes.max(node.map_or(0, |number| u64::from(number) + 1));
         let mut rest = &tokens[..];
         while !rest.is_empty() {
             let (text, replaced) = rewrite(rest);
             ir.push_str(text);
-            rest = &rest[replaced..];
+            rest = &rest[replaced.min(rest.len())..];
         }
         ir.push('\n');
     }
@@ -153,5 +153,11 @@ mod tests {
             "@\"a\\C3b\" = addrspace(3) global i32 0, addrspace(5)\ndefine amdgpu_kernel void @k(ptr byref(i8)) convergent {\n!7 = !DIExpression(DW_OP_constu, 1, DW_OP_swap, DW_OP_xderef, 2)\n",
         ];
         haloscope_fuzz::text(&samples, retarget);
+    }
+
+    #[test]
+    fn a_line_cut_short_and_the_highest_node_are_passed_on() {
+        let ir = retarget("!4294967295 = (DW_OP_constu, 1, DW_OP_swap, DW_OP_xderef,").ir;
+        assert!(ir.starts_with("!4294967295 = (\n!4294967296 = distinct"), "{ir}");
     }
 }

@@ -5,8 +5,11 @@ use haloscope_scoping::program::{Expression, Kind, Operator, Place, Step};
 use super::Lowering;
 use super::names::Named;
 use super::symbols::Symbol;
-use super::text::{bracketed, find, is_name, outer, split};
+use super::text::{bracketed, depth, find, is_name, outer, split};
 use crate::{not_followed, operation};
+
+/// Each level reads all that is inside it again.
+const DEEPEST: i32 = 200;
 
 /// From the loosest to the tightest, each with its spelling in C.
 const OPERATORS: [&[(&str, &str)]; 9] = [
@@ -61,6 +64,9 @@ pub fn kind_of(value: &Expression) -> Kind {
 
 impl Lowering<'_> {
     pub(super) fn value(&mut self, tokens: &[String]) -> Expression {
+        if depth(tokens) >= DEEPEST {
+            return self.not_understood(tokens);
+        }
         self.at_level(tokens, 0)
     }
 

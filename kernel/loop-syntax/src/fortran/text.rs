@@ -20,7 +20,7 @@ pub fn sentences(source: &str, fixed: FixedForm) -> Vec<Sentence> {
     let mut reader = Reader::default();
     let (mut file, mut number) = (String::new(), 0);
     for line in source.trim_start_matches('\u{feff}').lines() {
-        number += 1;
+        number = u32::saturating_add(number, 1);
         if let Some(marker) = line.strip_prefix('#') {
             if let Some((Ok(next), name)) =
                 marker.trim().split_once(' ').map(|(n, name)| (n.parse::<u32>(), name))
@@ -198,6 +198,16 @@ fn nesting(token: &str) -> i32 {
         ")" | "]" | "/)" => -1,
         _ => 0,
     }
+}
+
+/// How deeply its brackets nest.
+pub fn depth(tokens: &[String]) -> i32 {
+    let mut depth = 0;
+    let after = |token: &String| {
+        depth += nesting(token);
+        depth
+    };
+    tokens.iter().map(after).max().unwrap_or(0)
 }
 
 /// The places of the tokens that no bracket encloses, brackets left out.
