@@ -11,8 +11,9 @@ import time
 
 import pytest
 
-from harness import haloscope, role
+from harness import Kernel, haloscope, role
 from sandbox import PATIENCE, SOAK, Sandbox, wait_until
+from testbed import stand_ins
 
 SERIAL = "%build steps.c -- -DSERIAL"
 MPI = "%build steps.c"
@@ -61,10 +62,10 @@ SIGNS = {"pull": "haloscope-rust-cells", "mpi": "cargo"}
 # Each asks one bounded question, or writes a few files.
 BRIEF = (
     "cd pwd env writefile patch list kill devices break delete pause stacks frame locals "
-    "threads queues grid lab hint solution export explain help"
+    "threads queues grid lab hint solution export explain help release"
 )
-# test_cluster.py and test_debug_gpu.py have what these need.
-ELSEWHERE = ["alloc", "jobs", "release", "focus"]
+# These have tests of their own: %alloc in test_cluster.py, and the rest below.
+ELSEWHERE = ["alloc", "jobs", "focus"]
 FILES = {
     "late": "#!/bin/sh\nread word < gate; exec ./steps 9",
     "init/bash": "module() { cat gate; }",
@@ -134,3 +135,35 @@ def test_an_interrupt_ends_the_cell_and_the_next_works(tmp_path, name, moment):
         assert (kernel.folder / "steps.c").read_text() == source
         assert {*os.listdir(kernel.folder)} - known <= {".haloscope"}
         assert not (kernel.folder / "make" / "half").exists()
+
+
+def test_the_way_to_a_block_that_never_comes(kernel):
+    kernel.run(
+        "%%writefile stuck.hip\n#include <hip/hip_runtime.h>\n"
+        "__global__ void stuck(volatile int forever) {\n"
+        "  while (forever && blockIdx.x == 1) {}\n}\n"
+        "int main() { stuck<<<3, 1>>>(1); return hipDeviceSynchronize(); }"
+    )
+    kernel.run("%build stuck.hip\n%debug ./stuck\n%break stuck.hip:3\n%continue\n%delete")
+    request = kernel.start("%focus --block 2")
+    kernel.follow(request, lambda message: "running on" in str(message["content"]), PATIENCE)
+    kernel.interrupt()
+    assert kernel.finish(request, PATIENCE).report["state"] == "stopped"
+    assert kernel.run("%stacks", PATIENCE).report["groups"]
+
+
+def test_a_scheduler_that_does_not_answer(tmp_path):
+    with Kernel(tmp_path, stand_ins(tmp_path / "pbs")) as kernel:
+        kernel.run("%alloc")
+        script = tmp_path / "pbs" / "qstat"
+        answering = script.read_text()
+        script.write_text("#!/bin/sh\nsleep 600\n")
+        try:
+            request = kernel.start("%jobs\n%pwd")
+            assert wait_until(lambda: "sleep" in map(role, kernel.family()))
+            kernel.interrupt()
+            assert kernel.finish(request, PATIENCE).reply["ename"] == "Interrupted"
+            assert "sleep" not in map(role, kernel.family())
+        finally:
+            script.write_text(answering)
+            kernel.run("%release --all")

@@ -113,6 +113,8 @@ fn run_half(
     is_reference: bool,
 ) -> Result<Report> {
     let mut report = debug::launch(session, launch, debug::Start::Stopped)?;
+    // An interrupted launch has paused the ranks wherever they were.
+    session.output.check_interrupt()?;
     let half = Half::new(record.clone(), is_reference)?;
     let is_stopped = |report: &Report| report.fields["state"] == "stopped";
     if is_stopped(&report) && checks::add(session, line, 1, Box::new(half))? {
