@@ -7,7 +7,7 @@ ONLY :=
 # Passed to JupyterLab, such as `make lab JUPYTER_FLAGS=--no-browser`.
 JUPYTER_FLAGS :=
 
-.PHONY: lab test lint bench dist docs build test-setup
+.PHONY: lab test soak lint bench dist docs build test-setup
 
 lab:
 	setup/install lab
@@ -21,6 +21,9 @@ lab:
 test: build dist
 	cargo test --workspace --exclude haloscope-rust-cells
 	$(VENV)/pytest --numprocesses 3 --dist worksteal
+
+soak: build
+	HALOSCOPE_SOAK=$${HALOSCOPE_SOAK:-1} $(VENV)/pytest --numprocesses 3 tests/test_faults*.py
 
 lint: test-setup
 	cargo fmt --all --check
