@@ -59,7 +59,8 @@ class Hook(BuildHookInterface[Any]):
         (kernelspec / "kernel.json").write_text(json.dumps(spec, indent=2))
 
         data = {str(file): f"lib/haloscope/{name}" for name, file in built.items()}
-        build_data["shared_data"] = data | {str(kernelspec): KERNELSPEC}
+        data |= {str(file): f"{KERNELSPEC}/{file.name}" for file in kernelspec.iterdir()}
+        build_data["shared_data"] = data
         build_data["shared_scripts"] = {str(haloscope): "haloscope"}
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{platform_tag()}"
