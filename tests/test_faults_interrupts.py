@@ -57,8 +57,9 @@ LONG = {
     "scope insert": (SERIAL, "%scope steps.c:advance --insert ./steps 9"),
     "check": ("%lab start saxpy .\n!echo '#include \"gate\"' >> saxpy.hip", "%check"),
 }
-# These are under way long before they come to the gate, if they ever do.
-SIGNS = {"pull": "haloscope-rust-cells", "mpi": "cargo"}
+# These are under way long before they come to the gate, if they ever do. gfortran waits
+# there, but fails as soon as the gate opens.
+SIGNS = {"pull": "haloscope-rust-cells", "mpi": "cargo", "build fortran": "f951"}
 # Each asks one bounded question, or writes a few files.
 BRIEF = (
     "cd pwd env writefile patch list kill devices break delete pause stacks frame locals "

@@ -294,3 +294,20 @@ def test_a_process_of_the_rust_cells(sandbox, dice, victim, trial):
             where = kernel.run('println!("{:?}", std::env::current_dir());', timeout=600)
             assert where.stdout.endswith('my work")\n')
     sandbox.assert_clean()
+
+
+def test_mpis_segments_go_with_a_killed_rank_and_the_programs_own_stay(sandbox):
+    with sandbox.kernel() as kernel:
+        (kernel.folder / "segments.c").write_text("""\
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+int main(void) {
+  shm_open("/ucx_shm_posix_1", O_CREAT | O_RDWR, 0600);
+  shm_open("/results", O_CREAT | O_RDWR, 0600);
+  raise(SIGKILL);
+}
+""")
+        assert kernel.run("%build segments.c\n%run ./segments").codes == ["crash.signal"]
+        wait_until(lambda: sandbox.leftovers(IDLE) == ["shm/results"], patience=20)
+        assert sandbox.leftovers(IDLE) == ["shm/results"]

@@ -52,7 +52,7 @@ pub fn end_descendants() {
     }
 }
 
-/// Deletes a job's folder, in which a dying process may still be making a file, and MPICH's segments.
+/// Deletes a job's folder, in which a dying process may still be making a file, and MPI's segments.
 pub fn remove_folder(folder: &Path) {
     let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
     for entry in entries(folder.into()).flat_map(|rank| entries(rank.path())) {

@@ -12,8 +12,8 @@ pub const HOLD_VARIABLE: &str = "HALOSCOPE_HOLD_AT_ENTRY";
 pub const HOLD_FILE: &str = "held-at-entry";
 /// Holds the pid of the rank's process that has MPI in it.
 pub const MPI_PROCESS_FILE: &str = "mpi-process";
-/// Starts the name of a shared segment of MPICH's, and of the link to it that the freezer leaves.
-pub const SEGMENT_PREFIX: &str = "mpich_shar_tmp";
+/// Starts the name of the link that the freezer leaves to each of the MPI library's shared segments.
+pub const SEGMENT_PREFIX: &str = "segment-";
 pub const CRASH_FILE: &str = "crash";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
