@@ -14,7 +14,7 @@ def row(result: Comparison) -> str:
     ratio = result.ours / result.peer
     goal = ""
     if result.goal is not None:
-        goal = f"{result.goal:g}" + ("" if ratio <= result.goal else " (missed)")
+        goal = f"{result.goal:.3g}" + ("" if ratio <= result.goal else " (missed)")
     ours, peer = (f"{value:.3g} {result.unit}" for value in (result.ours, result.peer))
     return f"| {result.what} | {ours} | {result.peer_name}: {peer} | {ratio:.3g} | {goal} |"
 

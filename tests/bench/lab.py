@@ -20,6 +20,7 @@ def build_environment(kernel: Kernel) -> dict[str, str]:
     kernel.run("%build ../probe")
     entries = (kernel.folder / "probe/environment").read_text().split("\0")
     variables = dict(entry.split("=", 1) for entry in entries if entry)
+    del variables["TMPDIR"]  # It went with the build.
     return os.environ | {name: value for name, value in variables.items() if "MAKE" not in name}
 
 
