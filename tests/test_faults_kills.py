@@ -125,7 +125,9 @@ def expect_cause(kernel, request, later, cause):
     cell = kernel.finish(request, PATIENCE)
     while not re.search(cause, said(cell)):
         print(said(cell)[:300])
-        assert later and cell.reply["status"] == "ok", said(cell)
+        # gdb may miss a process in the instant before the agent hears of its end.
+        is_too_early = "No such process" in said(cell)
+        assert later and (cell.reply["status"] == "ok" or is_too_early), said(cell)
         assert not cell.bundles or cell.codes == [], said(cell)
         cell = kernel.execute(later.pop(0), PATIENCE)
     print(said(cell))
@@ -296,18 +298,7 @@ def test_a_process_of_the_rust_cells(sandbox, dice, victim, trial):
     sandbox.assert_clean()
 
 
-def test_mpis_segments_go_with_a_killed_rank_and_the_programs_own_stay(sandbox):
-    with sandbox.kernel() as kernel:
-        (kernel.folder / "segments.c").write_text("""\
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-int main(void) {
-  shm_open("/ucx_shm_posix_1", O_CREAT | O_RDWR, 0600);
-  shm_open("/results", O_CREAT | O_RDWR, 0600);
-  raise(SIGKILL);
-}
-""")
-        assert kernel.run("%build segments.c\n%run ./segments").codes == ["crash.signal"]
-        wait_until(lambda: sandbox.leftovers(IDLE) == ["shm/results"], patience=20)
-        assert sandbox.leftovers(IDLE) == ["shm/results"]
+def test_ucx_keeps_its_segments_in_the_jobs_folder(kernel):
+    printed = kernel.run("%run printenv UCX_POSIX_DIR HALOSCOPE_RANK_DIR").stdout
+    segments, rank = (line.split()[-1] for line in printed.splitlines())
+    assert rank == f"{segments}/0"

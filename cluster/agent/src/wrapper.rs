@@ -32,11 +32,12 @@ pub const SOCKET: &str = "node";
 /// Set when no launcher numbers the rank.
 pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
 pub const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
-/// Where Open MPI puts its shared memory. In the job's folder, it goes even if ranks are killed.
-const SEGMENT_VARIABLES: [&str; 3] = [
+/// Where Open MPI and UCX put shared memory. In the job's folder, it goes even if ranks are killed.
+const SEGMENT_VARIABLES: [&str; 4] = [
     "OMPI_MCA_btl_vader_backing_directory",
     "OMPI_MCA_osc_rdma_backing_directory",
     "OMPI_MCA_osc_sm_backing_directory",
+    "UCX_POSIX_DIR",
 ];
 const AGENT_START: Duration = Duration::from_secs(120);
 const CHUNK: usize = 32 << 10;
