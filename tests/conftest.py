@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from harness import HALOSCOPE, Kernel
+from sandbox import Sandbox
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,3 +27,9 @@ def kernel(tmp_path):
     folder.mkdir()
     with Kernel(folder) as kernel:
         yield kernel
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    with Sandbox(tmp_path / "disk") as sandbox:
+        yield sandbox

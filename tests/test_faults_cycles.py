@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox import SOAK, Sandbox, wait_until
+from sandbox import SOAK, wait_until
 
 CYCLES = 1000 if SOAK else 20
 # MPI takes several times as long to start, and adds nothing that the kernel does not also do alone.
@@ -14,8 +14,8 @@ SLACK = 1 << 20
 
 
 @pytest.mark.timeout(3600)
-def test_the_kernel_stays_flat(tmp_path):
-    with Sandbox(tmp_path / "disk") as sandbox, sandbox.kernel() as kernel:
+def test_the_kernel_stays_flat(sandbox):
+    with sandbox.kernel() as kernel:
         kernel.copy("faults/steps.c")
         source = (kernel.folder / "steps.c").read_text()
         process = kernel.process

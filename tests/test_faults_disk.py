@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sandbox import Sandbox, contents
+from sandbox import contents
 
 FULL = "No space left on device"
 LINES = "a line of the user's\n" * 400
@@ -37,12 +37,6 @@ EDITS = {
     "csv": (STOPPED, "%view wide --shape 64,64 --save large.csv"),
     "png": (STOPPED, "%view u --save large.png"),
 }
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    with Sandbox(tmp_path / "disk") as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from harness import Kernel, haloscope, role
-from sandbox import PATIENCE, SOAK, Sandbox, wait_until
+from sandbox import PATIENCE, SOAK, wait_until
 from testbed import stand_ins
 
 SERIAL = "%build steps.c -- -DSERIAL"
@@ -85,12 +85,8 @@ def test_no_magic_is_forgotten():
 
 @pytest.mark.parametrize("moment", ["at the gate", "on the way"] if SOAK else ["at the gate"])
 @pytest.mark.parametrize("name", LONG)
-def test_an_interrupt_ends_the_cell_and_the_next_works(tmp_path, name, moment):
-    with (
-        Sandbox(tmp_path / "disk") as sandbox,
-        sandbox.kernel() as kernel,
-        contextlib.ExitStack() as held,
-    ):
+def test_an_interrupt_ends_the_cell_and_the_next_works(sandbox, name, moment):
+    with sandbox.kernel() as kernel, contextlib.ExitStack() as held:
         kernel.copy("faults/steps.c")
         source = (kernel.folder / "steps.c").read_text()
         for file, text in FILES.items():

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from harness import MPIS, Kernel, role, still_alive
-from sandbox import PATIENCE, SOAK, Sandbox, contents, wait_until
+from sandbox import PATIENCE, SOAK, contents, wait_until
 from testbed import stand_ins
 
 FOR_EVER = 10**9
@@ -38,12 +38,6 @@ def trials(victims, short, full):
 @pytest.fixture
 def dice(request):
     return random.Random(f"{SOAK} {request.node.name}")
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    with Sandbox(tmp_path / "disk") as sandbox:
-        yield sandbox
 
 
 @pytest.fixture(scope="module")

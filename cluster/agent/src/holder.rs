@@ -14,11 +14,8 @@ use anyhow::Result;
 use haloscope_tunnel::Access;
 use haloscope_wire::lead::Folder;
 use nix::sys::socket::{MsgFlags, recv};
-use signal_hook::consts::SIGTERM;
-use signal_hook::iterator::Signals;
-use signal_hook::low_level::emulate_default_handler;
 
-use crate::process::own_program;
+use crate::process::{own_program, when_terminated};
 
 /// The folder may be on a file system that thousands share.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -59,14 +56,8 @@ pub fn run(folder: &Folder, idle: Duration, call_back: bool) -> Result<()> {
 
 /// PBS shows a deleted job as running for ten seconds more, and may then forget it.
 fn leave_word_when_terminated(folder: &Folder) -> Result<()> {
-    let (mut signals, mark) = (Signals::new([SIGTERM])?, folder.terminated());
-    thread::spawn(move || {
-        signals.forever().next();
-        let _ = fs::write(mark, "");
-        // The scheduler is to see a death by its signal.
-        emulate_default_handler(SIGTERM)
-    });
-    Ok(())
+    let mark = folder.terminated();
+    Ok(when_terminated(move || drop(fs::write(mark, "")))?)
 }
 
 /// Waits until the kernel speaks, or goes.

@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use signal_hook::consts::SIGTERM;
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 pub fn standard_input_socket() -> io::Result<UnixStream> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
@@ -25,6 +28,17 @@ pub fn spawn_tied(command: &mut Command, signal: Signal) -> io::Result<Child> {
     // SAFETY: prctl is async-signal-safe, and nothing else runs between fork and exec.
     unsafe { command.pre_exec(move || Ok(prctl::set_pdeathsig(signal)?)) };
     command.process_group(0).spawn()
+}
+
+/// Runs `last_act` on SIGTERM, and then dies of that signal, as a scheduler expects to see.
+pub fn when_terminated(last_act: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut signals = Signals::new([SIGTERM])?;
+    std::thread::spawn(move || {
+        signals.forever().next();
+        last_act();
+        emulate_default_handler(SIGTERM)
+    });
+    Ok(())
 }
 
 /// Lets the agent and its gdb in under Yama. Without Yama it fails, and is not needed.

@@ -9,9 +9,6 @@ use haloscope_freezer_record::SEGMENT_PREFIX;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getuid};
-use signal_hook::consts::SIGTERM;
-use signal_hook::iterator::Signals;
-use signal_hook::low_level::emulate_default_handler;
 
 /// Memory-backed, because ranks map files in their folders.
 pub const SHARED_MEMORY: &str = "/dev/shm";
@@ -70,13 +67,7 @@ pub fn remove_folder(folder: &Path) {
 
 /// A scheduler ends a job with SIGTERM, perhaps before the node has an agent to delete the folder.
 pub fn remove_when_terminated(folder: PathBuf) -> io::Result<()> {
-    let mut signals = Signals::new([SIGTERM])?;
-    std::thread::spawn(move || {
-        signals.forever().next();
-        remove_folder(&folder);
-        emulate_default_handler(SIGTERM)
-    });
-    Ok(())
+    crate::process::when_terminated(move || remove_folder(&folder))
 }
 
 /// Kills a rank, if it is still there, with the programs that it has started.

@@ -85,9 +85,9 @@ fn is_cached(process: &Process, pointer: u64, link: u64, size: u64) -> bool {
     if ![0, pointer >> 32].contains(&(unmasked(pointer, link) >> 32)) {
         return false;
     }
-    let Some((heap, _)) = process.mapping(pointer) else { return false };
+    let Some(heap) = process.mapping(pointer) else { return false };
     // The lists' heads follow 64 counts of two bytes each.
-    let head = process.peek(heap.start + HEADER + 128 + (size - 32) / 2).map(|[head]| head);
+    let head = process.peek(heap.range.start + HEADER + 128 + (size - 32) / 2).map(|[head]| head);
     let next = |&at: &u64| process.peek(at).map(|[link]| unmasked(at, link));
     std::iter::successors(head, next).take(CHUNKS_CACHED).any(|listed| listed == pointer)
 }

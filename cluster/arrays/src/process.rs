@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::IoSliceMut;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail};
+use haloscope_debugger::{Mapping, mappings};
 use haloscope_gpu_abi::unguarded;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -85,7 +85,7 @@ impl Process {
     /// Memory that a GPU's driver has mapped has no pages to lend, but the driver may copy it.
     fn read_through_driver(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
         match self.mapping(start) {
-            Some((_, file)) if file.starts_with("/dev/") => {
+            Some(Mapping { file, .. }) if file.starts_with("/dev/") => {
                 let memory = File::open(format!("/proc/{}/mem", self.pid))?;
                 memory.read_exact_at(bytes, start).with_context(|| {
                     format!("{file} does not let {start:#x} be read; copy the array to the host")
@@ -112,14 +112,8 @@ impl Process {
         read.then(|| words.map(u64::from_ne_bytes))
     }
 
-    /// The mapping that holds `address`, and its file or name.
-    pub fn mapping(&self, address: u64) -> Option<(Range<u64>, String)> {
-        let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).ok()?;
-        String::from_utf8_lossy(&maps).lines().find_map(|line| {
-            let mut columns = line.split_whitespace();
-            let (start, end) = columns.next()?.split_once('-')?;
-            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-            range.contains(&address).then(|| (range, columns.nth(4).unwrap_or_default().to_owned()))
-        })
+    /// The mapping that holds `address`.
+    pub fn mapping(&self, address: u64) -> Option<Mapping> {
+        mappings(self.pid).into_iter().find(|it| it.range.contains(&address))
     }
 }

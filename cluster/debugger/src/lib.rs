@@ -37,6 +37,7 @@ pub use fortran::spell_fortran;
 pub use gdb::Wake;
 pub use inferior::Status;
 pub use look::ABANDON;
+pub use maps::{Mapping, mappings};
 pub use stack::{is_runtime_library, is_user_source};
 
 pub struct Debugger {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(crate) struct Mapping {
+pub struct Mapping {
     pub range: Range<u64>,
     /// Such as `r-xp`.
     pub access: String,
@@ -16,7 +16,7 @@ impl Mapping {
     }
 }
 
-pub(crate) fn mappings(pid: u32) -> Vec<Mapping> {
+pub fn mappings(pid: u32) -> Vec<Mapping> {
     let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     let mapping = |line: &str| {
         let mut columns = line.splitn(6, ' ');

@@ -79,7 +79,6 @@ pub fn is_user_source(file: &str) -> bool {
         && !SYSTEM_SOURCES.iter().any(|part| file.contains(part))
 }
 
-/// The source line of one of gdb's frames or breakpoints.
 /// clang names a target region `__omp_offloading_DEVICE_FILE_function_lLINE`, and adds to that.
 pub(crate) fn readable(function: &str) -> String {
     let host = || {
@@ -91,6 +90,7 @@ pub(crate) fn readable(function: &str) -> String {
     host().map_or_else(|| function.to_owned(), |host| format!("{host} (target region)"))
 }
 
+/// The source line of one of gdb's frames or breakpoints.
 pub(crate) fn location_of(fields: &Value) -> Option<Location> {
     let file = fields["fullname"].as_str().or(fields["file"].as_str())?;
     Some(Location { file: file.to_owned(), line: fields["line"].number()? })

@@ -160,12 +160,7 @@ mod tests {
     #[test]
     fn fuzz_completion_and_help() {
         let folder = tempfile::tempdir().unwrap();
-        let host = haloscope_toolchain::Host {
-            directory: folder.path().into(),
-            environment: Default::default(),
-            cache: "/".into(),
-            installation: "/".into(),
-        };
+        let host = crate::testing::host(folder.path());
         let mut session =
             Session::new(host, crate::output::Output::new(Box::new(drop), Default::default()));
         let samples =

@@ -21,6 +21,8 @@ mod secrets;
 mod session;
 mod shell;
 mod syntax;
+#[cfg(test)]
+mod testing;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -147,7 +147,6 @@ impl Plan {
     }
 }
 
-/// In the current folder, or else on `PATH`.
 /// Linux would blame a missing interpreter.
 fn check_script(name: &str, path: &std::path::Path) -> Result<()> {
     use std::io::Read;
@@ -165,6 +164,7 @@ fn check_script(name: &str, path: &std::path::Path) -> Result<()> {
     Ok(())
 }
 
+/// In the current folder, or else on `PATH`.
 fn find_program(name: &str, host: &Host) -> Result<PathBuf> {
     let here = host.path(name);
     match here.metadata() {

@@ -110,12 +110,7 @@ mod tests {
     fn fuzz_cells_and_every_magics_options() {
         use crate::syntax::{Cell, Statement};
         let folder = tempfile::tempdir().unwrap();
-        let host = haloscope_toolchain::Host {
-            directory: folder.path().into(),
-            environment: Default::default(),
-            cache: "/".into(),
-            installation: "/".into(),
-        };
+        let host = crate::testing::host(folder.path());
         let samples = [
             "# a\n%build a.c \\\n 'b c.c' -DN=${N} -o ~/x\n!ls –l\n%run? ",
             "%run –n 4 --timeout 1h30m --mpi mpich ./a “b c” < in",

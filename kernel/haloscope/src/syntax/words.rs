@@ -201,12 +201,7 @@ mod tests {
     fn host(directory: &std::path::Path) -> Host {
         let environment =
             [("HOME", "/h"), ("N", "4 5")].map(|(name, value)| (name.into(), value.into())).into();
-        Host {
-            directory: directory.into(),
-            environment,
-            cache: "/".into(),
-            installation: "/".into(),
-        }
+        Host { environment, ..crate::testing::host(directory) }
     }
 
     #[test]
