@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use object::Object;
+use haloscope_code_objects::Vendor;
 
 use crate::maps::{Mapping, mappings, variable};
 use crate::{Error, Result};
@@ -14,40 +14,26 @@ const GPU_GDB_VARIABLE: &str = "HALOSCOPE_GPU_GDB";
 /// compute-sanitizer sets it. cuda-gdb would end such a process.
 const SANITIZER_VARIABLE: &str = "NV_SANITIZER_INJECTION_PORT_BASE";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Vendor {
-    Nvidia,
-    Amd,
-}
-
-impl Vendor {
-    pub fn debugger(self) -> &'static str {
-        match self {
-            Vendor::Nvidia => "cuda-gdb",
-            Vendor::Amd => "rocgdb",
-        }
-    }
-
-    /// Whose real GPU a process is built for.
-    pub(crate) fn of(pid: u32) -> Option<Vendor> {
-        let linked = mappings(pid).iter().find_map(Vendor::of_runtime);
-        linked.or_else(|| has_static_cuda(pid).then_some(Vendor::Nvidia))
-    }
-
-    /// The virtual GPU's runtime has no version in its name.
-    fn of_runtime(mapping: &Mapping) -> Option<Vendor> {
-        match mapping.file.rsplit('/').next()? {
-            name if name.starts_with("libcudart.so.") => Some(Vendor::Nvidia),
-            name if name.starts_with("libamdhip64.so.") => Some(Vendor::Amd),
-            _ => None,
-        }
+pub(crate) fn debugger_of(vendor: Vendor) -> &'static str {
+    match vendor {
+        Vendor::Nvidia => "cuda-gdb",
+        Vendor::Amd => "rocgdb",
     }
 }
 
-fn has_static_cuda(pid: u32) -> bool {
-    let Ok(file) = std::fs::File::open(format!("/proc/{pid}/exe")) else { return false };
-    let cache = object::ReadCache::new(file);
-    object::File::parse(&cache).is_ok_and(|file| file.section_by_name(".nv_fatbin").is_some())
+/// Whose real GPU a process is built for. nvcc links its runtime statically unless told otherwise.
+pub(crate) fn vendor_of(pid: u32) -> Option<Vendor> {
+    let linked = mappings(pid).iter().find_map(runtime_vendor);
+    linked.or_else(|| Vendor::of(Path::new(&format!("/proc/{pid}/exe"))))
+}
+
+/// The virtual GPU's runtime has no version in its name.
+fn runtime_vendor(mapping: &Mapping) -> Option<Vendor> {
+    match mapping.file.rsplit('/').next()? {
+        name if name.starts_with("libcudart.so.") => Some(Vendor::Nvidia),
+        name if name.starts_with("libamdhip64.so.") => Some(Vendor::Amd),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,8 +71,8 @@ impl Engine {
     }
 
     fn for_device(pid: u32) -> Option<Engine> {
-        let vendor = Vendor::of(pid)?;
-        let name = vendor.debugger();
+        let vendor = vendor_of(pid)?;
+        let name = debugger_of(vendor);
         let program = match std::env::var(GPU_GDB_VARIABLE) {
             Ok(named) => Some(named).filter(|named| named != "none")?,
             Err(_) if on_path(name) => name.to_owned(),
@@ -103,7 +89,7 @@ fn on_path(name: &str) -> bool {
 
 /// Beside the runtime that the process has loaded.
 fn in_toolkit(pid: u32, name: &str) -> Option<PathBuf> {
-    let runtime = mappings(pid).into_iter().find(|it| Vendor::of_runtime(it).is_some())?;
+    let runtime = mappings(pid).into_iter().find(|it| runtime_vendor(it).is_some())?;
     let mut places = Path::new(&runtime.file).ancestors().map(|it| it.join("bin").join(name));
     places.find(|place| place.is_file())
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use haloscope_code_objects::Vendor;
 use haloscope_inspection::{Frame, Language, Stop};
 
-use crate::Vendor;
 use crate::control::Goal;
 use crate::device::InKernel;
+use crate::engine::vendor_of;
 use crate::gpu::Loan;
 
 /// gdb's number for a thread, unique over all ranks.
@@ -90,7 +91,7 @@ impl Inferior {
             printers: Vec::new(),
             muted: false,
             stepper: None,
-            vendor: Vendor::of(pid),
+            vendor: vendor_of(pid),
             kernel: None,
             is_anchored: true,
         }

@@ -31,7 +31,7 @@ use std::collections::BTreeMap;
 use haloscope_analysis::Rank;
 
 pub use device::SHADOW;
-pub use engine::{Engine, Vendor};
+pub use engine::Engine;
 pub use error::{Error, Result};
 pub use fortran::spell_fortran;
 pub use gdb::Wake;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use haloscope_analysis::Rank;
+use haloscope_code_objects::Vendor;
 use haloscope_inspection::{Frame, Reason};
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ use crate::error::unless_refused;
 use crate::inferior::{Inferior, Phase, Thread, ThreadId};
 use crate::look::with_options;
 use crate::mi::{Field, quote};
-use crate::{Debugger, Error, Result, Status, Vendor};
+use crate::{Debugger, Error, Result, Status};
 
 const STEP_TURN: Duration = Duration::from_secs(5);
 /// Enough to leave the kernel. After that the rank may wait for the others.

@@ -4,7 +4,7 @@ use haloscope_analysis::Location;
 use haloscope_inspection::{Extent, GpuPlace, Index, Lane, LaneState};
 use serde_json::Value;
 
-use super::{Resident, triple, unexpected};
+use super::{Resident, launch_of, triple, unexpected};
 use crate::Result;
 use crate::error::unless_refused;
 use crate::gdb::Gdb;
@@ -38,8 +38,8 @@ impl Focus {
 
     fn place_among(self, kernels: &Value, kernel: String) -> Option<GpuPlace> {
         let row = rows(kernels).iter().find(|row| row["kernel"].number() == Some(self.kernel))?;
-        let extent = |column: &str| triple(row[column].text(), 1).map(Extent);
-        let (grid, block_size) = (extent("gridDim")?, extent("blockDim")?);
+        let sizes = |column: &str| triple(row[column].text(), 1);
+        let (grid, block_size) = launch_of(sizes("gridDim")?, sizes("blockDim")?)?;
         Some(GpuPlace {
             kernel,
             device: self.device,
@@ -106,7 +106,7 @@ fn rows(answer: &Value) -> &[Value] {
 fn resident(blocks: &Value, threads: &Value, place: &GpuPlace) -> Option<Resident> {
     let run = |extent: Extent, first: &Value, row: &Value| {
         let first = extent.linear(&Index::from(triple(first.text(), 0)?))?;
-        Some(first..first + row["count"].number::<u64>()?)
+        Some(first..first.checked_add(row["count"].number()?)?)
     };
     let finished = Lane { state: LaneState::Finished, location: None };
     let mut lanes = vec![finished; place.block_size.count() as usize];
@@ -119,4 +119,36 @@ fn resident(blocks: &Value, threads: &Value, place: &GpuPlace) -> Option<Residen
     }
     let blocks = rows(blocks).iter().map(|row| run(place.grid, &row["from"], row));
     Some(Resident { blocks: blocks.collect::<Option<_>>()?, lanes })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mi::{Record, parse};
+
+    /// A stop, and then the tables of kernels, blocks and threads, a line each.
+    fn read(lines: &str) -> Option<Resident> {
+        let mut answers = lines.lines().map(|line| match parse(line.as_bytes()) {
+            Record::Result { fields, .. } | Record::Event { fields, .. } => fields,
+            _ => Value::Null,
+        });
+        let place = Focus::of(&answers.next()?)?.place_among(&answers.next()?, "k".into())?;
+        assert!(condition(&place).starts_with("blockIdx.x == "));
+        resident(&answers.next()?, &answers.next()?, &place)
+    }
+
+    #[test]
+    fn fuzz_tables() {
+        let sample = r#"*stopped,CudaFocus={device="0",kernel="2",blockIdx="(1,0,0)",threadIdx="(3,1,0)"}
+^done,K={body=[{kernel="2",gridDim="(4,2,1)",blockDim="(32,2,1)"}]}
+^done,B={body=[{from="(1,0,0)",count="6"}]}
+^done,T={body=[{from_threadIdx="(0,1,0)",count="32",filename="a.cu",line="7"}]}"#;
+        let found = read(sample).unwrap();
+        assert_eq!((&found.blocks[0], found.lanes[32].state), (&(1..7), LaneState::Active));
+        for (sound, absurd) in [("(32,2,1)", "(4000000000,2,1)"), ("\"6", "\"18446744073709551615")]
+        {
+            assert_eq!(read(&sample.replace(sound, absurd)), None);
+        }
+        haloscope_fuzz::text(&[sample], read);
+    }
 }

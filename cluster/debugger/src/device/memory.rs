@@ -10,13 +10,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use haloscope_analysis::Rank;
+use haloscope_code_objects::Vendor;
 use haloscope_gpu_abi::real::SHADOWS_FILE;
 use haloscope_record::RANK_DIR_VARIABLE;
 use serde_json::Value;
 
+use crate::engine::debugger_of;
 use crate::maps::{Mapping, mappings, variable};
 use crate::mi::{Field, quote};
-use crate::{Debugger, Error, Result, Vendor};
+use crate::{Debugger, Error, Result};
 
 const PAGE: u64 = 4096;
 /// Smaller reservations are the guards of stacks.
@@ -53,7 +55,7 @@ impl Debugger {
         let inferior = self.stopped(rank)?;
         let (pid, context, built_for) = (inferior.pid, inferior.context(), inferior.vendor);
         let Some(vendor) = self.engine.vendor else {
-            let debugger = built_for.unwrap_or(Vendor::Nvidia).debugger();
+            let debugger = debugger_of(built_for.unwrap_or(Vendor::Nvidia));
             return Err(Error::Refused(format!(
                 "reading a GPU's memory takes {debugger} on the PATH, and a rank that has not \
                  crashed and is not under --sanitize"

@@ -12,7 +12,7 @@ mod rocm;
 use std::ops::Range;
 
 use haloscope_analysis::Rank;
-use haloscope_inspection::{Focusing, Frame, GpuPlace, Index, Lane, Origin, Progress};
+use haloscope_inspection::{Extent, Focusing, Frame, GpuPlace, Index, Lane, Origin, Progress};
 use serde_json::Value;
 
 use crate::focus::inside;
@@ -105,6 +105,14 @@ fn triple(text: &str, rest: u32) -> Option<[u32; 3]> {
     let mut parts = text.trim_matches(['(', ')', '[', ']']).split(',');
     let mut next = || parts.next().map_or(Some(rest), |part| part.trim().parse().ok());
     Some([next()?, next()?, next()?])
+}
+
+/// A launch's grid and block size, unless no GPU would take them: they size what is allocated here.
+fn launch_of(grid: [u32; 3], block: [u32; 3]) -> Option<(Extent, Extent)> {
+    const MOST_THREADS: u64 = 1024;
+    let count = |axes: [u32; 3]| axes.iter().try_fold(1u64, |all, &it| all.checked_mul(it.into()));
+    (count(grid)? > 0 && (1..=MOST_THREADS).contains(&count(block)?))
+        .then_some((Extent(grid), Extent(block)))
 }
 
 fn unexpected(what: &str) -> Error {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use haloscope_inspection::{Extent, GpuPlace, Index, Lane, LaneState};
 use serde_json::Value;
 
-use super::{Resident, triple, unexpected};
+use super::{Resident, launch_of, triple, unexpected};
 use crate::Result;
 use crate::gdb::Gdb;
 use crate::inferior::ThreadId;
@@ -65,19 +65,22 @@ impl Focus {
         let lanes = gdb.run(&self.aim("-data-evaluate-expression $_lane_count", 0))?;
         // The table has the same columns in every release; the MI command's fields do not.
         gdb.run(&format!("-interpreter-exec console \"info dispatches {}\"", wave.dispatch))?;
-        let place = || {
-            let ((grid, block_size), lanes) = (launch(&gdb.console)?, lanes["value"].number()?);
-            Some(GpuPlace {
-                kernel,
-                device: wave.agent.saturating_sub(1),
-                grid,
-                block_size,
-                wavefront_size: lanes,
-                block: grid.linear(&Index::from(wave.block))?,
-                thread: wave.number * lanes + self.lane,
-            })
-        };
-        place().ok_or_else(|| unexpected("the kernel's grid"))
+        let place = |lanes| self.place_in(&wave, &gdb.console, lanes, kernel);
+        lanes["value"].number().and_then(place).ok_or_else(|| unexpected("the kernel's grid"))
+    }
+
+    fn place_in(self, wave: &Wave, dispatch: &str, lanes: u32, kernel: String) -> Option<GpuPlace> {
+        let (grid, block_size) = launch(dispatch)?;
+        let thread = wave.number.checked_mul(lanes)?.checked_add(self.lane)?;
+        (self.lane < lanes && u64::from(thread) < block_size.count()).then_some(GpuPlace {
+            kernel,
+            device: wave.agent.saturating_sub(1),
+            grid,
+            block_size,
+            wavefront_size: lanes,
+            block: grid.linear(&Index::from(wave.block))?,
+            thread,
+        })
     }
 
     pub fn resident(self, gdb: &mut Gdb, place: &GpuPlace) -> Result<Resident> {
@@ -90,11 +93,12 @@ impl Focus {
             if block != Some(place.block) {
                 continue;
             }
-            let first = (wave.number * place.wavefront_size) as usize;
+            let first = wave.number as usize * place.wavefront_size as usize;
             for lane in gdb.run(&format!("-lane-info --thread {id}"))?["lanes"].items() {
                 let state =
                     if lane["state"] == "A" { LaneState::Active } else { LaneState::Masked };
-                let slot = lane["id"].number().and_then(|id: usize| lanes.get_mut(first + id));
+                let slot =
+                    lane["id"].number().and_then(|id: u8| lanes.get_mut(first + usize::from(id)));
                 if let Some(slot) = slot {
                     *slot = Lane { state, location: location_of(&lane["frame"]) };
                 }
@@ -136,7 +140,7 @@ fn launch(table: &str) -> Option<(Extent, Extent)> {
     let mut sizes = table.split_whitespace().filter(|word| word.starts_with('['));
     let (threads, block) = (triple(sizes.next()?, 1)?, triple(sizes.next()?, 1)?);
     let grid = std::array::from_fn(|axis| threads[axis].div_ceil(block[axis].max(1)));
-    Some((Extent(grid), Extent(block)))
+    launch_of(grid, block)
 }
 
 fn runs(mut blocks: Vec<u64>) -> Vec<Range<u64>> {
@@ -158,6 +162,23 @@ mod tests {
         assert_eq!(wave("AMDGPU Wave 1:2:3:47 (5,2,0)/1"), Some(known));
         assert_eq!(wave("AMDGPU Wave 1:2:?:47 (?,?,?)/?"), None);
         assert_eq!(wave("Thread 0x7ffff7 (LWP 12)"), None);
+    }
+
+    #[test]
+    fn fuzz_waves_and_dispatches() {
+        let read = |text: &str| {
+            let [name, lanes, row] = text.lines().collect::<Vec<_>>().try_into().ok()?;
+            let (wave, focus) =
+                (Wave::of(&json!({"target-id": name}))?, Focus { wave: 9, lane: 2 });
+            focus.place_in(&wave, row, lanes.parse().ok()?, "k".into()).map(|it| condition(&it))
+        };
+        let sample =
+            "AMDGPU Wave 1:2:3:47 (5,2,0)/1\n64\n* 3 AMDGPU Dispatch 1:2:3 [100,64] [16,8]";
+        assert_eq!(read(sample).unwrap(), "$_streq($_dispatch_pos, \"(5,2,0)/1\")");
+        for (sound, absurd) in [("\n64", "\n0"), ("/1", "/4000000000"), ("[16,8]", "[0,8]")] {
+            assert_eq!(read(&sample.replace(sound, absurd)), None);
+        }
+        haloscope_fuzz::text(&[sample], read);
     }
 
     #[test]

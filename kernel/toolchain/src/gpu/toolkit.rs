@@ -8,7 +8,7 @@ use crate::Host;
 use crate::mpi::WRAPPER_VARIABLES;
 
 /// Where to look for a vendor's tools.
-pub struct Vendor {
+pub struct Toolkit {
     compiler: &'static str,
     kit: &'static str,
     /// Variables that name the kit's folder. While none is set, it is `usual_root`.
@@ -16,21 +16,21 @@ pub struct Vendor {
     usual_root: &'static str,
 }
 
-pub const CUDA: Vendor = Vendor {
+pub const CUDA: Toolkit = Toolkit {
     compiler: "nvcc",
     kit: "the CUDA toolkit",
     variables: ["CUDA_HOME", "CUDA_PATH"],
     usual_root: "/usr/local/cuda",
 };
 
-pub const ROCM: Vendor = Vendor {
+pub const ROCM: Toolkit = Toolkit {
     compiler: "hipcc",
     kit: "ROCm",
     variables: ["ROCM_PATH", "HIP_PATH"],
     usual_root: "/opt/rocm",
 };
 
-impl Vendor {
+impl Toolkit {
     /// On `PATH`, or else in the kit's folder, which installers leave off it.
     pub fn tool(&self, name: &str, host: &Host) -> Option<PathBuf> {
         let named = self.variables.iter().find_map(|variable| host.variable(variable));
@@ -39,7 +39,7 @@ impl Vendor {
     }
 
     pub fn compiler(&self, host: &Host) -> Result<PathBuf> {
-        let Vendor { compiler, kit, .. } = self;
+        let Toolkit { compiler, kit, .. } = self;
         self.tool(compiler, host).with_context(|| {
             format!("`{compiler}` is not on PATH. Install {kit} or load its module")
         })
