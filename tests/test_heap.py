@@ -83,3 +83,20 @@ def test_new_and_allocate(kernel, source, mark, overflow, twice):
     cell = kernel.run("%run --memory ./faults wrong")
     for code, markers in [("heap.overflow", overflow), ("heap.double-free", twice)]:
         assert lines(cell.finding(code)) == [kernel.line(source, f"{mark} {m}") for m in markers]
+
+
+@pytest.mark.parametrize("kind", ["-c", "-shared -fPIC"])
+def test_optimised_code_keeps_the_alignment_that_it_counts_on(kernel, kind):
+    """Beside it, unoptimised code has blocks that touch their guards, so 24 bytes start at 8."""
+    (kernel.folder / "fast.c").write_text(
+        "#include <stdlib.h>\n"
+        "long fast(void) { void *volatile p = malloc(24); free(p); return (long)p % 16; }\n"
+    )
+    (kernel.folder / "main.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\nlong fast(void);\n"
+        "int main() { void *p = malloc(24);\n"
+        'printf("%ld %ld\\n", fast(), (long)p % 16); free(p); }\n'
+    )
+    kernel.run(f"!gcc -g -O2 {kind} fast.c -o fast.o && gcc -g main.c ./fast.o -o mixed")
+    cell = kernel.run("%run --memory ./mixed")
+    assert (cell.stdout, cell.codes) == ("[0] 0 8\n", [])

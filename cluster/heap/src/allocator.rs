@@ -6,11 +6,10 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use haloscope_record::heap::EXACT_VARIABLE;
-
 use crate::blocks::{BLOCKS, Block, MOST_GUARDED};
 use crate::report::{self, Stack};
-use crate::{__libc_calloc, __libc_free, __libc_malloc, __libc_memalign, __libc_realloc, arena};
+use crate::{__libc_calloc, __libc_free, __libc_malloc, __libc_memalign, __libc_realloc};
+use crate::{arena, leaks, modules};
 
 const USUAL_ALIGNMENT: usize = 16;
 /// What a futex needs, in a block whose size says nothing of its start.
@@ -18,8 +17,8 @@ const LEAST_ALIGNMENT: usize = 4;
 
 struct Watch {
     user_code: Vec<Range<usize>>,
-    /// Whether a block may be aligned only as far as its size needs, so that it touches its guard.
-    exact: bool,
+    /// Its blocks are aligned only as far as their sizes need, so that they touch their guards.
+    unoptimised_code: Vec<Range<usize>>,
     pid: u32,
 }
 
@@ -30,19 +29,16 @@ static ANY_UNGUARDED: AtomicBool = AtomicBool::new(false);
 pub fn watch(user_code: Vec<Range<usize>>) {
     // The first backtrace loads the unwinder, which must not happen in a signal handler.
     Stack::here();
-    WATCH.get_or_init(|| Watch {
-        user_code,
-        exact: std::env::var_os(EXACT_VARIABLE).is_some(),
-        pid: std::process::id(),
-    });
+    let unoptimised_code = modules::unoptimised_code();
+    WATCH.get_or_init(|| Watch { user_code, unoptimised_code, pid: std::process::id() });
 }
 
 pub fn is_watching_this_process() -> bool {
     WATCH.get().is_some_and(|watch| watch.pid == std::process::id())
 }
 
-pub fn is_exact() -> bool {
-    WATCH.get().is_some_and(|watch| watch.exact)
+fn is_unoptimised(caller: usize) -> bool {
+    WATCH.get().is_some_and(|watch| watch.unoptimised_code.iter().any(|it| it.contains(&caller)))
 }
 
 fn is_user(caller: usize) -> bool {
@@ -50,13 +46,14 @@ fn is_user(caller: usize) -> bool {
 }
 
 /// With no `alignment`, what `malloc` gives.
-fn watched(size: usize, alignment: Option<usize>) -> *mut c_void {
-    let natural = if is_exact() {
+fn watched(size: usize, alignment: Option<usize>, caller: usize) -> *mut c_void {
+    let is_exact = is_unoptimised(caller);
+    let natural = if is_exact {
         (1 << (size | USUAL_ALIGNMENT).trailing_zeros()).max(LEAST_ALIGNMENT)
     } else {
         USUAL_ALIGNMENT
     };
-    let frame = crate::leaks::note_allocation();
+    let frame = Some(leaks::note_allocation()).filter(|_| !is_exact);
     let stack = Stack::here();
     let start = BLOCKS
         .lock()
@@ -114,22 +111,21 @@ with_caller! {
 
 extern "C" fn malloc(size: usize, caller: usize) -> *mut c_void {
     // SAFETY: any size may be asked for.
-    if is_user(caller) { watched(size, None) } else { unsafe { __libc_malloc(size) } }
+    if is_user(caller) { watched(size, None, caller) } else { unsafe { __libc_malloc(size) } }
 }
 
 extern "C" fn calloc(count: usize, size: usize, caller: usize) -> *mut c_void {
     if is_user(caller) {
-        watched(count.saturating_mul(size), None)
+        watched(count.saturating_mul(size), None, caller)
     } else {
         // SAFETY: any size may be asked for.
-
         unsafe { __libc_calloc(count, size) }
     }
 }
 
 extern "C" fn memalign(alignment: usize, size: usize, caller: usize) -> *mut c_void {
     if is_user(caller) && alignment.is_power_of_two() {
-        return watched(size, Some(alignment));
+        return watched(size, Some(alignment), caller);
     }
     // SAFETY: the C library refuses a bad alignment.
     unsafe { __libc_memalign(alignment, size) }
@@ -183,12 +179,11 @@ unsafe extern "C" fn realloc(old: *mut c_void, size: usize, caller: usize) -> *m
             malloc(size, caller)
         } else {
             // SAFETY: it is the C library's block.
-
             unsafe { __libc_realloc(old, size) }
         };
     };
     // It always moves, so that a pointer kept from before is found out.
-    let moved = if size == 0 { null_mut() } else { watched(size, None) };
+    let moved = if size == 0 { null_mut() } else { watched(size, None, caller) };
     // SAFETY: both blocks are live and hold the bytes copied; `free` checks what it is given.
     unsafe {
         if !moved.is_null() && block.freed.is_none() {

@@ -31,8 +31,8 @@ pub struct Block {
     /// The memory that holds it: pages of the arena, or a block of the C library's.
     pub room: Range<usize>,
     pub allocated: Stack,
-    /// How deep the stack was then.
-    pub frame: usize,
+    /// How deep the stack was then, if the code was optimised.
+    pub frame: Option<usize>,
     pub freed: Option<Stack>,
     /// A fault has been reported, so its marks prove nothing new.
     pub reported: bool,
@@ -76,7 +76,7 @@ impl Blocks {
         size: usize,
         alignment: usize,
         allocated: Stack,
-        frame: usize,
+        frame: Option<usize>,
     ) -> Option<&Block> {
         let needed =
             size.checked_add(MARGIN + alignment).filter(|&needed| needed < isize::MAX as usize)?;

@@ -49,8 +49,7 @@ fn is_main_programs(block: &Block) -> bool {
     // The ways into the allocator differ by less than this.
     const SLACK: usize = 256;
     RETURNED.load(Ordering::Relaxed)
-        && !crate::allocator::is_exact()
-        && block.frame + SLACK >= HIGHEST_FRAME.load(Ordering::Relaxed)
+        && block.frame.is_some_and(|frame| frame + SLACK >= HIGHEST_FRAME.load(Ordering::Relaxed))
 }
 
 /// Fortran keeps a main program's variables to the end, but gfortran has them on the stack. So that

@@ -5,8 +5,12 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use haloscope_record::heap::{EXACT_VARIABLE, read_ranges};
+
 struct Segment {
     module: PathBuf,
+    /// What the loader added to the module's own addresses.
+    shift: usize,
     addresses: Range<usize>,
     flags: u32,
 }
@@ -37,6 +41,7 @@ fn segments() -> Vec<Segment> {
             };
             found.push(Segment {
                 module: OsStr::from_bytes(name.to_bytes()).into(),
+                shift: info.dlpi_addr as usize,
                 addresses: start..start + header.p_memsz as usize,
                 flags,
             });
@@ -77,6 +82,15 @@ pub fn user_code() -> Vec<Range<usize>> {
             && (segment.module.as_os_str().is_empty() || is_near(&segment.module))
     };
     segments().into_iter().filter(is_user).map(|segment| segment.addresses).collect()
+}
+
+/// As the kernel read it from the executable, which the loader lists first.
+pub fn unoptimised_code() -> Vec<Range<usize>> {
+    let shift = segments().first().map_or(0, |segment| segment.shift);
+    let told = std::env::var(EXACT_VARIABLE).unwrap_or_default();
+    // SAFETY: no other thread runs yet. The ranges would be wrong for a program that this one starts.
+    unsafe { std::env::remove_var(EXACT_VARIABLE) };
+    read_ranges(&told).map(|code| code.start + shift..code.end + shift).collect()
 }
 
 /// Where global and thread-local variables are. MPI's and ours remember buffers that they do not own.

@@ -16,6 +16,7 @@ mod source;
 mod sources;
 pub mod sweeper;
 pub mod text;
+mod unoptimised;
 
 use std::path::PathBuf;
 
@@ -28,6 +29,7 @@ pub use gpu::{
 };
 pub use host::{Environment, Host};
 pub use runner::Monitor;
+pub use unoptimised::unoptimised_code;
 
 /// What to build.
 #[derive(Clone, Debug)]
