@@ -44,7 +44,10 @@ pub enum Block {
         blocks: Vec<Block>,
     },
     /// What gives a bug away: folded inside a lab, and open elsewhere.
-    Diagnosis(Vec<Block>),
+    Spoiler {
+        name: &'static str,
+        blocks: Vec<Block>,
+    },
     /// Set off by a coloured bar.
     Panel(Tone, Vec<Block>),
 }
@@ -61,7 +64,16 @@ pub struct Entry {
     pub text: String,
     /// Anything but plain is also set in bold.
     pub tone: Tone,
-    pub is_code: bool,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Literal,
+    Code,
+    /// With code in backticks.
+    Sentence,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -101,7 +113,11 @@ impl Table {
 
 impl Entry {
     pub fn code(text: impl Into<String>) -> Entry {
-        Entry { is_code: true, ..Entry::from(text.into()) }
+        Entry { form: Form::Code, ..Entry::from(text.into()) }
+    }
+
+    pub fn sentence(text: impl Into<String>) -> Entry {
+        Entry { form: Form::Sentence, ..Entry::from(text.into()) }
     }
 
     pub fn toned(self, tone: Tone) -> Entry {

@@ -90,7 +90,7 @@ fn panel(finding: &Finding, host: &Host) -> Block {
     if finding.code == haloscope_toolchain::diagnostics::CODE || details.is_empty() {
         blocks.extend(details);
     } else {
-        blocks.push(Block::Diagnosis(details));
+        blocks.push(Block::Spoiler { name: "Diagnosis", blocks: details });
     }
     Block::Panel(tone, blocks)
 }

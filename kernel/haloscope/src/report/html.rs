@@ -5,6 +5,7 @@ use base64::Engine;
 use html_escape::{encode_double_quoted_attribute, encode_text};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use super::block::Form;
 use super::{Block, Entry, Excerpt, Table, Tone, Tree};
 
 const GREY: &str = "128,128,128";
@@ -60,10 +61,10 @@ fn one(block: &Block, folded: bool) -> String {
             encode_double_quoted_attribute(description)
         ),
         Block::Fold { summary, blocks } => fold(&sentence(summary), &all(blocks, folded)),
-        Block::Diagnosis(blocks) if folded => {
-            fold("Diagnosis (look for yourself first)", &all(blocks, folded))
+        Block::Spoiler { name, blocks } if folded => {
+            fold(&format!("{name} (look for yourself first)"), &all(blocks, folded))
         }
-        Block::Diagnosis(blocks) => all(blocks, folded),
+        Block::Spoiler { blocks, .. } => all(blocks, folded),
         Block::Panel(tone, blocks) => format!(
             r#"<div style="margin:8px 0;padding:2px 0 2px 12px;border-left:4px solid rgb({})">{}</div>"#,
             rgb(*tone),
@@ -142,7 +143,11 @@ fn source(excerpt: &Excerpt) -> String {
 }
 
 fn styled(entry: &Entry) -> String {
-    toned(entry.tone, encode_text(&entry.text).into_owned())
+    let html = match entry.form {
+        Form::Sentence => sentence(&entry.text),
+        _ => encode_text(&entry.text).into_owned(),
+    };
+    toned(entry.tone, html)
 }
 
 fn table(table: &Table) -> String {
@@ -154,7 +159,7 @@ fn table(table: &Table) -> String {
         .map(|text| format!(r#"<th style="{CELL}">{}</th>"#, encode_text(text)))
         .collect();
     let entry = |entry: &Entry| {
-        let font = if entry.is_code { ";font-family:monospace" } else { "" };
+        let font = if entry.form == Form::Code { ";font-family:monospace" } else { "" };
         format!(r#"<td style="{CELL}{font}">{}</td>"#, styled(entry))
     };
     let rows: String = table

@@ -28,8 +28,10 @@ fn one(block: &Block, folded: bool) -> String {
             .collect(),
         Block::Image { description, .. } => format!("[{description}]"),
         Block::Fold { summary, .. } => format!("({summary}: folded)"),
-        Block::Diagnosis(_) if folded => "(Look first; %explain shows the diagnosis.)".into(),
-        Block::Diagnosis(blocks) => render(blocks, folded),
+        Block::Spoiler { name, .. } if folded => {
+            format!("(Look first; %explain shows the {}.)", name.to_lowercase())
+        }
+        Block::Spoiler { blocks, .. } => render(blocks, folded),
         Block::Panel(_, blocks) => format!("\n{}", render(blocks, folded).replace('\n', "\n  ")),
     }
 }

@@ -38,7 +38,8 @@ pub fn report(job: &mut Job, host: &Host) -> Result<Report> {
     let places = match job.places(&crashed) {
         Ok(places) => {
             let (tree, groups) = stacks::merged(&places, true, host);
-            report = report.block(Block::Diagnosis(vec![tree])).field("groups", groups);
+            let stacks = Block::Spoiler { name: "Stacks", blocks: vec![tree] };
+            report = report.block(stacks).field("groups", groups);
             places
         }
         Err(error) if error.is::<Interrupted>() => return Err(error),

@@ -14,7 +14,7 @@ use super::trace::{self, Evidence};
 use super::{scaling, verdict};
 use crate::files;
 use crate::patch::Change;
-use crate::report::{Block, Report, Table, Tone, counted};
+use crate::report::{Block, Entry, Report, Table, Tone, counted};
 use crate::session::Session;
 
 /// An odd number, so that the shares are uneven.
@@ -177,8 +177,8 @@ impl Trial<'_> {
         }
         let mut checks = Table::new(["Check", "Outcome"]);
         checks.row([
-            "Races".to_owned(),
-            format!("None between any two iterations, in a traced run of {what}."),
+            "Races".into(),
+            Entry::sentence(format!("None between any two iterations, in a traced run of {what}.")),
         ]);
 
         let plain = means.build.variant(session, Purpose::Unthreaded, &[])?;
@@ -217,7 +217,7 @@ impl Trial<'_> {
                 report.findings([Finding::error("loop.different-result", symptom).because(why)])
             );
         }
-        checks.row(["Results".to_owned(), agreement(&comparison)]);
+        checks.row(["Results".into(), Entry::sentence(agreement(&comparison))]);
         let report = report.block(checks).field("lines_compared", comparison.compared);
         scaling::measure(
             session,

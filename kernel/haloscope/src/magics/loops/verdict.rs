@@ -45,7 +45,7 @@ pub fn report(target: &Target, scope: &Scope, evidence: &Evidence, host: &Host) 
         table.row([
             Entry::code(&variable.name),
             Entry::from(name_of(variable.class, scope)).toned(tone),
-            variable.reason.clone().into(),
+            Entry::sentence(&variable.reason),
         ]);
     }
     report.blocks.extend((!table.rows.is_empty()).then(|| table.into()));
