@@ -60,6 +60,7 @@ def test_the_device_can_be_chosen(maps):
     # With one memory, the missing copy does no harm.
     cell = maps.run("%run --device host ./maps to")
     assert (cell.stdout, cell.codes) == ("[0] b[9] = 81\n", [])
+    assert cell.report["device"] == "the host itself: target regions were not offloaded"
     assert "a number" in maps.error("%run --device gpu ./maps")
     assert "uses neither" in maps.error("%run --device 1 true")
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use super::directive::item_at;
 use super::{checking, ledger, stale};
@@ -71,6 +71,13 @@ fn is_host_device(number: c_int) -> bool {
 /// Tells that a device is in use. True if it is a host device.
 pub fn announce(number: c_int) -> bool {
     static TOLD: Mutex<BTreeSet<c_int>> = Mutex::new(BTreeSet::new());
+    // The runtime starts its devices even when it is told not to use them.
+    static IS_DISABLED: LazyLock<bool> = LazyLock::new(|| {
+        std::env::var_os("OMP_TARGET_OFFLOAD").is_some_and(|it| it.eq_ignore_ascii_case("disabled"))
+    });
+    if *IS_DISABLED {
+        return false;
+    }
     let is_host = is_host_device(number);
     if let Some(name) = DEVICES.lock().expect("holders do not panic").get(&number)
         && TOLD.lock().expect("holders do not panic").insert(number)
