@@ -6,9 +6,5 @@ folder=${XDG_DATA_HOME:-$HOME/.local/share}/haloscope/dpcpp
 if command -v icpx >/dev/null || [ -x "$folder/bin/icpx" ]; then
   exit 0
 fi
-if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-  echo "DPC++ comes from conda-forge. Install micromamba, mamba or conda, and run this again." >&2
-  exit 1
-fi
-"$conda" create -y -p "$folder" --override-channels -c conda-forge \
+"$(dirname "$0")/../conda" create -y -p "$folder" --override-channels -c conda-forge \
   dpcpp_linux-64=2025.3 intel-sycl-rt=2025.3 intel-opencl-rt=2025.3
