@@ -9,30 +9,19 @@ import contextlib
 import errno
 import os
 import subprocess
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
 
 from harness import Kernel, role
 from testbed import skip_loudly
+from waiting import wait_until
 
 # Selects the full version of the fault tests; its value seeds their moments.
 SOAK = os.environ.get("HALOSCOPE_SOAK", "")
-# A cell that takes longer has hung. It is long because the machine may be busy.
-PATIENCE = 60
 MOUNT = """mount -t tmpfs shm /dev/shm && mount -t tmpfs -o size=64m disk "$0" &&
 mkdir "$0/tmp" && echo up && exec cat"""
-
-
-def wait_until(holds: Callable[[], object], patience: float = PATIENCE) -> bool:
-    started = time.monotonic()
-    while not holds():
-        if (waited := time.monotonic() - started) > patience:
-            return False
-        time.sleep(min(0.001 + waited / 20, 0.2))
-    return True
 
 
 class Sandbox:

@@ -8,7 +8,8 @@ import numpy
 import pytest
 
 from harness import HALOSCOPE, MPIS, PROGRAMS
-from testbed import TESTBED, Cluster, eventually
+from testbed import TESTBED, Cluster
+from waiting import eventually
 
 WHERE = PROGRAMS / "cluster" / "where.sh"
 TWO_NODES = "%alloc --nodes 2 --ranks-per-node 2"

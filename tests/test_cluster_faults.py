@@ -5,7 +5,8 @@ import time
 import pytest
 
 from harness import PROGRAMS
-from testbed import Cluster, eventually
+from testbed import Cluster
+from waiting import eventually
 
 WHERE = PROGRAMS / "cluster" / "where.sh"
 TWO_NODES = "%alloc --nodes 2 --ranks-per-node 1"

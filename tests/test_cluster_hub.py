@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import HALOSCOPE, PROGRAMS, ROOT
-from testbed import USERS, Cluster, eventually
+from testbed import USERS, Cluster
+from waiting import eventually
 
 SHIPPED = ROOT / "cluster" / "jupyterhub"
 TOKEN = "a-token-for-this-test-alone"

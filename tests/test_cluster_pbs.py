@@ -7,7 +7,8 @@ import time
 import pytest
 
 from harness import MPIS, PROGRAMS, Kernel
-from testbed import eventually, stand_ins
+from testbed import stand_ins
+from waiting import eventually
 
 WHERE = PROGRAMS / "cluster" / "where.sh"
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sandbox import SOAK, wait_until
+from sandbox import SOAK
+from waiting import wait_until
 
 CYCLES = 1000 if SOAK else 20
 # MPI takes several times as long to start, and adds nothing that the kernel does not also do alone.

@@ -12,8 +12,9 @@ import time
 import pytest
 
 from harness import Kernel, haloscope, role
-from sandbox import PATIENCE, SOAK, wait_until
+from sandbox import SOAK
 from testbed import stand_ins
+from waiting import PATIENCE, wait_until
 
 SERIAL = "%build steps.c -- -DSERIAL"
 MPI = "%build steps.c"

@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from harness import MPIS, Kernel, role, still_alive
-from sandbox import PATIENCE, SOAK, contents, wait_until
+from sandbox import SOAK, contents
 from testbed import stand_ins
+from waiting import PATIENCE, wait_until
 
 FOR_EVER = 10**9
 IDLE = ("kernel", "sweep")
@@ -119,9 +120,7 @@ def expect_cause(kernel, request, later, cause):
     cell = kernel.finish(request, PATIENCE)
     while not re.search(cause, said(cell)):
         print(said(cell)[:300])
-        # gdb may miss a process in the instant before the agent hears of its end.
-        is_too_early = "No such process" in said(cell)
-        assert later and (cell.reply["status"] == "ok" or is_too_early), said(cell)
+        assert later and cell.reply["status"] == "ok", said(cell)
         assert not cell.bundles or cell.codes == [], said(cell)
         cell = kernel.execute(later.pop(0), PATIENCE)
     print(said(cell))
@@ -157,9 +156,6 @@ def test_a_process_of_an_allocation(sandbox, rehearsed, dice, tmp_path, victim, 
     with sandbox.kernel(stand_ins(tmp_path / "pbs"), ADOPTING) as kernel:
         kernel.run("%alloc --nodes 1 --ranks-per-node 2")
         request, later = begin(kernel, dice, *rehearsed[MPIS[trial % 2]], True)
-        if victim in ("hold", "lead"):
-            # Before that, only they could clear up: see the limits in docs/robustness.md.
-            assert wait_until(lambda: "steps" in map(role, sandbox.processes()))
         kill(kernel, dice, acting_as(victim))
         expect_cause(kernel, request, later, r"agent|allocation|launcher.* was killed")
         kernel.run("%alloc --nodes 1 --ranks-per-node 2", PATIENCE)

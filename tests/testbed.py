@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +35,6 @@ def skip_loudly(reason: str) -> None:
         pytest.fail(f"CI does not skip: {reason}")
     warnings.warn(f"SKIPPED TESTS: {reason}", stacklevel=2)
     pytest.skip(reason)
-
-
-def eventually(holds: Callable[[], object], patience: float = 60) -> None:
-    deadline = time.monotonic() + patience
-    while not holds():
-        assert time.monotonic() < deadline, f"still not so after {patience} s"
-        time.sleep(0.2)
 
 
 class Cluster:

@@ -65,9 +65,8 @@ fn is_wanted(kernel: &UnixStream) -> bool {
     recv(kernel.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK) == Ok(1)
 }
 
-/// A process of its own, exactly as on one machine.
 fn lead(kernel: UnixStream) {
-    let child = Command::new(own_program()).arg("lead").stdin(OwnedFd::from(kernel)).spawn();
+    let child = Command::new(own_program()).arg("keep").stdin(OwnedFd::from(kernel)).spawn();
     match child {
         Ok(mut child) => drop(thread::spawn(move || child.wait())),
         Err(error) => eprintln!("cannot start a job's lead agent: {error}"),

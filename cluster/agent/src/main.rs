@@ -1,8 +1,8 @@
 //! What runs on the nodes.
 //!
 //! ```text
-//! kernel -- [holder] -- lead --+-- node ---- rank wrapper -- program
-//!                              `-- launcher ----'
+//! kernel -- [holder -- keeper] -- lead --+-- node ---- rank wrapper -- program
+//!                                        `-- launcher ----'
 //! ```
 //!
 //! The holder is an allocation's batch job; on one machine the kernel starts the lead itself.
@@ -11,6 +11,7 @@
 mod arrays;
 mod debug;
 mod holder;
+mod keeper;
 mod lead;
 mod mpi;
 mod node;
@@ -43,8 +44,10 @@ enum Role {
         #[arg(long)]
         call_back: bool,
     },
+    /// Starts a lead in an allocation, and clears up after it.
+    Keep,
     /// Runs one job for the kernel at the other end of standard input.
-    Lead,
+    Lead { folder: Option<PathBuf> },
     /// Looks after this machine's ranks for the lead at the other end of standard input.
     Node { folder: PathBuf },
     /// The same, for a lead on another machine.
@@ -69,7 +72,11 @@ fn main() -> anyhow::Result<()> {
         Role::Sanitized { folder, preload, command } => {
             sanitizer::become_program(&folder, &preload, &command)
         }
-        Role::Lead => lead::run(process::standard_input_socket()?),
+        Role::Keep => keeper::run(),
+        Role::Lead { folder } => lead::run(
+            process::standard_input_socket()?,
+            folder.unwrap_or_else(remains::new_folder_name),
+        ),
         Role::Node { folder } => {
             node::claim(&folder)?;
             node::run(process::standard_input_socket()?, &folder)

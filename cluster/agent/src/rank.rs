@@ -55,7 +55,9 @@ impl LocalRank {
         let is_killed = |status: String| {
             let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
             let pending = pending.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+            // One that is reaped while this is read shows no threads, and no signals either.
             pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
+                || status.contains("\nThreads:\t0\n")
         };
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid));
         let is_gone = |_| kill(Pid::from_raw(self.pid as i32), None) == Err(Errno::ESRCH);

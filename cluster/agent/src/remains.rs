@@ -1,6 +1,7 @@
 //! What a job leaves behind when its processes are killed, and clearing it away.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -14,6 +15,10 @@ use nix::unistd::{Pid, getuid};
 pub const SHARED_MEMORY: &str = "/dev/shm";
 /// A process that is stuck in a driver cannot be killed, and must not hold up the rest.
 const DYING_TIME: Duration = Duration::from_secs(1);
+
+pub fn new_folder_name() -> PathBuf {
+    Path::new(SHARED_MEMORY).join(format!("haloscope-{:016x}", RandomState::new().hash_one(())))
+}
 
 /// Makes each descendant whose parent dies a child of this process, where it can be found.
 pub fn adopt_orphans() -> io::Result<()> {
@@ -34,13 +39,24 @@ pub fn reap_orphans(awaited: &[u32]) {
     }
 }
 
+/// Returns when none is left, or after `patience`.
+pub fn await_descendants(patience: Duration) {
+    reap_descendants(patience, || {});
+}
+
 /// Kills generation after generation, as each becomes this process's own.
 pub fn end_descendants() {
-    let started = Instant::now();
-    while started.elapsed() < DYING_TIME {
+    reap_descendants(DYING_TIME, || {
         for child in children() {
             let _ = kill(child, Signal::SIGKILL);
         }
+    });
+}
+
+fn reap_descendants(patience: Duration, before_each: impl Fn()) {
+    let started = Instant::now();
+    while started.elapsed() < patience {
+        before_each();
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
             Ok(status) if status.pid().is_none() => std::thread::sleep(Duration::from_millis(1)),
             Ok(_) => {}
@@ -63,11 +79,6 @@ pub fn remove_folder(folder: &Path) {
             break;
         }
     }
-}
-
-/// A scheduler ends a job with SIGTERM, perhaps before the node has an agent to delete the folder.
-pub fn remove_when_terminated(folder: PathBuf) -> io::Result<()> {
-    crate::process::when_terminated(move || remove_folder(&folder))
 }
 
 /// Kills a rank, if it is still there, with the programs that it has started.

@@ -5,6 +5,7 @@ mod relay;
 mod start;
 
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,25 +15,27 @@ use haloscope_wire::lead::{FromLead, Start};
 use haloscope_wire::{Notice, Request, frame};
 
 use relay::Relay;
+pub use start::LAUNCHER_PATIENCE;
 use start::Processes;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// For the nodes' agents to end their ranks.
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 
-pub fn run(mut connection: UnixStream) -> Result<()> {
+/// `folder` is the job's, on every node.
+pub fn run(mut connection: UnixStream, folder: PathBuf) -> Result<()> {
     let Some(start) = frame::receive::<Start>(&mut connection)? else { return Ok(()) };
     let relay = Arc::new(Relay::new(connection.try_clone()?));
-    if let Err(error) = serve(&start, connection, &relay) {
+    if let Err(error) = serve(&start, folder, connection, &relay) {
         relay.report(&error);
     }
     Ok(())
 }
 
-fn serve(start: &Start, connection: UnixStream, relay: &Arc<Relay>) -> Result<()> {
+fn serve(start: &Start, folder: PathBuf, connection: UnixStream, relay: &Arc<Relay>) -> Result<()> {
     let mut processes = match &start.spread {
-        None => Processes::on_this_machine(&start.launch, relay)?,
-        Some(spread) => Processes::in_allocation(&start.launch, spread, relay)?,
+        None => Processes::on_this_machine(&start.launch, folder, relay)?,
+        Some(spread) => Processes::in_allocation(&start.launch, spread, folder, relay)?,
     };
     let (to_nodes, main) = (relay.clone(), thread::current());
     thread::spawn(move || {

@@ -1,6 +1,5 @@
 //! Starts a job's processes: an agent on each node, and the launcher with the rank wrappers.
 
-use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -23,7 +22,7 @@ use crate::process::{end_group, own_program};
 use crate::remains::{self, SHARED_MEMORY};
 use crate::wrapper::DIRECT_VARIABLE;
 
-const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
+pub const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Dropping it ends them, in this order.
 pub struct Processes {
@@ -53,10 +52,6 @@ impl Drop for Remains {
     }
 }
 
-fn new_folder_name() -> PathBuf {
-    Path::new(SHARED_MEMORY).join(format!("haloscope-{:016x}", RandomState::new().hash_one(())))
-}
-
 fn agent(role: &str, folder: &Path) -> [String; 3] {
     [own_program(), role.to_owned(), folder.display().to_string()]
 }
@@ -72,9 +67,13 @@ impl Processes {
         }
     }
 
-    pub fn on_this_machine(launch: &Launch, relay: &Arc<Relay>) -> Result<Processes> {
+    pub fn on_this_machine(
+        launch: &Launch,
+        folder: PathBuf,
+        relay: &Arc<Relay>,
+    ) -> Result<Processes> {
         remains::adopt_orphans()?;
-        let remains = Remains(new_folder_name());
+        let remains = Remains(folder);
         let folder = &remains.0;
         let (mut socket, theirs) = UnixStream::pair()?;
         let node = launcher::command(&agent("node", folder), launch)
@@ -103,6 +102,7 @@ impl Processes {
     pub fn in_allocation(
         launch: &Launch,
         spread: &Spread,
+        folder: PathBuf,
         relay: &Arc<Relay>,
     ) -> Result<Processes> {
         for path in [&launch.program.directory, &launch.program.path] {
@@ -123,8 +123,6 @@ impl Processes {
                 relay.attend(relay.admit(tunnel.stream), &host, &tunnel.health);
             }
         })?;
-        let folder = new_folder_name();
-        remains::remove_when_terminated(folder.clone())?;
 
         let call = |purpose, ranks, options: &[String], words: Vec<String>| {
             let layout = Layout::spread(ranks, spread.nodes);

@@ -195,10 +195,9 @@ impl Node {
                 Ok(Answer::Done)
             }
             Query::Flush => {
-                let asked = self.wrappers.iter_mut().filter_map(|(&rank, wrapper)| {
-                    frame::send(wrapper, &Flush).ok().map(|()| rank)
-                });
-                self.flush = Some((id, asked.collect()));
+                // A wrapper that cannot be asked has died, and the news of that is on its way here.
+                self.wrappers.values_mut().for_each(|wrapper| drop(frame::send(wrapper, &Flush)));
+                self.flush = Some((id, self.wrappers.keys().copied().collect()));
                 return;
             }
             Query::Debug(query) => debug::answer(self, query).map(Answer::Debug),

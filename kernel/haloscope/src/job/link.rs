@@ -14,7 +14,8 @@ use haloscope_allocation::{Allocation, Connection, Console, Health};
 use haloscope_toolchain::Host;
 use haloscope_wire::lead::{FromLead, Start};
 use haloscope_wire::{Ending, Notice, frame};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde::Serialize;
 
 use crate::output::Output;
@@ -28,7 +29,7 @@ pub struct Link {
     socket: UnixStream,
     messages: Receiver<FromLead>,
     is_closed: bool,
-    /// The process at the socket's other end, if it is ours: the lead, or ssh.
+    /// The process at the socket's other end, if it is ours: the lead, its keeper, or ssh.
     child: Option<Child>,
     health: Health,
     cluster: Option<Cluster>,
@@ -56,7 +57,8 @@ impl Link {
                 (tunnel.stream, carrier, tunnel.health)
             }
             None => {
-                let (socket, lead) = start_lead(host)?;
+                let (socket, lead) =
+                    start_lead(host, if allocation.is_some() { "keep" } else { "lead" })?;
                 (socket, Some(lead), Health::default())
             }
         };
@@ -127,6 +129,8 @@ impl Link {
         let _ = self.socket.shutdown(Shutdown::Both);
         if let Some(mut child) = self.child.take() {
             if last == Some(RecvTimeoutError::Timeout) {
+                // The group has a keeper's lead in it.
+                let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
                 let _ = child.kill();
             }
             // In an allocation the lead stays a little, to see its launchers out.
@@ -142,11 +146,11 @@ impl Drop for Link {
 }
 
 /// With the kernel's own environment, which names the job that it may be running in.
-fn start_lead(host: &Host) -> Result<(UnixStream, Child)> {
+fn start_lead(host: &Host, role: &str) -> Result<(UnixStream, Child)> {
     let (socket, theirs) = UnixStream::pair()?;
     let mut command = Command::new(host.installed("haloscope-agent")?);
     // Jupyter kills the kernel's whole group, and the agent must live to clear up.
-    command.arg("lead").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).process_group(0);
+    command.arg(role).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).process_group(0);
     Ok((socket, command.spawn().context("cannot start the agent")?))
 }
 
