@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
-use object::{Object, ObjectSection, ReadCache, Section};
+use object::{Object, ObjectSection, ReadCache};
+
+const NVIDIA_SECTION: &str = ".nv_fatbin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -25,21 +27,17 @@ pub struct DeviceCode {
 /// The targets of the unit that starts these bytes, and its length.
 type Unit = Option<(Vec<String>, usize)>;
 
-impl Vendor {
-    /// Whose device code a file has, without the cost of reading that.
-    pub fn of(file: &Path) -> Option<Vendor> {
-        with_device_section(file, |vendor, _| Some(vendor))
-    }
-}
-
 impl DeviceCode {
     /// `None` for a file with no code for a real GPU, such as a script or a virtual GPU's program.
     pub fn of(file: &Path) -> Option<DeviceCode> {
-        with_device_section(file, |vendor, section| {
-            let unit = if vendor == Vendor::Amd { amd::unit } else { nvidia::unit };
-            let units = units(section.data().ok()?, unit);
+        let cache = ReadCache::new(File::open(file).ok()?);
+        let file = object::File::parse(&cache).ok()?;
+        let read = |vendor, section, unit| {
+            let units = units(file.section_by_name(section)?.data().ok()?, unit);
             (!units.is_empty()).then_some(DeviceCode { vendor, units })
-        })
+        };
+        read(Vendor::Amd, ".hip_fatbin", amd::unit as fn(&[u8]) -> Unit)
+            .or_else(|| read(Vendor::Nvidia, NVIDIA_SECTION, nvidia::unit))
     }
 
     pub fn targets(&self) -> BTreeSet<&str> {
@@ -47,14 +45,11 @@ impl DeviceCode {
     }
 }
 
-fn with_device_section<T>(
-    file: &Path,
-    read: impl for<'a> Fn(Vendor, Section<'a, '_, &'a ReadCache<File>>) -> Option<T>,
-) -> Option<T> {
-    let cache = ReadCache::new(File::open(file).ok()?);
-    let file = object::File::parse(&cache).ok()?;
-    let sections = [(Vendor::Amd, ".hip_fatbin"), (Vendor::Nvidia, ".nv_fatbin")];
-    sections.into_iter().find_map(|(vendor, name)| read(vendor, file.section_by_name(name)?))
+/// Without the cost of reading the code. A virtual GPU's program has only AMD's section.
+pub fn has_cuda(file: &Path) -> bool {
+    let Ok(file) = File::open(file) else { return false };
+    let cache = ReadCache::new(file);
+    object::File::parse(&cache).is_ok_and(|file| file.section_by_name(NVIDIA_SECTION).is_some())
 }
 
 /// The linker lays the units end to end, each aligned to at least eight bytes.

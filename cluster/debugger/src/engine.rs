@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use haloscope_code_objects::Vendor;
+use haloscope_code_objects::{Vendor, has_cuda};
 
 use crate::maps::{Mapping, mappings, variable};
 use crate::{Error, Result};
@@ -24,7 +24,7 @@ pub(crate) fn debugger_of(vendor: Vendor) -> &'static str {
 /// Whose real GPU a process is built for. nvcc links its runtime statically unless told otherwise.
 pub(crate) fn vendor_of(pid: u32) -> Option<Vendor> {
     let linked = mappings(pid).iter().find_map(runtime_vendor);
-    linked.or_else(|| Vendor::of(Path::new(&format!("/proc/{pid}/exe"))))
+    linked.or_else(|| has_cuda(Path::new(&format!("/proc/{pid}/exe"))).then_some(Vendor::Nvidia))
 }
 
 /// The virtual GPU's runtime has no version in its name.

@@ -172,8 +172,11 @@ impl Test {
         }
         let place = line("in the kernel");
         let report = self.cell(&format!(
-            "%debug {LAUNCH} probe\n%break probe.hip:{place} if i == 6\n%continue\n%print i"
+            "%debug {LAUNCH} probe\n%break probe.hip:{place} if i == 6\n%continue"
         ))?;
+        let stop = &report["stops"][0];
+        ensure!(stop["gpu"]["block"] == 1, "the stop is not in block 1: {stop}");
+        let report = self.cell("%print i")?;
         ensure!(report["values"]["0"] == "6", "the thread's `i` should be 6: {report}");
         Ok(Outcome::Passed(format!("{} stopped in the thread asked for", self.gpu.debugger())))
     }
