@@ -102,6 +102,20 @@ def test_fortran_shows_true_bounds_in_any_case(kernel, mpi):
     assert kernel.run("%frame diffuse\n%print Step").report["values"]["0"] == "2"
 
 
+def test_a_large_value_shows_its_start(kernel):
+    kernel.run(
+        "%%writefile big.c\ndouble all[200000] = {0.1, 2}, *z = all;\nint main() {\n  return 0;\n}"
+    )
+    kernel.run("%build big.c\n%debug ./big")
+
+    def shown(expression):
+        return kernel.run(f"%print {expression}")
+
+    for expression in ("all", "z[0]@200000", "*z@(2 * 100000)"):
+        assert shown(expression).report["values"]["0"] == "{0.1, 2, 0, 0, 0, 0, …}"
+    assert "print a part, or use %view" in shown("(z[0]@200000)[1]").text
+
+
 def test_rust_collections_show_their_elements(kernel):
     kernel.copy("debug/sums.rs")
     kernel.run("!rustc -g sums.rs")

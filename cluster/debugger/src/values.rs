@@ -166,6 +166,7 @@ impl Debugger {
             {
                 Reading::Value(self.summarise(rank, expression, shape, depth)?)
             }
+            None if text.contains(TOO_LARGE) => self.start_of_run(rank, expression)?,
             _ if text.contains(TOO_LARGE) => Reading::Value("…".into()),
             _ => Reading::Value(shorten_floats(&text)),
         };
@@ -176,6 +177,19 @@ impl Debugger {
             type_name: shape.map(|shape| shape.type_name).unwrap_or_default(),
             reading,
         })
+    }
+
+    /// gdb cannot tell even the type of a large `first@count`, so a shorter run stands for it.
+    fn start_of_run(&mut self, rank: Rank, expression: &str) -> Result<Reading> {
+        if let Some((first, _)) = expression.rsplit_once('@')
+            && !self.has_effects(rank, expression)?
+            && let Some(start) =
+                unless_refused(self.evaluate(rank, &format!("{first}@{PREVIEWED_ELEMENTS}")))?
+        {
+            let (list, end) = start.strip_suffix('}').map_or((&*start, ""), |list| (list, "}"));
+            return Ok(Reading::Value(format!("{}, …{end}", shorten_floats(list))));
+        }
+        Ok(Reading::Unreadable("too large to read at once; print a part, or use %view".into()))
     }
 
     fn has_effects(&mut self, rank: Rank, expression: &str) -> Result<bool> {
