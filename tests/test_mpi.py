@@ -175,6 +175,12 @@ def test_an_error_that_does_not_hang_is_found(lab, case, code, says):
     assert_lines(lab, finding, "faults.c", case)
 
 
+def test_a_datatype_that_leads_to_null_does_not_blame_the_buffer(lab):
+    findings = lab.run("%run -n 2 faults wrong_base").report["findings"]
+    said = [it["message"] for it in findings if it["code"] == "mpi.invalid-argument"]
+    assert said and all("Check the datatype's displacements" in it for it in said)
+
+
 def test_a_missing_finalize_points_at_init(lab):
     finding = lab.run("%run -n 1 faults no_finalize").finding("mpi.leak")
     assert "MPI_Finalize" in finding["message"]

@@ -151,8 +151,13 @@ impl Tracer {
         }
         let Some(span) = region.span().filter(|_| self.judging) else { return };
         if (0..NULL_PAGE).contains(&span.start) {
-            let what = format!("a null {}", region.direction.buffer_name(call));
-            self.refuse(call, what, "Allocate it before the call.");
+            let name = region.direction.buffer_name(call);
+            if (0..NULL_PAGE).contains(&(region.base as i64)) {
+                self.refuse(call, format!("a null {name}"), "Allocate it before the call.");
+            } else {
+                let what = format!("a datatype that leads from the {name} to a null address");
+                self.refuse(call, what, "Check the datatype's displacements.");
+            }
             return;
         }
         if writes && region.datatype.overlaps_itself {

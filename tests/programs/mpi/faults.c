@@ -83,6 +83,16 @@ static void uncommitted(void) {
   MPI_Bcast(ints, 1, pair, 0, WORLD); /* @uncommitted:here */
 }
 
+static void wrong_base(void) {
+  MPI_Aint address, offsets[2] = {0};
+  MPI_Datatype pair;
+  MPI_Get_address(ints, &address);
+  offsets[1] = sizeof(int) - address;
+  MPI_Type_create_hindexed_block(2, 1, offsets, MPI_INT, &pair);
+  MPI_Type_commit(&pair);
+  MPI_Bcast(ints, 1, pair, 0, WORLD); /* @wrong_base:here */
+}
+
 static void unmodelled_call(void) {
   int coordinates[2];
   MPI_Cart_coords(WORLD, 0, 2, coordinates); /* @unmodelled_call:here */
@@ -138,7 +148,7 @@ int main(int argc, char **argv) {
       CASE(wrong_operator), CASE(wrong_root),   CASE(wrong_call),    CASE(wrong_share),
       CASE(lone_broadcast), CASE(no_such_rank), CASE(uncommitted),   CASE(unmodelled_call),
       CASE(short_array),    CASE(misdescribed), CASE(changed),       CASE(overlapped),
-      CASE(lost_request),   CASE(unreceived),   CASE(no_finalize),
+      CASE(lost_request),   CASE(unreceived),   CASE(no_finalize),   CASE(wrong_base),
   };
   return run_case(argc, argv, cases);
 }
