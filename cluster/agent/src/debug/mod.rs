@@ -75,6 +75,12 @@ impl State {
         Ok(())
     }
 
+    /// Whether a rank is dead or dying, and gdb may still take it for alive.
+    fn has_yet_to_miss(&self, local: &LocalRank) -> bool {
+        let is_followed = self.status(local.rank).is_some_and(|it| !matches!(it, Status::Exited));
+        local.is_dying() || local.ending.is_some() && is_followed
+    }
+
     fn stop_of(&self, rank: Rank) -> Option<Stop> {
         match self.status(rank) {
             _ if self.crashes.contains_key(&rank) => Some(Reason::Crashed.into()),
@@ -160,7 +166,7 @@ fn recover(node: &mut Node, outcome: debugger::Result<()>) {
                        so the job was ended. %restart starts it again, with the same breakpoints."
                 .to_owned(),
         },
-        Err(_) if node.ranks.values().any(LocalRank::is_dying) => return,
+        Err(_) if node.ranks.values().any(|local| node.debug.has_yet_to_miss(local)) => return,
         Err(error) => error.to_string(),
     };
     node.debug.debuggers.end();

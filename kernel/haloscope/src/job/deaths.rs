@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use haloscope_analysis::{Finding, RankSet};
 use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::Ending;
 
 use super::summary::signal_name;
-use super::{Job, TICK};
+use super::{Job, RankState, TICK};
 use crate::report::{Block, Report, Tone};
 
 /// A launcher that has lost its ranks leaves at once, unless the machine is very busy.
@@ -38,20 +38,27 @@ impl Job {
     /// Adds them to what came of a magic. Its error may be no more than their consequence.
     pub fn add_deaths(&mut self, outcome: Result<Report>) -> Result<Report> {
         self.check_unbroken()?;
-        let error = match outcome {
-            Ok(report) => return Ok(self.take_deaths().add_to(report)),
+        let outcome = match outcome {
+            Ok(report) => self.await_launchers_word().map(|()| self.take_deaths().add_to(report)),
             Err(error) if error.is::<Interrupted>() => return Err(error),
-            Err(error) => error,
+            Err(error) => Err(self.with_deaths(error)),
         };
-        // The magic's own error says more than a failure of these would, short of a breakage.
+        self.check_unbroken().and(outcome)
+    }
+
+    /// Must come before the job is ended, which hides who ended its ranks.
+    pub(super) fn with_deaths(&mut self, error: Error) -> Error {
+        // The error itself says more than a failure of these would, short of a breakage.
         let _ = self.catch_up().and_then(|()| self.await_launchers_word());
-        self.check_unbroken()?;
+        if self.breakage.is_some() {
+            return error;
+        }
         let Deaths { findings, from_outside } = self.take_deaths();
         let findings =
             findings.iter().map(|it| format!("On {}: {}", it.ranks.named(), it.message()));
         match Vec::from_iter(findings.chain(from_outside)).as_slice() {
-            [] => Err(error),
-            causes => Err(anyhow!("{error:#}\n{}", causes.join("\n"))),
+            [] => error,
+            causes => anyhow!("{error:#}\n{}", causes.join("\n")),
         }
     }
 
@@ -93,7 +100,9 @@ impl Job {
     /// Ranks that go down with their launcher are heard of before it is.
     pub(super) fn await_launchers_word(&mut self) -> Result<()> {
         let started = Instant::now();
-        while self.was_ended_from_outside()
+        let is_news = |rank: &RankState| rank.ending.is_some() && !rank.is_ending_told;
+        while self.ranks.iter().any(is_news)
+            && self.was_ended_from_outside()
             && self.launcher_end.is_none()
             && started.elapsed() < LAUNCHER_PATIENCE
         {

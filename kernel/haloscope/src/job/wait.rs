@@ -82,7 +82,7 @@ impl Job {
     pub(super) fn wait(&mut self, since: Instant) -> Result<Lull> {
         match self.wait_for_lull(since) {
             Err(error) if error.is::<Interrupted>() => Ok(Lull::Interrupted),
-            outcome => outcome.inspect_err(|_| self.end()),
+            outcome => outcome.map_err(|error| self.with_deaths(error)).inspect_err(|_| self.end()),
         }
     }
 

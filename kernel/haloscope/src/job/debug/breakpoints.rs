@@ -60,10 +60,10 @@ pub fn add_breakpoint(
         delete_breakpoint(session, id)?;
     }
     let breakpoint = Breakpoint { id, ..wanted };
-    let (placements, launch) = match open_job(session) {
-        Some(job) => (Some(job.plant(&breakpoint)?), Some(job.debug.launch)),
-        None => (None, None),
-    };
+    let placements = open_job(session).map(|job| job.plant(&breakpoint)).transpose()?;
+    // The ranks may have been killed in the meantime.
+    let launch = open_job(session).map(|job| job.debug.launch);
+    let placements = launch.and(placements);
     session.debug.breakpoints.push((breakpoint, launch));
     session.debug.last_number.1 = session.debug.last_number.1.max(id);
     session.debug.breakpoints.sort_by_key(|(breakpoint, _)| breakpoint.id);
