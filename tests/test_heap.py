@@ -49,9 +49,10 @@ def test_what_the_stack_points_to_at_an_exit_is_no_leak(kernel):
     assert kernel.run("%run -n 2 --memory ./faults early").codes == []
 
 
-def test_any_other_fault_is_still_a_crash(kernel):
-    kernel.build("heap/faults.c")
-    finding = kernel.run("%run -n 2 --memory ./faults wild").finding("crash.signal")
+@pytest.mark.parametrize("mpi", MPIS)
+def test_any_other_fault_is_still_a_crash(kernel, mpi):
+    kernel.build("heap/faults.c", options=f"--mpi {mpi}")
+    finding = kernel.run("%run -n 2 --memory --timeout 30 ./faults wild").finding("crash.signal")
     assert finding["line"] == kernel.line("faults.c", "// wild")
 
 

@@ -117,9 +117,11 @@ unsafe extern "C" fn sigaction(
             _ => new,
         };
         let status = real_sigaction()(number, new, old);
-        if let Some(old) =
-            old.as_mut().filter(|old| status == 0 && old.sa_sigaction == ours.sa_sigaction)
-        {
+        // A handler that tried to give the signal back to a printer would keep it, and loop.
+        let is_hidden = |handler| {
+            handler == ours.sa_sigaction || FATAL.contains(&number) && only_prints(handler)
+        };
+        if let Some(old) = old.as_mut().filter(|old| status == 0 && is_hidden(old.sa_sigaction)) {
             *old = action(SIG_DFL, 0);
         }
         status
