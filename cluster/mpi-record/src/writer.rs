@@ -8,7 +8,7 @@ use std::sync::atomic::fence;
 use std::time::Duration;
 
 use crate::shared::{FILE, Mapping, Note, OPEN_RUNS, RING_BYTES, RUN_BITS, Shared};
-use crate::{Channel, Entry, InCall, Op, Phase, Record, SiteId, Ticket, task};
+use crate::{Channel, Entry, InCall, Op, Phase, Record, SiteId, Ticket};
 
 const NAP: Duration = Duration::from_millis(1);
 /// How long a full ring may hold the rank up. Counted in naps, which stop under a debugger.
@@ -54,11 +54,6 @@ impl Writer {
     pub fn set_phase(&mut self, phase: Phase, site: SiteId) {
         self.shared.phase.store(phase as u32, Relaxed);
         self.shared.phase_site.store(site, Relaxed);
-    }
-
-    /// How many threads the process has now.
-    pub fn threads() -> u32 {
-        task::of(std::process::id(), std::process::id()).map_or(1, |task| task.threads)
     }
 
     /// Says that any thread may call MPI, and how many threads are the library's own.

@@ -1,6 +1,7 @@
 //! The first call, `MPI_Init`, `MPI_Finalize` and the process's exit.
 
-use std::ffi::{c_int, c_void};
+use std::collections::BTreeSet;
+use std::ffi::{OsString, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -74,8 +75,14 @@ fn report_misplaced(call: &mut Call) {
     }
 }
 
+/// By id, since a thread that a library began when it was loaded may end while another starts.
+fn threads() -> BTreeSet<OsString> {
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten();
+    tasks.flatten().map(|task| task.file_name()).collect()
+}
+
 fn init(call: &mut Call) -> i32 {
-    let threads_before = Writer::threads();
+    let threads_before = threads();
     let result = call.forward();
     let world = recording().then(|| abi().named("MPI_COMM_WORLD")).or_else(library::world_handle);
     let (0, Some(dir)) = (result, rank_dir()) else { return result };
@@ -85,7 +92,7 @@ fn init(call: &mut Call) -> i32 {
         pmpi!(Comm_size(world, &raw mut size));
         emit(&Event::World { rank, size });
         if recording() {
-            follow(call, world, Writer::threads().saturating_sub(threads_before));
+            follow(call, world, threads().difference(&threads_before).count() as u32);
         }
     }
     ptracer::admit_agent();

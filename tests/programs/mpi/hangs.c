@@ -162,6 +162,8 @@ static void peer_exits(void) {
 
 /* After the error there is no telling which messages arrived. */
 static void failed_call(void) {
+  /* Since MPI 4, an error in a call with no communicator goes to this one. */
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   MPI_Request requests[2];
   MPI_Irecv(&value, 0, MPI_INT, 1 - rank, 0, WORLD, &requests[0]);
