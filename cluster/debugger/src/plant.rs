@@ -289,7 +289,7 @@ fn with_remedy(cause: &str) -> Error {
     let remedy = match cause.split(' ').take(2).collect::<Vec<_>>()[..] {
         ["No", "symbol"] => return Error::NoDebugInfo,
         ["No", "source"] => "Check the name, and that the file was built with -g, as %build does.",
-        ["No", "line"] => "Choose a line that has code; %list shows the file.",
+        ["No", "line" | "compiled"] => "Choose a line that has code; %list shows the file.",
         _ => "Check the name, or give FILE:LINE.",
     };
     Error::Refused(format!("{cause} {remedy}"))
