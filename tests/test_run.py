@@ -142,7 +142,9 @@ def test_a_mistake_is_named_and_the_next_cell_works(kernel, code, said):
 
 def test_a_launcher_that_fails_is_quoted(kernel):
     kernel.build("launch/ring.c", options="--mpi openmpi")
-    assert "absent" in kernel.error("%env OMPI_MCA_plm=absent\n%run -n 2 ./ring")
+    # One stops Open MPI 4, and the other 5.
+    kernel.run("%env OMPI_MCA_plm=absent\n%env PRTE_MCA_rmaps=absent")
+    assert "absent" in kernel.error("%run -n 2 ./ring")
 
 
 @both_mpis

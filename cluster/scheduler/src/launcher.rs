@@ -85,7 +85,9 @@ impl Launcher {
                     // Probing for fabrics takes most of the start-up, and one machine needs none.
                     ("OMPI_MCA_pml", "ob1".into()),
                     ("OMPI_MCA_btl", "self,vader".into()),
+                    // The names of Open MPI 4 and 5.
                     ("OMPI_MCA_orte_tmpdir_base", scratch.display().to_string()),
+                    ("PRTE_MCA_prte_tmpdir_base", scratch.display().to_string()),
                     // It would wait a second between signals for ranks that have already gone.
                     ("OMPI_MCA_odls_base_sigkill_timeout", "0".into()),
                 ],
@@ -134,6 +136,8 @@ impl Launcher {
             }
             Launcher::OpenMpi(program) => {
                 let map = format!("ppr:{per_node}:node");
+                // One each: two that start at once race to make the same session folder.
+                let session = format!("{}/{purpose:?}", scratch.display());
                 // Over ssh, only the variables that are named reach other nodes.
                 let passed = environment.keys().filter(|name| {
                     name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -146,15 +150,8 @@ impl Launcher {
                     only(true, &["--bind-to", "none"]),
                     hosts("--hostfile"),
                     passed.flat_map(|name| ["-x".to_owned(), name.clone()]).collect(),
-                    // One each: two that start at once race to make the same session folder.
-                    only(
-                        true,
-                        &[
-                            "--mca",
-                            "orte_tmpdir_base",
-                            &format!("{}/{purpose:?}", scratch.display()),
-                        ],
-                    ),
+                    only(true, &["--mca", "orte_tmpdir_base", &session]),
+                    only(true, &["--mca", "prte_tmpdir_base", &session]),
                 ]
             }
         };
