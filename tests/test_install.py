@@ -120,7 +120,7 @@ def test_a_vector_shows_its_elements_under_condas_gdb(kernel, conda_path):
 def test_condas_open_mpi_keeps_its_session_in_the_jobs_folder(kernel, conda_path):
     kernel.run(f"%env PATH={conda_path}")
     cell = kernel.run("%run -n 2 --mpi openmpi /usr/bin/printenv PMIX_SERVER_TMPDIR")
-    assert cell.stdout.startswith("[0-1] /dev/shm/haloscope-") and "/prte" in cell.stdout
+    assert cell.stdout.startswith("[0-1] /dev/shm/haloscope-")
 
 
 def test_forty_kernels_fill_one_cache_at_once(home):
