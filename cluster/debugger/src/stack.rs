@@ -33,6 +33,8 @@ const SYSTEM_SOURCES: &[&str] = &[
     "/lib/clang/",
     "/haloscope/sdk",
     "/include/sycl/",
+    // With rust-src installed, the standard library has this in place of /rustc/.
+    "/lib/rustlib/",
     "/registry/src/",
     "/git/checkouts/",
     NVCC_STUBS,
@@ -228,6 +230,15 @@ impl Debugger {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rusts_library_is_not_the_users_wherever_its_source_is() {
+        let installed = "/home/a/.rustup/toolchains/stable/lib/rustlib/src/rust";
+        for root in ["/rustc/59807616e", installed] {
+            assert!(!is_user_source(&format!("{root}/library/core/src/slice/index.rs")));
+        }
+        assert!(is_user_source("/home/a/library/src/index.rs"));
+    }
 
     #[test]
     fn a_target_region_is_named_after_its_function() {
