@@ -1,5 +1,6 @@
 //! How a finding is shown, and its public JSON form.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use haloscope_analysis::{Finding, Location};
@@ -25,7 +26,7 @@ pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
 }
 
 fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
-    let findings = joined_by_wording(findings);
+    let findings = each_kind_first(joined_by_wording(findings));
     let mut blocks: Vec<_> =
         findings.iter().take(MOST_SHOWN).map(|finding| panel(finding, host)).collect();
     if let Some(rest) = findings.get(MOST_SHOWN..).filter(|rest| !rest.is_empty()) {
@@ -41,6 +42,22 @@ fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
         });
     }
     blocks
+}
+
+/// Where some must be folded, many errors of one code do not hide the only one of another.
+fn each_kind_first(findings: Vec<Finding>) -> Vec<Finding> {
+    if findings.len() <= MOST_SHOWN {
+        return findings;
+    }
+    let mut counts = HashMap::<_, usize>::new();
+    let mut key = |finding: &Finding| {
+        let count = counts.entry(finding.code.clone()).or_default();
+        *count += 1;
+        (!finding.is_error(), *count)
+    };
+    let mut keyed: Vec<_> = findings.into_iter().map(|finding| (key(&finding), finding)).collect();
+    keyed.sort_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|(_, finding)| finding).collect()
 }
 
 /// Findings that read alike at several lines share a panel. A compiler's keep to one line each.
@@ -115,4 +132,22 @@ pub fn json(finding: &Finding, host: &Host) -> Value {
         .map(|(name, value)| (name.to_owned(), value)),
     );
     fields.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_error_is_shown_before_the_repeats_of_another() {
+        let order = |repeats| -> Vec<String> {
+            let mut findings = vec![Finding::error("gpu.race", ""); repeats];
+            findings
+                .extend([Finding::error("halo.mismatch", ""), Finding::warning("mpi.leak", "")]);
+            each_kind_first(findings).into_iter().map(|finding| finding.code).collect()
+        };
+        assert_eq!(order(9)[..3], ["gpu.race", "halo.mismatch", "gpu.race"]);
+        assert_eq!(order(9)[10], "mpi.leak");
+        assert_eq!(order(2), ["gpu.race", "gpu.race", "halo.mismatch", "mpi.leak"]);
+    }
 }
