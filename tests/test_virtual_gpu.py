@@ -44,6 +44,11 @@ def test_code_that_relies_on_lockstep_is_right_and_at_most_warned_of(kernel, opt
 
 
 @BUILDS
+def test_loops_in_kernels(kernel, options):
+    assert passes_every_case(kernel, "nests", options).codes == []
+
+
+@BUILDS
 def test_the_runtimes_functions(kernel, options):
     assert passes_every_case(kernel, "runtime", options).codes == []
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import Comparison
 from harness import ROOT, Kernel
 
-GOALS = {"saxpy": 1.5, "stencil": 1.5, "reduction": 40}
+GOALS = {"saxpy": 1.5, "stencil": 1.5, "reduction": 40, "filter": 1}
 
 
 def kernels(kernel: Kernel) -> Iterator[Comparison]:

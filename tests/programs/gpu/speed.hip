@@ -1,4 +1,4 @@
-// Prints the nanoseconds per element of three kernels, and of the plain loops that do the same.
+// Prints the nanoseconds per element of four kernels, and of the plain loops that do the same.
 #include <hip/hip_runtime.h>
 
 #include <algorithm>
@@ -36,6 +36,16 @@ __global__ void reduce(const float *in, float *sums) {
     sums[blockIdx.x] = partial[0];
 }
 
+__global__ void filter(int n, int taps, const float *in, float *out) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n - taps) {
+    float sum = 0;
+    for (int tap = 0; tap < taps; tap++)
+      sum += in[tap] * in[i + tap];
+    out[i] = sum;
+  }
+}
+
 #define PLAIN __attribute__((noinline)) static void
 
 PLAIN plain_saxpy(int n, float a, const float *x, float *y) {
@@ -55,6 +65,15 @@ PLAIN plain_reduce(int n, const float *in, float *sums) {
     for (int t = 0; t < BLOCK; t++)
       sum += in[block * BLOCK + t];
     sums[block] = sum;
+  }
+}
+
+PLAIN plain_filter(int n, int taps, const float *in, float *out) {
+  for (int i = 0; i < n - taps; i++) {
+    float sum = 0;
+    for (int tap = 0; tap < taps; tap++)
+      sum += in[tap] * in[i + tap];
+    out[i] = sum;
   }
 }
 
@@ -100,4 +119,9 @@ int main(int argc, char **argv) {
   compare(
       "reduction", [&] { hipLaunchKernelGGL(reduce, COUNT / BLOCK, BLOCK, 0, 0, x, y); },
       [&] { plain_reduce(COUNT, x, y); });
+  // Not a constant, so that neither loop is unrolled.
+  volatile int taps = 64;
+  compare(
+      "filter", [&] { hipLaunchKernelGGL(filter, COUNT / BLOCK, BLOCK, 0, 0, COUNT, taps, x, y); },
+      [&] { plain_filter(COUNT, taps, x, y); });
 }

@@ -5,14 +5,19 @@
 
 mod calls;
 mod descriptor;
+mod graph;
 mod hooks;
 mod instrument;
 mod lockstep;
+mod nests;
 mod origin;
+mod recompute;
 mod refuse;
 mod regions;
+mod resume;
 mod retarget;
 mod rows;
+mod spread;
 mod step;
 mod symbols;
 
@@ -173,18 +178,24 @@ fn add_entries(program: &Program, kernels: &mut [Compiled]) -> Result<()> {
     if steps.is_empty() {
         return Ok(());
     }
-    program.module.run("function(sroa,early-cse,simplifycfg,early-cse)")?;
-    let mut split = Vec::new();
-    for (step, kernel) in steps {
-        if kernel.style == Style::Rows {
-            (kernel.style, kernel.run) = rows::entry(program, &step, &kernel.name);
+    const TIDY: &str = "sroa,early-cse,simplifycfg,early-cse";
+    program.module.run(&format!("function({TIDY},loop-simplify)"))?;
+    let cuts: Vec<_> = steps.iter().map(|(step, _)| regions::split(step)).collect();
+    program.module.run("function(reg2mem)")?;
+    let mut in_rows = Vec::new();
+    for ((step, kernel), cuts) in steps.into_iter().zip(cuts) {
+        let nests = nests::find(&step, &cuts.iter().map(|cut| cut.after).collect::<Vec<_>>());
+        if kernel.style == Style::Rows && nests.is_empty() {
+            in_rows.push((step, kernel));
         } else {
-            split.push((regions::split(&step), step, kernel));
+            let regions = regions::make_resumable(program, &step, cuts, &nests);
+            (kernel.style, kernel.frame_bytes) = (Style::Regions, regions.frame_bytes);
+            kernel.run = resume::entry(program, &step, &regions, &kernel.name);
         }
     }
-    program.module.run("function(reg2mem)")?;
-    for (cuts, step, kernel) in split {
-        (kernel.run, kernel.frame_bytes) = regions::entry(program, &step, &cuts, &kernel.name);
+    program.module.run(&format!("function({TIDY})"))?;
+    for (step, kernel) in in_rows {
+        (kernel.style, kernel.run) = rows::entry(program, &step, &kernel.name);
     }
     Ok(())
 }

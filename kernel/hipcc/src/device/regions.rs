@@ -1,4 +1,4 @@
-//! Cuts a kernel at its barriers and meetings, so that each piece is a loop over threads.
+//! Cuts a kernel at its barriers, meetings and nests, so that each piece is a loop over threads.
 //!
 //! No thread needs a stack: what it keeps across a cut goes to a frame, an array per value.
 
@@ -10,8 +10,9 @@ use haloscope_gpu_abi::debug::MAX_THREADS;
 
 use super::Program;
 use super::hooks::Hook;
+use super::nests::{MOST_NESTS, Nest};
 use super::step::{Extra, Step, position_constant};
-use crate::llvm::{Block, Builder, Op, Type, Value};
+use crate::llvm::{Block, Builder, Compare, Op, Type, Value};
 
 /// More cuts than this compile too slowly to pay, and such a kernel runs on fibers.
 const MOST_CUTS: usize = 500;
@@ -21,7 +22,28 @@ pub struct Cut {
     position: i16,
     /// Ends with a jump to `after`, which becomes a return.
     before: Block,
-    after: Block,
+    pub after: Block,
+}
+
+/// The modes in which a step can be called, and what it keeps between calls.
+pub struct Regions {
+    /// The start, the barriers and the meetings.
+    pub positions: Vec<i16>,
+    pub nests: Vec<Passes>,
+    pub frame_bytes: u64,
+    pub steady_bytes: u64,
+}
+
+/// The modes of a nest.
+pub struct Passes {
+    /// Where threads wait before it. From there they go to the first header.
+    pub position: i16,
+    /// The same, but each thread goes through the whole nest.
+    pub alone: Value,
+    /// From each header to the next. Within the nest, the step returns one of these.
+    pub headers: Vec<Value>,
+    /// The types and offsets of its steady variables.
+    pub steady: Vec<(Type, usize)>,
 }
 
 fn hooks(function: Value) -> Vec<(Value, Hook)> {
@@ -34,7 +56,7 @@ pub fn can_split(kernel: Value) -> bool {
 }
 
 /// The thread's element of an array in [`Lanes`].
-fn lane_field(builder: &Builder, at: &Extra, thread: Value, offset: usize, bits: u32) -> Value {
+pub fn lane_field(builder: &Builder, at: &Extra, thread: Value, offset: usize, bits: u32) -> Value {
     builder.address(Type::int(bits), builder.offset(at.lanes, offset), &[thread])
 }
 
@@ -45,15 +67,16 @@ pub fn split(step: &Step) -> Vec<Cut> {
     order.sort_unstable();
     let mut cuts: Vec<Cut> = Vec::new();
     for (call, hook) in hooks {
-        let rank = order.partition_point(|&other| other < call.operand(0).as_int()) as i16 + 1;
+        // Nests have the lowest positions, so that a wait at one does not reorder the meetings.
+        let earlier = order.partition_point(|&other| other < call.operand(0).as_int());
+        let rank = (MOST_NESTS + earlier) as i16 + 1;
         let exchanges = hook == Hook::Exchange || !call.users().is_empty();
         let position = rank << 1
             | if exchanges { position::EXCHANGE } else { 0 }
             | if hook == Hook::Barrier { position::BARRIER } else { 0 };
 
         let after = call.block();
-        let before = after.prepend();
-        cuts.iter_mut().filter(|cut| cut.after == after).for_each(|cut| cut.after = before);
+        let before = prepend(after, &mut cuts);
         let builder = Builder::at_end(before);
         after.instructions().into_iter().take_while(|&i| i != call).for_each(|i| builder.adopt(i));
         if exchanges {
@@ -64,6 +87,13 @@ pub fn split(step: &Step) -> Vec<Cut> {
         cuts.push(Cut { position, before, after });
     }
     cuts
+}
+
+/// Threads that were to resume at `block` will do so at the new one.
+fn prepend(block: Block, cuts: &mut [Cut]) -> Block {
+    let before = block.prepend();
+    cuts.iter_mut().filter(|cut| cut.after == block).for_each(|cut| cut.after = before);
+    before
 }
 
 fn exchange_through_lanes(step: &Step, before: &Builder, call: Value, hook: Hook) {
@@ -101,61 +131,91 @@ fn survives_a_cut(variable: Value, resumed: &HashSet<Block>) -> bool {
 }
 
 /// Makes the step resumable, once every value that leaves its block lives in a variable.
-/// Returns the size of the frame.
-fn make_resumable(program: &Program, step: &Step, cuts: &[Cut]) -> u64 {
-    let resumed = cuts.iter().map(|cut| cut.after).collect();
-    let instructions = step.function.instructions();
-    let variables = instructions.iter().filter(|i| i.op() == Op::Alloca);
-    let variables: Vec<_> = variables.map(|&v| (v, survives_a_cut(v, &resumed))).collect();
-    // A lifetime that is cut in two would mislead the optimiser.
-    let is_lifetime = |i: &&Value| i.callee_name().is_some_and(|n| n.starts_with("llvm.lifetime"));
-    instructions.iter().filter(is_lifetime).for_each(|marker| marker.erase());
+pub fn make_resumable(
+    program: &Program,
+    step: &Step,
+    mut cuts: Vec<Cut>,
+    nests: &[Nest],
+) -> Regions {
+    let positions = [position::START].into_iter().chain(cuts.iter().map(|cut| cut.position));
+    let mut regions = Regions {
+        positions: positions.collect(),
+        nests: Vec::new(),
+        frame_bytes: 0,
+        steady_bytes: 0,
+    };
+    let mut cases = Vec::new();
+    for nest in nests {
+        let position = (regions.nests.len() as i16 + 1) << 1;
+        let before = prepend(nest.opening, &mut cuts);
+        Builder::at_end(before).jump(nest.opening);
+        cuts.push(Cut { position, before, after: nest.opening });
+        let mut mode_for = |block| {
+            let beyond_positions = Value::int(32, (1 << i16::BITS) + cases.len() as u64);
+            cases.push((beyond_positions, block));
+            beyond_positions
+        };
+        let alone = mode_for(nest.opening);
+        let headers = nest.headers.iter().map(|&header| mode_for(header)).collect();
+        regions.nests.push(Passes { position, alone, headers, steady: Vec::new() });
+    }
+    cases.extend(cuts.iter().map(|cut| (position_constant(cut.position), cut.after)));
 
     let start = step.function.blocks()[0];
     let builder = Builder::at_end(start.prepend());
-    let mut frame_bytes = 0;
-    for (variable, survives) in variables {
-        if survives {
-            let size = program.module.size_of(variable.allocated_type());
-            let stride = size.next_multiple_of(variable.alignment().into());
-            let array = builder.offset(step.extra.frame, frame_bytes as usize);
-            let slot = builder.address(Type::int(8).array(stride), array, &[step.extra.thread]);
-            variable.replace_with(slot);
-            variable.erase();
-            // The extra line keeps the arrays from falling on the same sets of the cache.
-            frame_bytes += stride * MAX_THREADS as u64 + CACHE_LINE;
-        } else {
-            builder.adopt(variable);
-        }
-    }
-    let cases: Vec<_> = cuts.iter().map(|c| (position_constant(c.position), c.after)).collect();
-    builder.switch(step.extra.mode, start, &cases);
+    let resumed = cases.iter().map(|&(_, block)| block).collect();
+    place_variables(program, step, &builder, &resumed, nests, &mut regions);
     for cut in cuts {
         cut.before.terminator().erase();
         Builder::at_end(cut.before).give_back(position_constant(cut.position));
     }
-    frame_bytes
+    for (nest, passes) in nests.iter().zip(&regions.nests) {
+        for (&header, &mode) in nest.headers.iter().zip(&passes.headers) {
+            let arrival = Builder::at_end(header.prepend());
+            let is_alone = arrival.compare(Compare::Equal, step.extra.mode, passes.alone);
+            let waits = arrival.new_block();
+            arrival.branch(is_alone, header, waits);
+            Builder::at_end(waits).give_back(mode);
+        }
+    }
+    builder.switch(step.extra.mode, start, &cases);
+    regions
 }
 
-/// Returns the function that the runtime calls, and the size of its frame.
-pub fn entry(program: &Program, step: &Step, cuts: &[Cut], name: &str) -> (Value, u64) {
-    let frame_bytes = make_resumable(program, step, cuts);
-    let entry = step.begin_entry(program, name);
-    let builder = &entry.builder;
-    let positions = [position::START].into_iter().chain(cuts.iter().map(|cut| cut.position));
-    let cases: Vec<_> = positions.map(|p| (position_constant(p), builder.new_block())).collect();
-    let done = builder.new_block();
-    builder.switch(entry.row.mode, done, &cases);
-    for (position, block) in cases {
-        builder.go_to(block);
-        entry.for_each_thread(entry.row.indices[0][0], entry.end, |x| {
-            let next = entry.call(x, position);
-            let thread = builder.add(entry.row.thread, x);
-            let slot = lane_field(builder, &entry.row, thread, offset_of!(Lanes, positions), 16);
-            vec![next, builder.store(builder.resize(next, Type::int(16)), slot)]
-        });
-        builder.jump(done);
+/// Each stays on the stack, or moves to the frame or among the steady ones.
+fn place_variables(
+    program: &Program,
+    step: &Step,
+    builder: &Builder,
+    resumed: &HashSet<Block>,
+    nests: &[Nest],
+    regions: &mut Regions,
+) {
+    let variables = step.variables().into_iter().map(|v| (v, survives_a_cut(v, resumed)));
+    let variables: Vec<_> = variables.collect();
+    // A lifetime that is cut in two would mislead the optimiser.
+    let is_lifetime = |i: &Value| i.callee_name().is_some_and(|n| n.starts_with("llvm.lifetime"));
+    step.function.instructions().into_iter().filter(is_lifetime).for_each(Value::erase);
+
+    for (variable, survives) in variables {
+        if !survives {
+            builder.adopt(variable);
+            continue;
+        }
+        let (of, alignment) = (variable.allocated_type(), variable.alignment().into());
+        let stride = program.module.size_of(of).next_multiple_of(alignment);
+        let slot = if let Some(nest) = nests.iter().position(|n| n.steady.contains(&variable)) {
+            let offset = regions.steady_bytes.next_multiple_of(alignment);
+            regions.steady_bytes = offset + stride;
+            regions.nests[nest].steady.push((of, offset as usize));
+            builder.offset(step.extra.steady, offset as usize)
+        } else {
+            let array = builder.offset(step.extra.frame, regions.frame_bytes as usize);
+            // The extra line keeps the arrays from falling on the same sets of the cache.
+            regions.frame_bytes += stride * MAX_THREADS as u64 + CACHE_LINE;
+            builder.address(Type::int(8).array(stride), array, &[step.extra.thread])
+        };
+        variable.replace_with(slot);
+        variable.erase();
     }
-    builder.go_to(done);
-    (entry.finish(), frame_bytes)
 }

@@ -4,6 +4,8 @@
 
 /// The metadata that marks a loop's iterations as independent: the loop's node, then its accesses'.
 pub const PARALLEL_LOOP: &str = "haloscope.parallel";
+/// The same, for a loop that may be too short for several vectors in each pass.
+pub const SHORT_PARALLEL_LOOP: &str = "haloscope.parallel.short";
 
 pub struct Retargeted {
     pub ir: String,
@@ -98,12 +100,15 @@ pub fn retarget(source: &str) -> Retargeted {
         ir.push('\n');
     }
     // The C interface cannot make distinct nodes.
-    let [accesses, property, looped] = [nodes, nodes + 1, nodes + 2];
+    let [accesses, property, looped, single, short] = [0, 1, 2, 3, 4].map(|index| nodes + index);
     ir += &format!(
         "!{accesses} = distinct !{{}}\n\
          !{property} = !{{!\"llvm.loop.parallel_accesses\", !{accesses}}}\n\
          !{looped} = distinct !{{!{looped}, !{property}}}\n\
-         !{PARALLEL_LOOP} = !{{!{looped}, !{accesses}}}\n"
+         !{single} = !{{!\"llvm.loop.interleave.count\", i32 1}}\n\
+         !{short} = distinct !{{!{short}, !{property}, !{single}}}\n\
+         !{PARALLEL_LOOP} = !{{!{looped}, !{accesses}}}\n\
+         !{SHORT_PARALLEL_LOOP} = !{{!{short}, !{accesses}}}\n"
     );
     Retargeted { ir, shared }
 }

@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use haloscope_gpu_abi::code::Style;
 
 use super::Program;
+use super::retarget::PARALLEL_LOOP;
 use super::step::{Entry, Step};
 use crate::llvm::{Block, Builder, Compare, Kind, Op, Type, Value};
 
@@ -22,7 +23,7 @@ pub fn entry(program: &Program, step: &Step, name: &str) -> (Style, Value) {
     let long = uses_only_global_x(step);
     let guards = Guards::new(step).find();
     bypass(step, &guards);
-    let mut entry = step.begin_entry(program, name);
+    let mut entry = step.begin_entry(program, name, PARALLEL_LOOP);
     let (mut first, mut end) = (entry.row.indices[0][0], entry.end);
     if !guards.is_empty() {
         entry.row.frame = entry.builder.alloca(Type::int(1));
@@ -113,19 +114,11 @@ impl Guards<'_> {
                 self.varying.insert(instruction);
             }
             match instruction.op() {
-                Op::Load => self.is_argument(instruction.operand(0)),
+                Op::Load => self.step.is_argument(instruction.operand(0)),
                 Op::Store | Op::Call | Op::Fence | Op::CompareExchange | Op::AtomicUpdate => false,
                 _ => true,
             }
         })
-    }
-
-    /// Whether the address lies in a structure that was passed by value.
-    fn is_argument(&self, address: Value) -> bool {
-        if address.op() == Op::Address {
-            return self.is_argument(address.operand(0));
-        }
-        self.step.parameters.iter().any(|&(p, copied)| p == address && copied.is_some())
     }
 
     /// Whether the threads for which `condition == wanted` are consecutive.

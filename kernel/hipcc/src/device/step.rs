@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use haloscope_gpu_abi::code::{Row, position};
 
-use super::{Program, retarget};
+use super::Program;
 use crate::llvm::{Builder, Compare, Kind, Linkage, Op, Type, Value};
 
 /// The parameters that follow the kernel's own.
@@ -18,11 +18,14 @@ pub struct Extra {
     pub thread: Value,
     pub lanes: Value,
     pub frame: Value,
+    /// The variables that are kept once for the whole row.
+    pub steady: Value,
 }
 
 impl Extra {
     fn to_vec(self) -> Vec<Value> {
-        [self.indices.as_flattened(), &[self.mode, self.thread, self.lanes, self.frame]].concat()
+        let rest = [self.mode, self.thread, self.lanes, self.frame, self.steady];
+        [self.indices.as_flattened(), &rest].concat()
     }
 }
 
@@ -47,7 +50,7 @@ impl Step {
     pub fn from_kernel(program: &Program, kernel: Value) -> Step {
         let (int, own) = (Type::int(32), kernel.parameters());
         let own_types = own.iter().map(|parameter| parameter.type_of());
-        let types: Vec<_> = own_types.chain([int; 14]).chain([Type::pointer(); 2]).collect();
+        let types: Vec<_> = own_types.chain([int; 14]).chain([Type::pointer(); 3]).collect();
         let function = program.module.add_function("__haloscope_step", int, &types);
         function.add_attribute("nounwind");
         let all = function.parameters();
@@ -55,8 +58,8 @@ impl Step {
             own.iter().zip(&all).map(|(old, &new)| (new, old.by_value_type())).collect();
         let rest = &all[own.len()..];
         let indices = std::array::from_fn(|i| std::array::from_fn(|axis| rest[3 * i + axis]));
-        let extra =
-            Extra { indices, mode: rest[12], thread: rest[13], lanes: rest[14], frame: rest[15] };
+        let &[.., mode, thread, lanes, frame, steady] = rest else { unreachable!() };
+        let extra = Extra { indices, mode, thread, lanes, frame, steady };
 
         function.take_blocks_from(kernel);
         own.iter().zip(&all).for_each(|(old, &new)| old.replace_with(new));
@@ -68,6 +71,31 @@ impl Step {
             exit.erase();
         }
         step
+    }
+
+    pub fn variables(&self) -> Vec<Value> {
+        self.function.instructions().into_iter().filter(|i| i.op() == Op::Alloca).collect()
+    }
+
+    /// Whether the address lies in a structure that was passed by value.
+    pub fn is_argument(&self, address: Value) -> bool {
+        if address.op() == Op::Address {
+            return self.is_argument(address.operand(0));
+        }
+        self.parameters.iter().any(|&(p, copied)| p == address && copied.is_some())
+    }
+
+    /// Whether an instruction's result depends on its operands alone, and is all that it does.
+    pub fn is_pure(&self, instruction: Value) -> bool {
+        // Of the intrinsics, these touch no memory.
+        let is_maths = |callee: Value| {
+            callee.name().starts_with("llvm.") && callee.has_attribute("speculatable")
+        };
+        match instruction.op() {
+            Op::Load => self.is_argument(instruction.operand(0)),
+            Op::Call => instruction.callee().is_some_and(is_maths),
+            _ => instruction.is_arithmetic(),
+        }
     }
 
     /// Replaces `threadIdx` and the like by local copies, which the optimiser dissolves.
@@ -91,8 +119,8 @@ impl Step {
         }
     }
 
-    /// Starts the function that the runtime calls for a row.
-    pub fn begin_entry(&self, program: &Program, name: &str) -> Entry {
+    /// Starts the function that the runtime calls for a row. `hints` names its loops' metadata.
+    pub fn begin_entry(&self, program: &Program, name: &str, hints: &str) -> Entry {
         let (module, int) = (&program.module, Type::int(32));
         self.function.add_attribute("alwaysinline");
         let function = module.add_function(name, Type::void(), &[Type::pointer(); 4]);
@@ -114,13 +142,12 @@ impl Step {
         let indices = std::array::from_fn(|i| std::array::from_fn(|axis| index(i, axis)));
         let (mode, thread) = (field(offset_of!(Row, position)), field(offset_of!(Row, base)));
         // An array on the stack would be shared by the iterations of a vectorised loop.
-        let is_array = |i: &Value| i.op() == Op::Alloca && !i.is_plain_variable();
-        let independent = !self.function.instructions().iter().any(is_array);
+        let independent = self.variables().into_iter().all(Value::is_plain_variable);
         Entry {
             end: field(offset_of!(Row, end)),
             counter: builder.alloca(int),
-            parallel: independent.then(|| module.metadata_pair(retarget::PARALLEL_LOOP)),
-            row: Extra { indices, mode, thread, lanes, frame },
+            parallel: independent.then(|| module.metadata_pair(hints)),
+            row: Extra { indices, mode, thread, lanes, frame, steady: Type::pointer().zero() },
             step: self.function,
             function,
             builder,

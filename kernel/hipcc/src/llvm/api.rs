@@ -184,6 +184,7 @@ functions! {
     GetInstructionOpcode(instruction: Value) -> c_int;
     GetConstOpcode(expression: Value) -> c_int;
     InstructionEraseFromParent(instruction: Value);
+    InstructionClone(instruction: Value) -> Value;
     InstructionRemoveFromParent(instruction: Value);
     GetCalledValue(call: Value) -> Value;
     GetAllocatedType(alloca: Value) -> Type;

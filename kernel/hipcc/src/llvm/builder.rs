@@ -63,6 +63,14 @@ impl Builder {
         api::InsertIntoBuilder(self.0, instruction);
     }
 
+    /// Adds a copy of an instruction, with other operands.
+    pub fn repeat(&self, instruction: Value, operands: &[Value]) -> Value {
+        let copy = api::InstructionClone(instruction);
+        operands.iter().enumerate().for_each(|(index, &value)| copy.set_operand(index, value));
+        api::InsertIntoBuilder(self.0, copy);
+        copy
+    }
+
     pub fn alloca(&self, of: Type) -> Value {
         api::BuildAlloca(self.0, of, UNNAMED)
     }

@@ -31,7 +31,14 @@ impl Value {
             Op::Store => user.operand(0) != self,
             _ => false,
         };
-        self.op() == Op::Alloca && self.users().iter().all(plain)
+        self.op() == Op::Alloca
+            && self.operand(0).as_int() == Some(1)
+            && self.users().iter().all(plain)
+    }
+
+    /// Whether it is an operator, a cast, a comparison, a choice or the sum of an address.
+    pub fn is_arithmetic(self) -> bool {
+        matches!(api::GetInstructionOpcode(self), 8..=25 | 29..=43 | 46 | 66)
     }
 
     pub fn indexed_type(self) -> Type {

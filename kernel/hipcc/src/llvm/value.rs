@@ -43,6 +43,7 @@ pub enum Op {
     Load = 27,
     Store = 28,
     Address = 29,
+    Truncate = 30,
     ZeroExtend = 31,
     SignExtend = 32,
     PointerToInt = 39,
@@ -151,10 +152,10 @@ impl Value {
     pub fn op(self) -> Op {
         use Op::*;
         #[rustfmt::skip]
-        const KNOWN: [Op; 22] = [
-            Return, Branch, Add, Sub, Mul, And, Or, Alloca, Load, Store, Address, ZeroExtend,
-            SignExtend, PointerToInt, BitCast, Compare, Phi, Call, Select, Fence, CompareExchange,
-            AtomicUpdate,
+        const KNOWN: [Op; 23] = [
+            Return, Branch, Add, Sub, Mul, And, Or, Alloca, Load, Store, Address, Truncate,
+            ZeroExtend, SignExtend, PointerToInt, BitCast, Compare, Phi, Call, Select, Fence,
+            CompareExchange, AtomicUpdate,
         ];
         let number = match self.kind() {
             Kind::Instruction => api::GetInstructionOpcode(self),

@@ -1,0 +1,91 @@
+//! Finds the loops of a kernel that are better run outside the loop over threads.
+//!
+//! Only innermost loops vectorise. So where all threads of a row go round a loop alike, they make
+//! each pass together, as the lanes of a wavefront do.
+
+use haloscope_gpu_abi::code::Access;
+
+use super::graph::{Graph, Loop};
+use super::origin::touches;
+use super::recompute::recompute;
+use super::spread::{Spread, Spreads};
+use super::step::Step;
+use crate::llvm::{Block, Kind, Op, Value};
+
+/// For one kernel.
+pub const MOST_NESTS: usize = 64;
+/// The optimiser unrolls loops with a constant bound up to about this, which is better still.
+const UNROLLED: i64 = 32;
+
+/// A loop with those inside it.
+pub struct Nest {
+    /// Runs once, before the loop.
+    pub opening: Block,
+    /// Where the threads wait for each other. They all come to these in the same order.
+    pub headers: Vec<Block>,
+    /// The variables that are the same for all threads, such as the counters.
+    pub steady: Vec<Value>,
+}
+
+/// No nest will contain one of the blocks at which threads are `resumed` already.
+pub fn find(step: &Step, resumed: &[Block]) -> Vec<Nest> {
+    let mut blocks = step.function.blocks();
+    recompute(step, &Spreads::of(step, &blocks), &[]);
+    // An array would move to the frame, where the optimiser cannot dissolve it.
+    let has_arrays = !step.variables().into_iter().all(Value::is_plain_variable);
+    if has_arrays || step.function.instructions().into_iter().any(may_take_lock) {
+        return Vec::new();
+    }
+    blocks.retain(|block| !resumed.contains(block));
+    let (mut pending, mut nests) = (Graph::of(&blocks).loops(), Vec::new());
+    while let Some(outer) = pending.pop().filter(|_| nests.len() < MOST_NESTS) {
+        match nest(step, &outer) {
+            Some(nest) => nests.push(nest),
+            None => pending.extend(outer.inner()),
+        }
+    }
+    nests
+}
+
+/// A thread that waited at a loop with a lock held would leave the next one spinning for ever.
+fn may_take_lock(instruction: Value) -> bool {
+    let is_opaque = |callee: Value| callee.kind() != Kind::Function || !callee.is_declaration();
+    let is_special = !touches(instruction).iter().all(|touch| is_plain(touch.access));
+    instruction.callee().is_some_and(is_opaque) || (is_special && !instruction.users().is_empty())
+}
+
+fn is_plain(access: Access) -> bool {
+    matches!(access, Access::Read | Access::Write)
+}
+
+fn nest(step: &Step, outer: &Loop) -> Option<Nest> {
+    let headers = long_headers(outer);
+    if headers.is_empty() || outer.opening.successors().len() > 1 {
+        return None;
+    }
+    let spreads = Spreads::of(step, &[&[outer.opening], &outer.blocks[..]].concat());
+    let vectorises = |instruction: Value| match touches(instruction)[..] {
+        [] => instruction.op() != Op::Call || step.is_pure(instruction),
+        [touch] if is_plain(touch.access) => {
+            let address = instruction.operand(touch.operand);
+            address.op() == Op::Alloca || spreads.get(address) != Spread::Scattered
+        }
+        _ => false,
+    };
+    let together = !headers.iter().any(|header| spreads.divergent.contains(header));
+    if !together || !outer.blocks.iter().flat_map(|block| block.instructions()).all(vectorises) {
+        return None;
+    }
+    let is_steady = |v: &Value| spreads.get(*v) == Spread::Same && !v.users().is_empty();
+    let steady: Vec<_> = spreads.variables.iter().copied().filter(is_steady).collect();
+    recompute(step, &spreads, &steady);
+    Some(Nest { opening: outer.opening, headers, steady })
+}
+
+fn long_headers(outer: &Loop) -> Vec<Block> {
+    let is_small = |bound: &Value| bound.as_int().is_some_and(|n| (2..=UNROLLED).contains(&n));
+    let test = outer.header.terminator().operand(0);
+    let is_short = test.op() == Op::Compare && test.operands().iter().any(is_small);
+    let inner = outer.inner().into_iter().flat_map(|inner| long_headers(&inner));
+    inner.chain((!is_short).then_some(outer.header)).collect()
+}
