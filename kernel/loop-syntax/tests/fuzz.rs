@@ -83,7 +83,10 @@ fn fuzz_clangs_tree() {
         dump.replace("referencedDecl", "other"),
         dump.replace("lvalue", "prvalue").replace("int *", "int"),
     ];
-    haloscope_fuzz::bytes(&[&found[..], &[dump]].concat(), |dump| {
+    let without_parts =
+        ["CallExpr", "CXXOperatorCallExpr", "IfStmt", "WhileStmt", "CXXForRangeStmt"]
+            .map(|kind| dump.replace("IntegerLiteral", kind).replace("ContinueStmt", kind));
+    haloscope_fuzz::bytes(&[&found[..], &without_parts, &[dump]].concat(), |dump| {
         analyse(&text, |builder| drop(c::add(builder, dump, Path::new("/"))))
     });
 }

@@ -59,7 +59,7 @@ impl<'a> Lowering<'a> {
         });
         let declared = self.declarations.get(id.as_str()).map(|declaration| declaration.node);
         let is_member = node.is("CXXMemberCallExpr") && callee.is("MemberExpr");
-        let given = &node.inner[1..];
+        let given = node.arguments();
         let is_users = |function: &&Node| {
             function.is_function()
                 && !function.is_implicit
@@ -150,7 +150,10 @@ impl<'a> Lowering<'a> {
         let (line, kind) = (self.line(node), node.type_.kind());
         let (type_, object, given) = match member {
             Some(member) => (&member.part(0).bare().type_, self.object(member), given),
-            None => (&given[0].bare().type_, self.place(&given[0]), &given[1..]),
+            None => {
+                let rest = given.get(1..).unwrap_or_default();
+                (&node.part(1).bare().type_, self.place(node.part(1)), rest)
+            }
         };
         let mut values = self.values(given);
         let index = values.first().cloned().unwrap_or(Expression::Integer(0));

@@ -33,7 +33,7 @@ impl<'a> Lowering<'a> {
             }
             "VarDecl" => self.declaration(node, out),
             "IfStmt" => {
-                let condition = node.inner.len() - 2 - usize::from(node.has_else);
+                let condition = node.inner.len().saturating_sub(2 + usize::from(node.has_else));
                 node.inner[..condition].iter().for_each(|part| self.statement(part, out));
                 let test = self.value(node.part(condition));
                 let [yes, no] = [1, 2].map(|arm| self.block(node.part(condition + arm)));
@@ -77,7 +77,7 @@ impl<'a> Lowering<'a> {
             kind if kind.ends_with("Attr")
                 || (kind.ends_with("Decl") && kind != "DecompositionDecl") => {}
             _ if self.is_failure(node) => {
-                let operands = node.inner[1..].iter().map(|each| self.argument(each)).collect();
+                let operands = node.arguments().iter().map(|each| self.argument(each)).collect();
                 out.extend([Statement::Evaluate(Expression::opaque(operands)), Statement::Fail]);
             }
             _ => out.push(Statement::Evaluate(self.effect(node))),
@@ -173,13 +173,14 @@ impl<'a> Lowering<'a> {
                 body.push(leave_unless(self, node.part(2)));
             }
             "CXXForRangeStmt" => {
-                node.inner[..4].iter().for_each(|part| self.statement(part, out));
+                node.inner.iter().take(4).for_each(|part| self.statement(part, out));
                 body.push(leave_unless(self, node.part(4)));
                 self.statement(node.part(6), &mut body);
             }
             "WhileStmt" => {
-                node.inner[..last - 1].iter().for_each(|part| self.statement(part, &mut body));
-                body.push(leave_unless(self, node.part(last - 1)));
+                let condition = last.saturating_sub(1);
+                node.inner[..condition].iter().for_each(|part| self.statement(part, &mut body));
+                body.push(leave_unless(self, node.part(condition)));
             }
             _ => {}
         }

@@ -165,6 +165,11 @@ impl Node {
         self.inner.get(index).unwrap_or(&ABSENT)
     }
 
+    /// What follows the callee of a call.
+    pub fn arguments(&self) -> &[Node] {
+        self.inner.get(1..).unwrap_or_default()
+    }
+
     pub fn is_place(&self) -> bool {
         matches!(self.value_category.as_str(), "lvalue" | "xvalue")
     }
