@@ -48,6 +48,25 @@ def test_loops_in_kernels(kernel, options):
     assert passes_every_case(kernel, "nests", options).codes == []
 
 
+def test_a_wavefront_that_polls_behind_a_fence_lets_one_in_a_loop_finish(kernel):
+    (kernel.folder / "flag.hip").write_text("""
+        #include <cstdio>
+        __device__ float flag;
+        __global__ void k(int n) {
+          float sum = 0;
+          if (threadIdx.x < warpSize) {
+            for (int i = 0; i < n; i++) sum += threadIdx.x + i;
+            if (threadIdx.x == 0) flag = sum;
+          } else {
+            while (flag == 0) __threadfence();
+            if (threadIdx.x == warpSize) printf("saw %g\\n", flag);
+          }
+        }
+        int main() { k<<<1, 128>>>(5); }""")
+    kernel.run("%build flag.hip --release")
+    assert "saw 10" in kernel.run("%run --timeout 60 flag").stdout
+
+
 @BUILDS
 def test_the_runtimes_functions(kernel, options):
     assert passes_every_case(kernel, "runtime", options).codes == []

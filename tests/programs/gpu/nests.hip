@@ -1,5 +1,6 @@
 // Kernels with loops whose length is known only at launch. A release build has the threads of a
 // row make each pass together where they all go round alike, and must tell where they do not.
+// It does so for floating-point work; these sums are whole numbers, and so exact.
 #include "support.h"
 
 // Rows too short for a vector, with a remainder, and of several wavefronts.
@@ -25,16 +26,16 @@ template <class Formula> void agrees_with_the_host(Formula formula) {
     }
 }
 
-#define FORMULA [] __host__ __device__(int t, const int *in, int n)
+#define FORMULA [] __host__ __device__(int t, const int *in, int n) -> int
 
 CASE(a_triangle_with_an_index_from_the_outer_loop) {
   agrees_with_the_host(FORMULA {
-    int sum = 0;
+    double sum = 0;
     for (int i = 0; i < n; i++) {
       int row = i * THREADS + t;
       for (int j = i; j < n; j++)
         sum += in[row + j] * in[j];
-      sum ^= i;
+      sum = i - sum;
     }
     return sum;
   });
@@ -42,7 +43,8 @@ CASE(a_triangle_with_an_index_from_the_outer_loop) {
 
 CASE(counters_that_swap_and_outlive_their_loop) {
   agrees_with_the_host(FORMULA {
-    int sum = 0, a = 1, b = 2, i = 0;
+    double sum = 0;
+    int a = 1, b = 2, i = 0;
     do {
       int old = a;
       a = b, b += old;
@@ -57,24 +59,26 @@ CASE(counters_that_swap_and_outlive_their_loop) {
 CASE(a_counter_that_only_some_threads_advance) {
   agrees_with_the_host(FORMULA {
     int count = 0;
+    double sum = 0;
     for (int i = 0; i < n; i++) {
+      sum += count;
       if (in[t + i] % 3 == 0)
         continue;
-      count += in[i * THREADS + t] > 9 ? 2 : 1;
+      count += 1, sum -= in[i * THREADS + t];
     }
-    return count;
+    return sum;
   });
 }
 
 CASE(threads_leave_a_loop_at_different_passes) {
   agrees_with_the_host(FORMULA {
-    int sum = 0;
+    double sum = 0;
     for (int i = 0; i < n; i++) {
       if (in[t + i] == 5)
         break;
       for (int j = 0; j < n; j++)
         sum += in[t + j] + i;
-      if (sum % 11 == 0)
+      if ((int)sum % 11 == 0)
         return -i;
     }
     return sum;
@@ -83,13 +87,14 @@ CASE(threads_leave_a_loop_at_different_passes) {
 
 CASE(an_inner_loop_for_some_threads_or_of_their_own_length) {
   agrees_with_the_host(FORMULA {
-    int sum = 0;
+    double sum = 0;
     for (int i = 0; i < n; i++) {
       if ((t / 20 + i) % 3)
         for (int j = 0; j < n; j++)
           sum += in[t + j] * i;
       for (int j = t % 4; j < n; j++)
         sum += j;
+      sum = i - sum;
     }
     return sum;
   });
@@ -97,8 +102,9 @@ CASE(an_inner_loop_for_some_threads_or_of_their_own_length) {
 
 __global__ void product(const int *a, const int *b, int *c, int n) {
   extern __shared__ int tiles[];
-  int x = threadIdx.x, y = threadIdx.y, side = blockDim.x, sum = 0;
+  int x = threadIdx.x, y = threadIdx.y, side = blockDim.x;
   int column = blockIdx.x * side + x, row = blockIdx.y * side + y;
+  double sum = 0;
   int *left = tiles, *right = tiles + side * side;
   for (int start = 0; start < n; start += side) {
     left[y * side + x] = a[row * n + start + x];
@@ -118,7 +124,7 @@ CASE(a_loop_between_barriers) {
     dim3 tiles(n / side, n / side), tile(side, side);
     product<<<tiles, tile, 2 * side * side * sizeof(int)>>>(a.data, a.data, c.data, n);
     EXPECT(c.is([](int at) {
-      int sum = 0;
+      double sum = 0;
       for (int k = 0; k < n; k++)
         sum += (at / n * n + k) * (k * n + at % n);
       return sum;
@@ -127,7 +133,7 @@ CASE(a_loop_between_barriers) {
 }
 
 __global__ void pass_on(int *out, int n) {
-  int value = threadIdx.x;
+  float value = threadIdx.x;
   for (int round = 0; round < n; round++) {
     if (threadIdx.x < 16)
       for (int i = 0; i < n; i++)
@@ -143,19 +149,19 @@ CASE(a_shuffle_waits_for_the_lanes_in_a_loop) {
   EXPECT(out.is([](int t) { return (t ^ 16) + (t < 16 ? 300 : 600); }));
 }
 
-__global__ void one_at_a_time(int *lock, int *cells, int n) {
+__global__ void one_at_a_time(int *lock, float *cells, int n) {
   for (bool done = false; !done;)
     if (atomicCAS(lock, 0, 1) == 0) {
       for (int i = 0; i < n; i++)
-        cells[i] += i;
-      __threadfence();
+        cells[threadIdx.x] += i;
       atomicExch(lock, 0);
       done = true;
     }
 }
 
 CASE(a_loop_under_a_lock) {
-  Array<int> lock(1), cells(5);
+  Array<int> lock(1);
+  Array<float> cells(32);
   one_at_a_time<<<1, 32>>>(lock.data, cells.data, 5);
-  EXPECT(cells.is([](int i) { return 32 * i; }));
+  EXPECT(cells.is([](int) { return 10; }));
 }

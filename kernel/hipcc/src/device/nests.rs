@@ -1,7 +1,7 @@
 //! Finds the loops of a kernel that are better run outside the loop over threads.
 //!
-//! Only innermost loops vectorise. So where all threads of a row go round a loop alike, they make
-//! each pass together, as the lanes of a wavefront do.
+//! Only innermost loops vectorise, and not those that sum floating-point numbers. So where all
+//! threads of a row go round such a loop alike, they make each pass together, as lanes do.
 
 use haloscope_gpu_abi::code::Access;
 
@@ -13,9 +13,13 @@ use super::step::Step;
 use crate::llvm::{Block, Kind, Op, Value};
 
 /// For one kernel.
-pub const MOST_NESTS: usize = 64;
+pub const MOST_NESTS: usize = 16;
+/// For one nest. With more, the time to compile it grows steeply.
+const MOST_HEADERS: usize = 8;
+/// The instructions that nests may add to a kernel, if each of their modes copied all of it.
+const MOST_GROWTH: usize = 12_000;
 /// The optimiser unrolls loops with a constant bound up to about this, which is better still.
-const UNROLLED: i64 = 32;
+const UNROLLED: i64 = 64;
 
 /// A loop with those inside it.
 pub struct Nest {
@@ -33,34 +37,43 @@ pub fn find(step: &Step, resumed: &[Block]) -> Vec<Nest> {
     recompute(step, &Spreads::of(step, &blocks), &[]);
     // An array would move to the frame, where the optimiser cannot dissolve it.
     let has_arrays = !step.variables().into_iter().all(Value::is_plain_variable);
-    if has_arrays || step.function.instructions().into_iter().any(may_take_lock) {
+    let has_rows = !step.extra.indices[0][0].users().is_empty();
+    if has_arrays || !has_rows || step.function.instructions().into_iter().any(may_spin) {
         return Vec::new();
     }
     blocks.retain(|block| !resumed.contains(block));
     let (mut pending, mut nests) = (Graph::of(&blocks).loops(), Vec::new());
+    let mut modes_left = MOST_GROWTH / step.function.instructions().len();
     while let Some(outer) = pending.pop().filter(|_| nests.len() < MOST_NESTS) {
-        match nest(step, &outer) {
-            Some(nest) => nests.push(nest),
+        let headers = long_headers(&outer);
+        let modes = headers.len() + 2;
+        let affordable = (1..=MOST_HEADERS).contains(&headers.len()) && modes <= modes_left;
+        match affordable.then(|| nest(step, &outer, headers)).flatten() {
+            Some(nest) => {
+                nests.push(nest);
+                modes_left -= modes;
+            }
             None => pending.extend(outer.inner()),
         }
     }
     nests
 }
 
-/// A thread that waited at a loop with a lock held would leave the next one spinning for ever.
-fn may_take_lock(instruction: Value) -> bool {
+/// A thread that spins on a lock or a flag would never let one that waits at a nest go on.
+fn may_spin(instruction: Value) -> bool {
     let is_opaque = |callee: Value| callee.kind() != Kind::Function || !callee.is_declaration();
     let is_special = !touches(instruction).iter().all(|touch| is_plain(touch.access));
-    instruction.callee().is_some_and(is_opaque) || (is_special && !instruction.users().is_empty())
+    instruction.callee_name().is_some_and(|name| name == "__haloscope_fence")
+        || instruction.callee().is_some_and(is_opaque)
+        || (is_special && !instruction.users().is_empty())
 }
 
 fn is_plain(access: Access) -> bool {
     matches!(access, Access::Read | Access::Write)
 }
 
-fn nest(step: &Step, outer: &Loop) -> Option<Nest> {
-    let headers = long_headers(outer);
-    if headers.is_empty() || outer.opening.successors().len() > 1 {
+fn nest(step: &Step, outer: &Loop, headers: Vec<Block>) -> Option<Nest> {
+    if outer.opening.successors().len() > 1 {
         return None;
     }
     let spreads = Spreads::of(step, &[&[outer.opening], &outer.blocks[..]].concat());
@@ -72,8 +85,16 @@ fn nest(step: &Step, outer: &Loop) -> Option<Nest> {
         }
         _ => false,
     };
-    let together = !headers.iter().any(|header| spreads.divergent.contains(header));
-    if !together || !outer.blocks.iter().flat_map(|block| block.instructions()).all(vectorises) {
+    // The optimiser does better by itself on integers, and on work that few threads may do.
+    let is_work = |i: Value| {
+        step.is_pure(i) && i.type_of().float_bits().is_some() && spreads.get(i) != Spread::Same
+    };
+    let by_all = |block: &Block| !spreads.divergent.contains(block);
+    let pays = outer.blocks.iter().any(|b| by_all(b) && b.instructions().into_iter().any(is_work));
+    if !pays
+        || !headers.iter().all(by_all)
+        || !outer.blocks.iter().flat_map(|block| block.instructions()).all(vectorises)
+    {
         return None;
     }
     let is_steady = |v: &Value| spreads.get(*v) == Spread::Same && !v.users().is_empty();

@@ -45,7 +45,9 @@ impl Recipes<'_> {
             Some(variable) => only_value(variable)
                 .is_some_and(|held| self.kept.contains(&variable) || self.affords(held, budget)),
             None => {
+                // The optimiser could not lift a division out of a loop again.
                 self.step.is_pure(value)
+                    && !value.may_trap()
                     && value.operands().iter().all(|&o| self.affords(o, budget))
             }
         }

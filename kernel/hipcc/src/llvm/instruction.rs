@@ -41,6 +41,12 @@ impl Value {
         matches!(api::GetInstructionOpcode(self), 8..=25 | 29..=43 | 46 | 66)
     }
 
+    /// Whether it divides by an integer that is not a constant.
+    pub fn may_trap(self) -> bool {
+        matches!(api::GetInstructionOpcode(self), 14 | 15 | 17 | 18)
+            && self.operand(1).as_int().is_none()
+    }
+
     pub fn indexed_type(self) -> Type {
         api::GetGEPSourceElementType(self)
     }
