@@ -100,6 +100,21 @@ CASE(an_inner_loop_for_some_threads_or_of_their_own_length) {
   });
 }
 
+CASE(loops_that_part_the_threads_and_read_no_memory) {
+  agrees_with_the_host(FORMULA {
+    double sum = t;
+    for (int left = t % 5 + n; left > 0; left--)
+      sum = 2 * sum + 1;
+    for (int i = 0; i < n; i++) {
+      sum += in[t + i];
+      if (t % 3 == 0)
+        for (int j = 0; j < n; j++)
+          sum = j - sum;
+    }
+    return sum;
+  });
+}
+
 __global__ void product(const int *a, const int *b, int *c, int n) {
   extern __shared__ int tiles[];
   int x = threadIdx.x, y = threadIdx.y, side = blockDim.x;
