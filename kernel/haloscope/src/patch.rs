@@ -2,11 +2,16 @@
 //! their headers do not matter.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use haloscope_toolchain::text;
+use similar::TextDiff;
 
 use crate::files;
+
+/// After this, the diff that is shown is still right but may not be the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 struct FilePatch {
@@ -88,8 +93,8 @@ impl Change {
                 .map_or("/dev/null".into(), |_| format!("{side}/{}", self.path.display()))
         };
         let (old, new) = (text(&self.old), text(&self.new));
-        let diff = diffy::create_patch(&old, &new).to_string();
-        let hunks = diff.split_inclusive('\n').skip(2).collect::<String>();
+        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+        let hunks = diff.unified_diff();
         format!("--- {}\n+++ {}\n{hunks}", name("a", &self.old), name("b", &self.new))
     }
 }
@@ -319,6 +324,7 @@ mod tests {
             "--- /dev/null\n+++ b/g\n+one\n",
             "--- a/f\n+++ /dev/null\n-a\n-b\n",
             " b\n-c\n+d",
+            &format!("--- a/f\n+++ b/f\n-b\n-c\n{}", "+new\n".repeat(20_000)),
         ];
         haloscope_fuzz::text(&samples, |diff| {
             let read =
