@@ -48,6 +48,19 @@ def test_loops_in_kernels(kernel, options):
     assert passes_every_case(kernel, "nests", options).codes == []
 
 
+def test_a_loop_whose_passes_overwrite_each_other_is_still_dropped(kernel):
+    (kernel.folder / "idle.hip").write_text("""
+        #include <cstdio>
+        __global__ void k(long passes) {
+          double last = 0;
+          for (long i = 0; i < passes; i++) last = 0.5 * (threadIdx.x + i);
+          if (threadIdx.x == 63) printf("last %.0f\\n", last);
+        }
+        int main() { k<<<1, 64>>>(1L << 50); }""")
+    kernel.run("%build idle.hip --release")
+    assert f"last {2**49 + 31}" in kernel.run("%run --timeout 60 idle").stdout
+
+
 def test_a_wavefront_that_polls_behind_a_fence_lets_one_in_a_loop_finish(kernel):
     (kernel.folder / "flag.hip").write_text("""
         #include <cstdio>

@@ -8,7 +8,7 @@ use haloscope_gpu_abi::code::Access;
 use super::graph::{Graph, Loop};
 use super::origin::touches;
 use super::recompute::recompute;
-use super::spread::{Spread, Spreads};
+use super::spread::{Spread, Spreads, only_value};
 use super::step::Step;
 use crate::llvm::{Block, Kind, Op, Value};
 
@@ -87,7 +87,11 @@ fn nest(step: &Step, outer: &Loop, headers: Vec<Block>) -> Option<Nest> {
     };
     // The optimiser does better by itself on integers, and on work that few threads may do.
     let is_work = |i: Value| {
-        step.is_pure(i) && i.type_of().float_bits().is_some() && spreads.get(i) != Spread::Same
+        let feeds = |&operand: &Value| {
+            let is_float = operand.type_of().float_bits().is_some();
+            is_float && spreads.get(operand) != Spread::Same && may_accumulate(operand)
+        };
+        step.is_pure(i) && i.operands().iter().any(feeds)
     };
     let by_all = |block: &Block| !spreads.divergent.contains(block);
     let pays = outer.blocks.iter().any(|b| by_all(b) && b.instructions().into_iter().any(is_work));
@@ -101,6 +105,13 @@ fn nest(step: &Step, outer: &Loop, headers: Vec<Block>) -> Option<Nest> {
     let steady: Vec<_> = spreads.variables.iter().copied().filter(is_steady).collect();
     recompute(step, &spreads, &steady);
     Some(Nest { opening: outer.opening, headers, steady })
+}
+
+/// Whether a value may come from an earlier pass. If none does, the optimiser may drop the loop.
+fn may_accumulate(value: Value) -> bool {
+    let is_copy = |held: Value| held.op() == Op::Load && held.operand(0).op() == Op::Alloca;
+    value.op() == Op::Load
+        && only_value(value.operand(0)).is_none_or(|held| is_copy(held) && may_accumulate(held))
 }
 
 fn long_headers(outer: &Loop) -> Vec<Block> {
