@@ -83,12 +83,14 @@ fn distance(number: &Regex, old: &str, new: &str, tolerance: f64) -> Option<f64>
         let [old, new] = [old, new].map(|found| found.as_str().to_lowercase().replace('d', "e"));
         let (a, b) = (old.parse::<f64>().ok()?, new.parse::<f64>().ok()?);
         let (digits, exponent) = old.split_once('e').unwrap_or((&old, "0"));
+        let exponent: f64 = exponent.parse().ok()?;
         let last_digit = digits
             .split_once('.')
-            .map(|(_, decimals)| 10f64.powi(exponent.parse().unwrap_or(0) - decimals.len() as i32));
+            .map(|(_, decimals)| 10f64.powf(exponent - decimals.len() as f64));
         let (gap, size) = ((a - b).abs(), a.abs().max(b.abs()));
         // A count must be exact.
         let is_close = tolerance > 0.0
+            && gap.is_finite()
             && last_digit.is_some_and(|unit| gap <= (tolerance * size).max(1.5 * unit));
         (gap == 0.0 && old.len() < 16 || old == new || is_close)
             .then(|| largest.max(if gap == 0.0 { 0.0 } else { gap / size }))
@@ -112,6 +114,8 @@ mod tests {
         assert!(!agrees("sum 1.2345", "sum 1.2348", 1e-9));
         assert!(!agrees("n 1000000000001", "n 1000000000002", 1e-6));
         assert!(!agrees("x 1.0", "x nan", 1.0));
+        assert!(!agrees("x 1.0", "x 1.0e999", 1e-9));
+        assert!(!agrees("x 1.0e-2147483648", "x 1.0", 1e-9));
         assert!(!agrees("a\nb", "a", 1.0));
         assert!(!agrees("\0\u{1}", "\0\u{2}", 1.0));
     }
