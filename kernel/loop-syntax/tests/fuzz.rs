@@ -81,6 +81,7 @@ fn fuzz_clangs_tree() {
     let found = [
         dump.replace(r#""id": "0x"#, r#""id": "", "was": "0x"#),
         dump.replace("referencedDecl", "other"),
+        dump.replace("DeclRefExpr", "OtherExpr"),
         dump.replace("lvalue", "prvalue").replace("int *", "int"),
     ];
     let without_parts =

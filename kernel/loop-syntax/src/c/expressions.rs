@@ -124,8 +124,11 @@ impl<'a> Lowering<'a> {
 
     /// The address of every variable that is named: anything may be done with them.
     fn named_in(&mut self, node: &'a Node, found: &mut Vec<Expression>) {
-        if node.referenced_decl.as_ref().is_some_and(|named| named.kind.ends_with("VarDecl")) {
-            found.push(Expression::Address(self.place(node)));
+        if let Some(named) =
+            node.referenced_decl.as_deref().filter(|it| it.kind.ends_with("VarDecl"))
+        {
+            let variable = Place::of(self.variable(named), node.type_.kind(), self.line(node));
+            found.push(Expression::Address(variable));
         }
         node.inner.iter().for_each(|part| self.named_in(part, found));
     }
