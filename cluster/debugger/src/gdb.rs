@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::mi::{self, Field, Record};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, preload};
 
 /// A gdb that is silent for this long has hung. Reading the symbols of a large program is slow.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
@@ -61,6 +61,9 @@ impl Gdb {
         command.env_remove("PYTHONUNBUFFERED");
         // Its messages are parsed, and end up in reports.
         command.env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE");
+        if engine.vendor.is_none() {
+            preload::add_to(&mut command);
+        }
         // Its own group keeps a terminal's Ctrl-C away from it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         let mut child = command.spawn().map_err(|error| no_gdb(error.to_string()))?;

@@ -21,6 +21,7 @@ mod look;
 mod maps;
 pub mod mi;
 mod plant;
+mod preload;
 mod printers;
 mod stack;
 mod values;
