@@ -13,6 +13,8 @@ from bench import Comparison, medians
 from harness import ROOT, Kernel
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+# On a shared host one run varies by a quarter, and the solver's goal is a twentieth.
+RUNS = 100
 
 
 def printed_seconds(output: str) -> float:
@@ -55,7 +57,7 @@ def measure(folder: Path) -> Iterator[Comparison]:
             ("halo_exchange", "halo-exchange solver, checked", 1.05),
             ("ping_pong", "8-byte ping-pong, checked", 1.5),
         ]:
-            ours, peer = medians(5, partial(checked, kernel, case), partial(bare, folder, case))
+            ours, peer = medians(RUNS, partial(checked, kernel, case), partial(bare, folder, case))
             yield Comparison(what, "s", ours, "bare mpirun", peer, goal)
         delay = statistics.median(verdict_delay(kernel) for _ in range(5))
         yield Comparison("last rank blocks to deadlock report", "s", delay, "one second", 1, 1)
