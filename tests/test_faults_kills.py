@@ -138,6 +138,22 @@ def test_a_process_of_a_job(sandbox, rehearsed, dice, victim, trial):
     sandbox.assert_clean()
 
 
+@pytest.mark.parametrize("trial", range(3))
+def test_ranks_that_fail_for_want_of_their_launcher_are_not_blamed(kernel, trial):
+    """As those in MPI_Init do, sooner than the launcher is next looked at."""
+    script = kernel.folder / "fails"
+    script.write_text("#!/bin/sh\nexec <gate\ntouch ready.$$\nread -r word\nexit 1\n")
+    script.chmod(0o755)
+    os.mkfifo(kernel.folder / "gate")
+    with open(kernel.folder / "gate", "r+b", buffering=0):
+        request = kernel.start("%run -n 2 --mpi openmpi ./fails")
+        assert wait_until(lambda: len(list(kernel.folder.glob("ready.*"))) == 2)
+        (launcher,) = filter(acting_as("launcher"), kernel.process.children(recursive=True))
+        launcher.kill()
+        assert not still_alive([launcher])
+    expect_cause(kernel, request, [], CAUSES["launcher"])
+
+
 @trials(["kernel"], short=2, full=20)
 def test_the_kernel_during_a_job(sandbox, rehearsed, dice, victim, trial):
     with sandbox.kernel() as kernel:

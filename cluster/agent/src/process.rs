@@ -7,8 +7,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
@@ -50,6 +51,19 @@ pub fn allow_tracing(agent: u32) {
 /// Signals the group that `leader` started, which may be empty by now.
 pub fn signal_group(leader: u32, signal: Signal) {
     let _ = killpg(Pid::from_raw(leader as i32), signal);
+}
+
+/// Whether a process has been sent SIGKILL, or is gone. It can be waited for only some time later.
+pub fn is_killed(pid: u32) -> bool {
+    let shows_kill = |status: String| {
+        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+        let pending = pending.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+        // One that is reaped while this is read shows no threads, and no signals either.
+        pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
+            || status.contains("\nThreads:\t0\n")
+    };
+    let is_gone = |_| kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH);
+    std::fs::read_to_string(format!("/proc/{pid}/status")).map_or_else(is_gone, shows_kill)
 }
 
 pub fn ends_within(child: &mut Child, patience: Duration) -> bool {

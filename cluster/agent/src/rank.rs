@@ -8,10 +8,8 @@ use std::path::PathBuf;
 use haloscope_analysis::{Finding, Rank};
 use haloscope_record::{EVENTS_FILE, Event, Observation};
 use haloscope_wire::{Ending, Notice};
-use nix::errno::Errno;
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
 
+use crate::process::is_killed;
 use crate::sanitizer;
 use crate::symbols::Symbols;
 
@@ -52,16 +50,7 @@ impl LocalRank {
 
     /// Whether it has been killed, and its wrapper has yet to say so.
     pub fn is_dying(&self) -> bool {
-        let is_killed = |status: String| {
-            let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
-            let pending = pending.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
-            // One that is reaped while this is read shows no threads, and no signals either.
-            pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
-                || status.contains("\nThreads:\t0\n")
-        };
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid));
-        let is_gone = |_| kill(Pid::from_raw(self.pid as i32), None) == Err(Errno::ESRCH);
-        self.ending.is_none() && status.map_or_else(is_gone, is_killed)
+        self.ending.is_none() && is_killed(self.pid)
     }
 
     /// What the rank has recorded since the last call.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +12,7 @@ use haloscope_wire::Launch;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
 
-use crate::process::{end_group, signal_group, spawn_tied};
+use crate::process::{end_group, is_killed, signal_group, spawn_tied};
 
 const OUTPUT_KEPT: u64 = 8 << 10;
 
@@ -55,17 +55,19 @@ impl Running {
 
     /// Once, when it has exited: whether it succeeded, and what it said. A killed one is an error.
     pub fn news(&mut self) -> Result<Option<(bool, String)>> {
-        match self.child.try_wait()? {
-            Some(status) if !std::mem::replace(&mut self.has_ended, true) => {
-                if let Some(Ok(signal)) = status.signal().map(Signal::try_from) {
-                    let said = self.said()?;
-                    let cause = format!("the job's launcher was killed by {signal}.\n{said}");
-                    bail!("{}", cause.trim_end());
-                }
-                Ok(Some((status.success(), self.said()?)))
-            }
-            _ => Ok(None),
+        if self.has_ended {
+            return Ok(None);
         }
+        let exited = self.child.try_wait()?;
+        // Its ranks can fail for want of it while its last threads are still leaving.
+        let killed = || is_killed(self.child.id()).then(|| ExitStatus::from_raw(libc::SIGKILL));
+        let Some(status) = exited.or_else(killed) else { return Ok(None) };
+        self.has_ended = true;
+        let said = self.said()?;
+        if let Some(Ok(signal)) = status.signal().map(Signal::try_from) {
+            bail!("{}", format!("the job's launcher was killed by {signal}.\n{said}").trim_end());
+        }
+        Ok(Some((status.success(), said)))
     }
 
     /// The end of its output.

@@ -7,6 +7,7 @@ mod start;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,13 +38,12 @@ fn serve(start: &Start, folder: PathBuf, connection: UnixStream, relay: &Arc<Rel
         None => Processes::on_this_machine(&start.launch, folder, relay)?,
         Some(spread) => Processes::in_allocation(&start.launch, spread, folder, relay)?,
     };
-    let (to_nodes, main) = (relay.clone(), thread::current());
+    let (to_nodes, (sender, requests)) = (relay.clone(), mpsc::channel());
     thread::spawn(move || {
-        frame::incoming::<Request>(connection).for_each(|request| to_nodes.ask(&request));
+        frame::incoming::<Request>(connection).for_each(|request| drop(sender.send(request)));
         to_nodes.close();
-        main.unpark();
     });
-    if let Err(error) = watch(start, &mut processes, relay) {
+    if let Err(error) = watch(start, &mut processes, relay, &requests) {
         relay.report(&error);
     }
     relay.close();
@@ -56,12 +56,20 @@ fn serve(start: &Start, folder: PathBuf, connection: UnixStream, relay: &Arc<Rel
 }
 
 /// Returns when the kernel has had enough of the job.
-fn watch(start: &Start, processes: &mut Processes, relay: &Relay) -> Result<()> {
+fn watch(
+    start: &Start,
+    processes: &mut Processes,
+    relay: &Relay,
+    requests: &Receiver<Request>,
+) -> Result<()> {
     let (mut started, mut last_start) = (0, Instant::now());
+    let mut request = None;
     while !relay.is_closing() {
         if let Some((success, output)) = processes.ranks.news()? {
             relay.tell(Notice::LauncherEnded { success, output });
         }
+        // After that look, so that no answer overtakes the launcher's death.
+        request.iter().for_each(|request| relay.ask(request));
         processes.reap_orphans();
         let now = relay.ranks_started();
         if now != started {
@@ -87,7 +95,8 @@ fn watch(start: &Start, processes: &mut Processes, relay: &Relay) -> Result<()> 
                 break;
             }
         }
-        thread::park_timeout(if is_starting { LOOK_EVERY } else { 10 * LOOK_EVERY });
+        request =
+            requests.recv_timeout(if is_starting { LOOK_EVERY } else { 10 * LOOK_EVERY }).ok();
     }
     Ok(())
 }

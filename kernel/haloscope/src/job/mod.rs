@@ -128,7 +128,8 @@ impl Job {
 
     /// Takes in and shows all that the ranks have printed or recorded so far.
     pub fn catch_up(&mut self) -> Result<()> {
-        if !self.living().is_empty() {
+        // Ranks that have all failed may have lost their launcher, and the answer would bring that news.
+        if !self.link.is_closed() && !self.succeeded() {
             self.ask(Query::Flush)?;
         }
         self.merger.show_all(&self.output);
