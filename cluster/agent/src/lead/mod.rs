@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use haloscope_wire::lead::{FromLead, Start};
-use haloscope_wire::{Notice, Request, frame};
+use haloscope_wire::{Notice, Query, Request, frame};
 
 use relay::Relay;
 pub use start::LAUNCHER_PATIENCE;
@@ -38,12 +38,18 @@ fn serve(start: &Start, folder: PathBuf, connection: UnixStream, relay: &Arc<Rel
         None => Processes::on_this_machine(&start.launch, folder, relay)?,
         Some(spread) => Processes::in_allocation(&start.launch, spread, folder, relay)?,
     };
-    let (to_nodes, (sender, requests)) = (relay.clone(), mpsc::channel());
+    let (to_nodes, (sender, flushes)) = (relay.clone(), mpsc::channel());
     thread::spawn(move || {
-        frame::incoming::<Request>(connection).for_each(|request| drop(sender.send(request)));
+        for request in frame::incoming::<Request>(connection) {
+            match request.query {
+                // A report follows it. The others are too frequent to wait for another thread.
+                Query::Flush => drop(sender.send(request)),
+                _ => to_nodes.ask(&request),
+            }
+        }
         to_nodes.close();
     });
-    if let Err(error) = watch(start, &mut processes, relay, &requests) {
+    if let Err(error) = watch(start, &mut processes, relay, &flushes) {
         relay.report(&error);
     }
     relay.close();
@@ -60,16 +66,16 @@ fn watch(
     start: &Start,
     processes: &mut Processes,
     relay: &Relay,
-    requests: &Receiver<Request>,
+    flushes: &Receiver<Request>,
 ) -> Result<()> {
     let (mut started, mut last_start) = (0, Instant::now());
-    let mut request = None;
+    let mut flush = None;
     while !relay.is_closing() {
         if let Some((success, output)) = processes.ranks.news()? {
             relay.tell(Notice::LauncherEnded { success, output });
         }
-        // After that look, so that no answer overtakes the launcher's death.
-        request.iter().for_each(|request| relay.ask(request));
+        // After that look, so that its answer cannot overtake the launcher's death.
+        flush.iter().for_each(|flush| relay.ask(flush));
         processes.reap_orphans();
         let now = relay.ranks_started();
         if now != started {
@@ -95,8 +101,7 @@ fn watch(
                 break;
             }
         }
-        request =
-            requests.recv_timeout(if is_starting { LOOK_EVERY } else { 10 * LOOK_EVERY }).ok();
+        flush = flushes.recv_timeout(if is_starting { LOOK_EVERY } else { 10 * LOOK_EVERY }).ok();
     }
     Ok(())
 }
