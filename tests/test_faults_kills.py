@@ -308,3 +308,9 @@ def test_ucx_keeps_its_segments_in_the_jobs_folder(kernel):
     printed = kernel.run("%run printenv UCX_POSIX_DIR HALOSCOPE_RANK_DIR").stdout
     segments, rank = (line.split()[-1] for line in printed.splitlines())
     assert rank == f"{segments}/0"
+
+
+def test_open_mpi_makes_no_trial_segment_outside_the_jobs_folder(kernel):
+    kernel.build("faults/steps.c", options="--mpi openmpi")
+    said = kernel.run("%env OMPI_MCA_shmem_base_verbose=100\n%run -n 2 ./steps 1").stderr
+    assert set(re.findall(r"querying component \(run-time\) \[(\w+)\]", said.lower())) == {"mmap"}

@@ -15,6 +15,9 @@ use nix::sys::signal::Signal;
 use crate::process::{end_group, is_killed, signal_group, spawn_tied};
 
 const OUTPUT_KEPT: u64 = 8 << 10;
+/// Open MPI's usual choice. Left to choose, it makes a trial segment of each other kind, which
+/// stays behind if the process is killed just then.
+const SEGMENT_KIND: (&str, &str) = ("OMPI_MCA_shmem", "mmap");
 
 /// Dropping it ends the launcher.
 pub struct Running {
@@ -40,6 +43,7 @@ impl Running {
     ) -> Result<Running> {
         let log = File::from(memfd_create("launcher", MFdFlags::MFD_CLOEXEC)?);
         let mut launcher = command(&invocation.words, launch);
+        invocation.defaults.push((SEGMENT_KIND.0, SEGMENT_KIND.1.into()));
         invocation.defaults.retain(|(name, _)| !launch.environment.contains_key(*name));
         launcher.envs(invocation.defaults);
         launcher.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
