@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use haloscope_analysis::{Finding, Rank};
+use haloscope_record::files::{self, Access};
 use haloscope_record::{EVENTS_FILE, Event, Observation};
 use haloscope_wire::{Ending, Notice};
 
@@ -17,14 +18,16 @@ pub type Ranks = BTreeMap<Rank, LocalRank>;
 
 pub struct LocalRank {
     pub rank: Rank,
-    /// The program's process, not its wrapper's.
+    /// The process that the wrapper has started, which may be a script's.
     pub pid: u32,
     /// Where the libraries inside the rank leave their records.
     pub folder: PathBuf,
     pub ending: Option<Ending>,
     events: Tail,
+    files: Tail,
     sanitizer_log: Tail,
     sanitizer: sanitizer::Findings,
+    compiled_sanitizers: sanitizer::Reports,
 }
 
 /// A file that grows, and that may not exist yet.
@@ -35,7 +38,7 @@ struct Tail {
 
 impl LocalRank {
     pub fn new(rank: Rank, pid: u32, folder: PathBuf) -> Self {
-        let [events, sanitizer_log] = [EVENTS_FILE, sanitizer::LOG_FILE]
+        let [events, files, sanitizer_log] = [EVENTS_FILE, files::LOG_FILE, sanitizer::LOG_FILE]
             .map(|name| Tail { path: folder.join(name), bytes_read: 0 });
         LocalRank {
             rank,
@@ -43,9 +46,26 @@ impl LocalRank {
             folder,
             ending: None,
             events,
+            files,
             sanitizer_log,
             sanitizer: Default::default(),
+            compiled_sanitizers: Default::default(),
         }
+    }
+
+    /// The process to look at: the user's program, or the script while none runs.
+    pub fn process(&self) -> u32 {
+        haloscope_record::process::program(&self.folder).unwrap_or(self.pid)
+    }
+
+    /// The findings that some of its standard error completes.
+    pub fn overhear(&mut self, bytes: &[u8]) -> Vec<Notice> {
+        let found = self.compiled_sanitizers.take(bytes).into_iter();
+        found.map(|(key, finding)| self.notice(key, finding)).collect()
+    }
+
+    fn notice(&self, key: String, finding: Finding) -> Notice {
+        Notice::Finding { rank: self.rank, key, finding: Some(Box::new(finding.on(self.rank))) }
     }
 
     /// Whether it has been killed, and its wrapper has yet to say so.
@@ -53,43 +73,40 @@ impl LocalRank {
         self.ending.is_none() && is_killed(self.pid)
     }
 
+    /// What it has done with files since the last call.
+    pub fn accesses(&mut self) -> Vec<Access> {
+        files::parse(&self.files.unread(0).unwrap_or_default()).collect()
+    }
+
     /// What the rank has recorded since the last call.
     pub fn news(&mut self, symbols: &mut Symbols) -> Vec<Notice> {
         let rank = self.rank;
-        let lines = self.events.unread_lines().unwrap_or_default();
+        let lines = self.events.unread(b'\n').unwrap_or_default();
         let events = lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
+        let log = self.sanitizer_log.unread(b'\n').unwrap_or_default();
+        let reported = self.sanitizer.take(&String::from_utf8_lossy(&log)).into_iter();
+        let reported = reported.map(|(key, finding)| self.notice(key, finding));
         let notices = events.map(|event| match event {
             Event::Device(device) => Notice::Device { rank, device },
             Event::Offload(fact) => Notice::Offload { rank, fact },
             Event::World { size, .. } => Notice::World { rank, size },
-            Event::Observation(seen) => {
-                let key = seen.key.clone();
-                Notice::Finding {
-                    rank,
-                    key,
-                    finding: Some(Box::new(locate(seen, symbols).on(rank))),
-                }
-            }
+            Event::Unchecked(what) => Notice::Unchecked { rank, what },
+            Event::HeapWatched => Notice::HeapWatched(rank),
+            Event::Observation(seen) => self.notice(seen.key.clone(), locate(seen, symbols)),
             Event::Withdraw { key } => Notice::Finding { rank, key, finding: None },
-        });
-        let log = self.sanitizer_log.unread_lines().unwrap_or_default();
-        let reported = self.sanitizer.take(&String::from_utf8_lossy(&log)).into_iter();
-        let reported = reported.map(|(key, finding)| Notice::Finding {
-            rank,
-            key,
-            finding: Some(Box::new(finding.on(rank))),
         });
         notices.chain(reported).collect()
     }
 }
 
 impl Tail {
-    fn unread_lines(&mut self) -> std::io::Result<Vec<u8>> {
+    /// Whole lines only, each with its `end`.
+    fn unread(&mut self, end: u8) -> std::io::Result<Vec<u8>> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.bytes_read))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == end).map_or(0, |last| last + 1));
         self.bytes_read += bytes.len() as u64;
         Ok(bytes)
     }

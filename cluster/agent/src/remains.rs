@@ -82,8 +82,13 @@ pub fn remove_folder(folder: &Path) {
 }
 
 /// Kills a rank, if it is still there, with the programs that it has started.
-pub fn end_rank(pid: u32) {
-    crate::process::signal_group(pid, Signal::SIGKILL);
-    // LLVM's OpenMP runtime deletes its mark only if the program ends in good order.
-    let _ = fs::remove_file(format!("{SHARED_MEMORY}/__KMP_REGISTERED_LIB_{pid}_{}", getuid()));
+pub fn end_rank(leader: u32, folder: &Path) {
+    // `timeout` takes its program out of a script's group.
+    let program = haloscope_record::process::program(folder).filter(|&pid| pid != leader);
+    crate::process::signal_group(leader, Signal::SIGKILL);
+    program.inspect(|&pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL));
+    for pid in [leader].into_iter().chain(program) {
+        // LLVM's OpenMP runtime deletes its mark only if the program ends in good order.
+        let _ = fs::remove_file(format!("{SHARED_MEMORY}/__KMP_REGISTERED_LIB_{pid}_{}", getuid()));
+    }
 }

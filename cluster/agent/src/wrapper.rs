@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_analysis::Rank;
-use haloscope_record::RANK_DIR_VARIABLE;
+use haloscope_record::{AGENT_PID_VARIABLE, RANK_DIR_VARIABLE, files};
 use haloscope_scheduler::{binding, variables};
 use haloscope_wire::{Ending, Program, Stream, frame};
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
@@ -31,7 +32,6 @@ use crate::{remains, sanitizer};
 pub const SOCKET: &str = "node";
 /// Set when no launcher numbers the rank.
 pub const DIRECT_VARIABLE: &str = "HALOSCOPE_ONLY_RANK";
-pub const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
 /// Where Open MPI and UCX put shared memory. In the job's folder, it goes even if ranks are killed.
 const SEGMENT_VARIABLES: [&str; 4] = [
     "OMPI_MCA_btl_vader_backing_directory",
@@ -100,7 +100,7 @@ fn serve(mut node: UnixStream, folder: &Path) -> Result<i32> {
     let told = frame::send(&mut node, &Message::Started { rank, pid });
     let mut wrapper = Wrapper { node, signals, child, outputs };
     let ending = told.map_err(Into::into).and_then(|()| wrapper.attend());
-    remains::end_rank(pid);
+    remains::end_rank(pid, &rank_folder(folder, rank));
     let mut ending = ending?;
     if orders.program.sanitizer.is_some() {
         signal_group(wrapper.child.id(), Signal::SIGKILL);
@@ -171,6 +171,9 @@ fn start(orders: &Orders, folder: &Path) -> Result<Started> {
     command.args(&program.arguments).current_dir(&program.directory).envs(&program.variables);
     command.env(RANK_DIR_VARIABLE, &folder).env(AGENT_PID_VARIABLE, orders.agent_pid.to_string());
     command.env_remove(DIRECT_VARIABLE);
+    let log = folder.join(files::LOG_FILE);
+    let inode = File::create(&log)?.metadata()?.ino();
+    command.env(files::VARIABLE, format!("{inode}:{}", log.display()));
     if let Some(count) = program.variables.get(binding::VARIABLE) {
         let place = variables::rank_on_node(variable).unwrap_or(rank);
         let is_amd = Path::new("/dev/kfd").exists();

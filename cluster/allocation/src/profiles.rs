@@ -1,10 +1,12 @@
 //! Finds a site's profiles, and lays them over each other: shipped, system, user, notebook.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_toolchain::Host;
+use nix::unistd::{Group, User, geteuid};
 use toml::{Table, Value};
 
 use crate::Site;
@@ -23,21 +25,51 @@ pub fn shipped_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The folders that may hold profiles, weakest first.
-pub struct Profiles(Vec<PathBuf>);
+pub struct Profiles {
+    folders: Vec<PathBuf>,
+    /// Those that count only because the work lies there.
+    at_hand: Vec<PathBuf>,
+}
+
+/// A file from one of the work's folders, with the names of its settings.
+pub type Found = (PathBuf, Vec<String>);
 
 impl Profiles {
     /// The current folder counts as well as the notebook's, since labs move there.
     pub fn of(host: &Host, notebook: &Path) -> Profiles {
         let system = host.variable("HALOSCOPE_SYSTEM_CONFIG").unwrap_or("/etc/haloscope");
         let user = crate::record::user_folder(host, "XDG_CONFIG_HOME", ".config").ok();
-        let folders =
-            [Some(system.into()), user, Some(notebook.into()), Some(host.directory.clone())];
-        Profiles(folders.into_iter().flatten().collect())
+        let mut folders: Vec<PathBuf> = [system.into()].into_iter().chain(user).collect();
+        let mut at_hand = vec![notebook.to_owned(), host.directory.clone()];
+        at_hand.dedup();
+        at_hand.retain(|folder| !folders.contains(folder));
+        folders.extend(at_hand.clone());
+        Profiles { folders, at_hand }
+    }
+
+    /// A profile can run commands as the user, so one that lies about must be the user's alone.
+    fn read(&self, folder: &Path, name: &str, found: &mut Vec<Found>) -> Result<Option<Table>> {
+        let path = folder.join(name);
+        let is_at_hand = self.at_hand.iter().any(|it| it == folder) && path.exists();
+        ensure!(
+            !is_at_hand || !others_can_write(&path)?,
+            "the settings in {} are not used, since another user can write that file. If you trust it, make it yours alone (`chmod go-w`), or copy it to ~/.config/haloscope/.",
+            path.display()
+        );
+        let table = read(&path)?;
+        let name = |(name, value): (&String, &Value)| match value.as_table() {
+            Some(inner) => format!("{name} ({})", Vec::from_iter(inner.keys().cloned()).join(", ")),
+            None => name.clone(),
+        };
+        let names = table.as_ref().filter(|_| is_at_hand).map(|it| it.iter().map(name).collect());
+        found.extend(names.map(|names| (path, names)));
+        Ok(table)
     }
 
     /// The site called `name`, or else the one that the layers name, if any does.
-    pub fn load(&self, name: Option<&str>) -> Result<Site> {
-        let general = self.0.iter().map(|folder| read(&folder.join(FILE)));
+    pub fn load(&self, name: Option<&str>) -> Result<(Site, Vec<Found>)> {
+        let mut found = Vec::new();
+        let general = self.folders.iter().map(|folder| self.read(folder, FILE, &mut found));
         let general = general.collect::<Result<Vec<_>>>()?;
         let site_of = |table: &Table| Some(table.get("site")?.as_str()?.to_owned());
         let name = name.map(str::to_owned).or(general.iter().flatten().rev().find_map(site_of));
@@ -45,9 +77,10 @@ impl Profiles {
         let shipped = SHIPPED.iter().find(|(known, _)| Some(*known) == name.as_deref());
         let mut merged = shipped.map_or(Ok(Table::new()), |(_, text)| parse(text))?;
         let mut is_known = name.is_none() || shipped.is_some();
-        for (folder, general) in self.0.iter().zip(general) {
-            let file = name.as_ref().map(|name| folder.join(format!("sites/{name}.toml")));
-            let named = file.map(|file| read(&file)).transpose()?.flatten();
+        for (folder, general) in self.folders.iter().zip(general) {
+            let file = name.as_ref().map(|name| format!("sites/{name}.toml"));
+            let named =
+                file.map(|file| self.read(folder, &file, &mut found)).transpose()?.flatten();
             // Settings that were made for another site do not apply.
             let general =
                 general.filter(|table| site_of(table).is_none() || site_of(table) == name);
@@ -65,8 +98,20 @@ impl Profiles {
         );
         let site = Site { site: name, ..merged.try_into()? };
         site.check().context("the site profile is wrong")?;
-        Ok(site)
+        Ok((site, found))
     }
+}
+
+fn others_can_write(path: &Path) -> Result<bool> {
+    let (file, link, me) = (path.metadata()?, path.symlink_metadata()?, geteuid());
+    // Many systems give each user a group, and files that it can write.
+    let is_own_group = || -> Option<bool> {
+        let (group, user) = (Group::from_gid(file.gid().into()).ok()??, User::from_uid(me).ok()??);
+        Some(group.name == user.name && group.mem.iter().all(|member| *member == user.name))
+    };
+    Ok([&file, &link].iter().any(|it| ![0, me.as_raw()].contains(&it.uid()))
+        || file.mode() & 0o002 != 0
+        || (file.mode() & 0o020 != 0 && is_own_group() != Some(true)))
 }
 
 fn read(path: &Path) -> Result<Option<Table>> {
@@ -104,7 +149,8 @@ mod tests {
         for (folder, text) in folders.iter().zip(layers) {
             std::fs::write(folder.path().join(FILE), text).unwrap();
         }
-        Profiles(folders.iter().map(|folder| folder.path().into()).collect()).load(name)
+        let folders = folders.iter().map(|folder| folder.path().into()).collect();
+        Ok(Profiles { folders, at_hand: Vec::new() }.load(name)?.0)
     }
 
     #[test]

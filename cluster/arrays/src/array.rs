@@ -43,9 +43,7 @@ impl Array {
     pub fn scalar(value: f64, element: Element, notation: Notation) -> Array {
         // gdb writes just enough digits of a float to tell it from its neighbours.
         let value = if element == Element::F32 { f64::from(value as f32) } else { value };
-        let declared =
-            Declared { element, notation, axes: Vec::new(), room: None, home: Home::Host };
-        Array { declared, place: Place::Value(value) }
+        Array { declared: Declared::new(element, notation, Vec::new()), place: Place::Value(value) }
     }
 
     pub fn new(declared: Declared, base: u64, steps: Vec<Step>) -> Result<Array> {
@@ -64,6 +62,15 @@ impl Array {
             Place::Value(_) => None,
             Place::Memory { base, .. } => Some(base),
         }
+    }
+
+    /// The addresses of its first row, as far as they are known.
+    pub fn first_row(&self, process: &Process) -> Option<std::ops::Range<u64>> {
+        let Place::Memory { base, steps } = &self.place else { return None };
+        let Declared { axes, room, element, .. } = &self.declared;
+        let start = address(process, *base, steps, [0; 3], axes.len().min(3)).ok()?;
+        let length = axes[0].extent.or(room.filter(|_| axes.len() == 1)).unwrap_or(1);
+        Some(start..start + (length as u64 * element.size() as u64).max(1))
     }
 
     pub fn read(&self, process: &mut Process, fit: &Fit, region: &Region) -> Result<Patch> {
@@ -88,6 +95,9 @@ impl Array {
                 true => [fit.stored.offset(first) as i64, 0, 0],
                 false => std::array::from_fn(|axis| first[axis] - fit.stored.start[axis]),
             };
+            // A pointer may have elements before it.
+            let lower = |axis: usize| self.declared.axes.get(axis).map_or(0, |bounds| bounds.lower);
+            let indices = std::array::from_fn(|axis| indices[axis] + fit.lower[axis] - lower(axis));
             rows.push(address(process, base, steps, indices, self.declared.axes.len())?);
         }
         let stride = steps.iter().rev().find_map(|step| match step {
@@ -96,6 +106,7 @@ impl Array {
         });
         let row =
             Row { cells: region.size()[0], stride: stride.unwrap_or(0), size: element.size() };
+        process.reads_copies = self.declared.home == Home::Mapped;
         row.read_all(process, &rows, &mut bytes)?;
         Ok(Patch { region: *region, element, bytes })
     }
@@ -146,14 +157,14 @@ impl Row {
         if !dense && self.stride.unsigned_abs() * self.cells as u64 > MOST_SCRATCH {
             for (&first, row) in firsts.iter().zip(bytes.chunks_mut(wanted)) {
                 let each = (0..self.cells).map(|n| first.wrapping_add_signed(n * self.stride));
-                process.gather(&each.collect::<Vec<_>>(), row)?;
+                process.values(&each.collect::<Vec<_>>(), row)?;
             }
             return Ok(());
         }
         let follows = |a: &u64, b: &u64| b.wrapping_sub(a.wrapping_add(span)) < SMALL_GAP;
         if dense && (span > SMALL_GAP || !firsts.windows(2).any(|pair| follows(&pair[0], &pair[1])))
         {
-            return process.gather(firsts, bytes);
+            return process.values(firsts, bytes);
         }
         let mut outputs = bytes.chunks_mut(wanted);
         let mut scratch = std::mem::take(&mut process.scratch);
@@ -161,7 +172,7 @@ impl Row {
         for run in firsts.chunk_by(follows).flat_map(|run| run.chunks(most)) {
             let start = run[0].wrapping_sub(back);
             scratch.resize((run[run.len() - 1] - run[0] + span) as usize, 0);
-            process.gather(&[start], &mut scratch)?;
+            process.values(&[start], &mut scratch)?;
             for (first, output) in run.iter().zip(&mut outputs) {
                 let at = first.wrapping_sub(start) as usize;
                 if dense {

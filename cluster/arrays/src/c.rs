@@ -1,7 +1,7 @@
 //! Arrays in C, C++ and HIP: pointers, arrays, standard containers, and any nesting of them.
 
 use anyhow::{Context, Result, bail, ensure};
-use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Notation, Pointed};
 
 use crate::array::{Array, Step, address};
 use crate::c_type::{CType, Layer};
@@ -18,6 +18,8 @@ pub struct Recipe {
     element: Element,
     /// The size of what is inside the layers, and where in that the element is.
     core: (i64, i64),
+    /// For `&a[j][i]`, an expression for the distance to the same place in the next row.
+    next_row: Option<String>,
 }
 
 /// Splits `q[k][:][:].rho` into `q`, its subscripts and `.rho`.
@@ -41,6 +43,10 @@ fn split(operand: &str) -> (&str, Vec<Option<String>>, &str) {
         head = &head[..open];
     }
     (head, picks, member)
+}
+
+fn is_on_gpu(address: u64) -> bool {
+    haloscope_gpu_abi::ARENA.contains(&address)
 }
 
 fn skip_subscripts(mut text: &str) -> &str {
@@ -83,7 +89,11 @@ impl Recipe {
             }
         };
         let core = core.unwrap_or((element.size() as i64, 0));
-        Ok(Recipe { head: head.to_owned(), layers: whole.layers, picks, element, core })
+        let next_row = head.strip_prefix('&').map(split).and_then(|(rows, picks, _)| {
+            let [Some(row), Some(column)] = &picks[..] else { return None };
+            Some(format!("&{rows}[({row}) + 1][{column}] - {head}"))
+        });
+        Ok(Recipe { head: head.to_owned(), layers: whole.layers, picks, element, core, next_row })
     }
 
     /// The size of what is inside layer `outer`.
@@ -108,6 +118,7 @@ impl Recipe {
             Some(_) => gdb.integer(&format!("(long)&({head})"))?,
         } as u64;
         let (mut steps, mut axes, mut room) = (Vec::new(), Vec::new(), None);
+        let mut before: Vec<i64> = Vec::new();
         for (depth, (&layer, pick)) in self.layers.iter().zip(&self.picks).enumerate() {
             let stride = self.stride(depth)?;
             let extent = match layer {
@@ -135,6 +146,22 @@ impl Recipe {
                 }
                 steps.clear();
                 room = if extent.is_none() { heap::room(process, base)? } else { None };
+            }
+            let mut skipped = 0;
+            if extent.is_none() && (room.is_none() || !axes.is_empty() || is_on_gpu(base)) {
+                // The first row shows how each starts.
+                let mut first = [0; 3];
+                first
+                    .iter_mut()
+                    .zip(before.iter().rev())
+                    .for_each(|(index, count)| *index = -count);
+                let start = address(process, base, &steps, first, axes.len().min(3));
+                if let Some((offset, rest)) = start.ok().and_then(|at| heap::around(process, at)) {
+                    skipped = offset as i64 / stride.max(1);
+                    room = if axes.is_empty() { Some(rest) } else { room };
+                }
+            }
+            if axes.is_empty() {
                 room = room.map(|bytes| bytes / stride.max(1) as u64);
             }
             match pick {
@@ -147,6 +174,7 @@ impl Recipe {
                 None => {
                     steps.push(Step::Index(stride));
                     axes.insert(0, Bounds { lower: 0, extent });
+                    before.push(skipped);
                 }
             }
         }
@@ -157,8 +185,12 @@ impl Recipe {
             return Ok(Array::scalar(self.element.decode(&bytes)[0], self.element, Notation::C));
         }
         let room = room.map(|room| room as i64);
-        let declared =
-            Declared { element: self.element, notation: Notation::C, axes, room, home: Home::Host };
+        // The axes were met slowest first.
+        let before =
+            std::array::from_fn(|axis| before.iter().rev().nth(axis).copied().unwrap_or(0));
+        let pitch = self.next_row.as_ref().and_then(|it| gdb.integer(it).ok()).filter(|&it| it > 0);
+        let pointed = Pointed { before, pitch };
+        let declared = Declared { room, pointed, ..Declared::new(self.element, Notation::C, axes) };
         Array::new(declared, base, steps)
     }
 }

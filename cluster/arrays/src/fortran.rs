@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use haloscope_debugger::mi::Field;
 use haloscope_debugger::spell_fortran;
-use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
 use crate::process::Process;
@@ -94,18 +94,21 @@ fn bounds(dimension: &str) -> Result<Bounds> {
     Ok(Bounds { lower, extent })
 }
 
-fn element(type_name: &str) -> Result<Element> {
+/// flang leaves the kind out of a type's name, so that is the debugger's `size` of one element.
+fn element(type_name: &str, size: impl FnOnce() -> Result<i64>) -> Result<Element> {
     let name = type_name.trim_start_matches("PTR TO -> ( ").trim_start_matches("REF TO -> ( ");
     let (family, rest) =
         name.split_at(name.find(|c: char| !c.is_alphabetic()).unwrap_or(name.len()));
     let digits = rest.trim_start_matches("(kind=").trim_start_matches('*');
     let kind = digits.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    Ok(match (family, kind) {
-        ("real", "4" | "") => Element::F32,
+    let is_unsaid = kind.is_empty() && ["real", "integer", "logical"].contains(&family);
+    let kind = if is_unsaid { size()?.to_string() } else { kind.to_owned() };
+    Ok(match (family, kind.as_str()) {
+        ("real", "4") => Element::F32,
         ("real", "8") | ("double", _) => Element::F64,
         ("integer" | "logical", "1") => Element::I8,
         ("integer" | "logical", "2") => Element::I16,
-        ("integer" | "logical", "4" | "") => Element::I32,
+        ("integer" | "logical", "4") => Element::I32,
         ("integer" | "logical", "8") => Element::I64,
         _ => bail!(
             "it holds `{}`, not integers or reals of up to 8 bytes; name a component, as in \
@@ -133,14 +136,20 @@ impl Recipe {
             element: Element::F64,
             known: Vec::new(),
         };
-        recipe.element = match member {
-            "" => element(&type_name)?,
-            _ => {
-                let lower: Vec<_> =
-                    recipe.whole(gdb)?.dimensions.iter().map(|(axis, _)| axis.lower).collect();
-                element(&gdb.type_of(&recipe.subscripted(&lower))?)?
+        let first = |recipe: &mut Recipe, gdb: &mut Gdb| -> Result<String> {
+            if !recipe.is_array {
+                return Ok(recipe.head.clone());
             }
+            let lower: Vec<_> = recipe.whole(gdb)?.dimensions.iter().map(|it| it.0.lower).collect();
+            Ok(recipe.subscripted(&lower))
         };
+        let type_name = match member {
+            "" => type_name,
+            _ => first(&mut recipe, gdb).and_then(|first| gdb.type_of(&first))?,
+        };
+        let size =
+            || first(&mut recipe, gdb).and_then(|first| gdb.integer(&format!("kind({first})")));
+        recipe.element = element(&type_name, size)?;
         Ok(recipe)
     }
 
@@ -215,12 +224,7 @@ impl Recipe {
             }
         }
         process.gather(&[first], &mut [0])?;
-        let notation = Notation::Fortran;
-        Array::new(
-            Declared { element: self.element, notation, axes, room: None, home: Home::Host },
-            first,
-            steps,
-        )
+        Array::new(Declared::new(self.element, Notation::Fortran, axes), first, steps)
     }
 }
 

@@ -12,6 +12,8 @@ const PAGE: u64 = 4096;
 const HEADER: u64 = 16;
 const PREVIOUS_IN_USE: u64 = 1;
 const MAPPED_ALONE: u64 = 2;
+/// How far before a pointer its allocation's start is looked for: a few rows of ghosts.
+const FURTHEST_START: u64 = 256 << 10;
 const CHAIN: usize = 4;
 const LARGEST_CACHED: u64 = 1040;
 const CHUNKS_CACHED: usize = 7;
@@ -25,6 +27,27 @@ pub fn room(process: &Process, pointer: u64) -> Result<Option<u64>> {
         Some(Chunk::Live(bytes)) => Ok(Some(bytes)),
         None => process.gather(&[pointer], &mut [0]).map(|()| None),
     }
+}
+
+/// For a pointer some way into an allocation: how far, and how many bytes are left, if that can be told.
+pub fn around(process: &Process, pointer: u64) -> Option<(u64, u64)> {
+    if let Some(entry) = arena::entry_address(pointer) {
+        let [base, bytes] = process.peek(entry)?;
+        let offset = pointer.checked_sub(base)?;
+        return Some((offset, bytes.checked_sub(offset)?));
+    }
+    let last = pointer & !15;
+    let first =
+        last.saturating_sub(FURTHEST_START).max(process.mapping(pointer)?.range.start + HEADER);
+    let mut words = vec![[0; 8]; (last + 8).checked_sub(first)? as usize / 8];
+    process.gather(&[first - 8], words.as_flattened_mut()).ok()?;
+    let sizes = words.iter().step_by(2).map(|word| size_in(u64::from_ne_bytes(*word)));
+    let mut starts = (0..sizes.len() as u32).map(|n| first + 16 * u64::from(n)).zip(sizes).rev();
+    starts.find_map(|(start, size)| {
+        let offset = size.filter(|&size| start + size > pointer).map(|_| pointer - start)?;
+        let Chunk::Live(bytes) = chunk(process, start)? else { return None };
+        Some((offset, bytes.checked_sub(offset)?))
+    })
 }
 
 #[derive(Debug, PartialEq)]

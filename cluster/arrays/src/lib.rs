@@ -8,6 +8,7 @@ mod c_type;
 mod device;
 mod fortran;
 mod heap;
+mod mapped;
 mod ndarray;
 mod process;
 mod rust;
@@ -67,8 +68,15 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(debugger: &'a mut Debugger, rank: Rank, pid: u32, recipes: &'a mut Recipes) -> Self {
+    pub fn new(
+        debugger: &'a mut Debugger,
+        rank: Rank,
+        rank_dir: &std::path::Path,
+        recipes: &'a mut Recipes,
+    ) -> Self {
+        let pid = debugger.pid(rank).unwrap_or_default();
         let mut process = Process::new(pid);
+        process.mapped = mapped::Mapped::of(&process, pid, rank_dir);
         process.device = Device::of(debugger, rank);
         Reader { debugger, rank, process, recipes }
     }
@@ -89,7 +97,12 @@ impl<'a> Reader<'a> {
 
     fn find(&mut self, operand: &str) -> Result<()> {
         if !self.recipes.found.contains_key(operand) {
-            let mut array = self.fetching(|reader| reader.locate(operand))?;
+            let on_host = operand.strip_prefix("on_host(").and_then(|it| it.strip_suffix(')'));
+            let mut array = self.fetching(|reader| reader.locate(on_host.unwrap_or(operand)))?;
+            let row = array.first_row(&self.process).filter(|_| on_host.is_none());
+            if row.is_some_and(|row| self.process.mapped.meets(row)) {
+                array.declared.home = Home::Mapped;
+            }
             if array.base().is_some_and(|at| self.process.device.has(at)) {
                 array.declared.home = Home::RealGpu;
             }

@@ -1,7 +1,7 @@
 //! Arrays of Rust's ndarray crate: owned, shared or views, with any strides.
 
 use anyhow::{Context, Result};
-use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
 use crate::scope::Gdb;
@@ -36,13 +36,7 @@ impl Recipe {
         let axes = extents.iter().rev().map(|&extent| Bounds { lower: 0, extent: Some(extent) });
         let size = self.element.size() as i64;
         let steps = strides.iter().map(|stride| Step::Index(stride.wrapping_mul(size)));
-        let declared = Declared {
-            element: self.element,
-            notation: Notation::C,
-            axes: axes.collect(),
-            room: None,
-            home: Home::Host,
-        };
+        let declared = Declared::new(self.element, Notation::C, axes.collect());
         Array::new(declared, base, steps.collect())
     }
 }

@@ -12,6 +12,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use crate::device::Device;
+use crate::mapped::Mapped;
 
 /// The system's limit on the spans of one call.
 const MOST_SPANS: usize = 1024;
@@ -21,11 +22,26 @@ pub struct Process {
     /// Kept between reads that have gaps to drop.
     pub scratch: Vec<u8>,
     pub device: Device,
+    pub mapped: Mapped,
+    /// Whether values come from the devices' copies of what is mapped.
+    pub reads_copies: bool,
 }
 
 impl Process {
     pub fn new(pid: u32) -> Process {
-        Process { pid, scratch: Vec::new(), device: Device::default() }
+        Process {
+            pid,
+            scratch: Vec::new(),
+            device: Device::default(),
+            mapped: Mapped::default(),
+            reads_copies: false,
+        }
+    }
+
+    /// As [`Process::gather`], for an array's elements.
+    pub fn values(&self, starts: &[u64], bytes: &mut [u8]) -> Result<()> {
+        self.gather(starts, bytes)?;
+        if self.reads_copies { self.mapped.overlay(self, starts, bytes) } else { Ok(()) }
     }
 
     /// Fills `bytes` with the spans that start at `starts`, all of one length.

@@ -1,7 +1,7 @@
 //! Arrays in Rust: vectors, slices, arrays and raw pointers, and those of ndarray.
 
 use anyhow::{Context, Result};
-use haloscope_grids::{Bounds, Declared, Element, Home, Notation};
+use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
 use crate::process::Process;
@@ -98,7 +98,7 @@ impl Dense {
             steps.insert(0, Step::Index(stride));
             stride = stride.saturating_mul(extent.unwrap_or(1));
         }
-        Array::new(Declared { element, notation, axes, room, home: Home::Host }, base, steps)
+        Array::new(Declared { room, ..Declared::new(element, notation, axes) }, base, steps)
     }
 }
 

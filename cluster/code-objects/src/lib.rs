@@ -1,6 +1,6 @@
 //! Reads which real GPUs a program's embedded device code is for, with no vendor's tool.
 
-pub mod amd;
+mod amd;
 mod nvidia;
 
 use std::collections::BTreeSet;

@@ -39,6 +39,8 @@ pub(crate) struct Entry {
     pub ranks: RankSet,
     /// Its addresses in GPU code. On a real GPU they are not kept.
     pub on_device: BTreeMap<Rank, Vec<u64>>,
+    /// It is a watchpoint on memory that the virtual GPU's kernels may write.
+    pub watches_device: bool,
     /// One that is tested here, and not by gdb.
     pub condition: Option<String>,
     /// The user has been told that its condition does not fit.
@@ -47,7 +49,14 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn new(id: BreakpointId, ranks: RankSet) -> Self {
-        Entry { id, ranks, on_device: BTreeMap::new(), condition: None, was_refused: false }
+        Entry {
+            id,
+            ranks,
+            on_device: BTreeMap::new(),
+            watches_device: false,
+            condition: None,
+            was_refused: false,
+        }
     }
 }
 

@@ -82,9 +82,9 @@ impl Runtime {
     }
 
     /// Blocks that can reach one of these addresses run in step, on fibers.
-    pub fn announce(&self, breakpoints: &[u64]) -> Result<()> {
-        let overflows = u32::from(breakpoints.len() > abi::MAX_BREAKPOINTS);
-        self.write(self.control(offset_of!(Control, step_all)), &overflows.to_ne_bytes())?;
+    pub fn announce(&self, breakpoints: &[u64], is_watched: bool) -> Result<()> {
+        let step_all = u32::from(is_watched || breakpoints.len() > abi::MAX_BREAKPOINTS);
+        self.write(self.control(offset_of!(Control, step_all)), &step_all.to_ne_bytes())?;
         let list = breakpoints.iter().chain(&[0]).take(abi::MAX_BREAKPOINTS);
         let bytes: Vec<u8> = list.flat_map(|address| address.to_ne_bytes()).collect();
         self.write(self.control(offset_of!(Control, breakpoints)), &bytes)
@@ -245,7 +245,7 @@ impl Debugger {
     }
 
     /// A question in gdb's own language that needs no frame.
-    fn ask(&mut self, rank: Rank, question: &str) -> Result<String> {
+    pub(crate) fn ask(&mut self, rank: Rank, question: &str) -> Result<String> {
         let context = self.inferior(rank)?.context();
         let command = format!("-interpreter-exec {context} console {}", quote(question));
         self.gdb.run(&command)?;

@@ -18,6 +18,7 @@ mod gdb;
 mod gpu;
 mod inferior;
 mod look;
+mod loop_end;
 mod maps;
 pub mod mi;
 mod plant;
@@ -72,6 +73,11 @@ impl Debugger {
     /// `None` for a rank that was never attached.
     pub fn status(&self, rank: Rank) -> Option<Status> {
         self.inferiors.get(&rank).map(inferior::Inferior::status)
+    }
+
+    /// The process that is, or was, attached as this rank.
+    pub fn pid(&self, rank: Rank) -> Option<u32> {
+        self.inferiors.get(&rank).map(|inferior| inferior.pid)
     }
 
     /// A vendor's debugger stops and resumes all threads of its one rank together.

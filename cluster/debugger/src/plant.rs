@@ -42,6 +42,9 @@ impl Debugger {
             Site::Line { file, line } => {
                 self.insert(breakpoint, ranks, &format!("--source {} --line {line}", quote(file)))
             }
+            Site::LoopEnd { file, lines } => {
+                self.insert_at_loop_end(breakpoint, &ranks, file, lines)
+            }
             Site::Function(name) => {
                 self.insert(breakpoint, ranks, &format!("--function {}", quote(name)))
             }
@@ -75,9 +78,12 @@ impl Debugger {
     /// In Fortran and Rust, `main` is the compiler's.
     fn main_function(&mut self) -> Result<String> {
         // A search among the functions misses it where the debug information gives it another name.
-        let found = self.gdb.run("-interpreter-exec console \"info address MAIN__\"");
-        if unless_refused(found)?.is_some() {
-            return Ok("MAIN__".into());
+        for fortran in ["MAIN__", "_QQmain"] {
+            let found =
+                self.gdb.run(&format!("-interpreter-exec console \"info address {fortran}\""));
+            if unless_refused(found)?.is_some() {
+                return Ok(fortran.into());
+            }
         }
         let found = self.gdb.run("-symbol-info-functions --name ^[[:alnum:]_]*::main")?;
         let files = found["symbols"]["debug"].items().iter();
@@ -228,7 +234,7 @@ impl Debugger {
     }
 
     /// Enables a breakpoint in its own ranks alone. gdb renumbers locations as it reads libraries.
-    fn switch_spots(&mut self, number: Number) -> Result<()> {
+    pub(crate) fn switch_spots(&mut self, number: Number) -> Result<()> {
         let entry = self.breakpoints.entries[&number].clone();
         let is_armed = |rank: Rank| {
             let is_muted = self.inferiors[&rank].muted && entry.on_device.contains_key(&rank);
@@ -276,12 +282,14 @@ impl Debugger {
         Ok(spots.iter().map(spot).collect())
     }
 
-    fn announce(&mut self, rank: Rank) -> Result<()> {
+    pub(crate) fn announce(&mut self, rank: Rank) -> Result<()> {
         let muted = self.inferior(rank)?.muted;
         let entries = self.breakpoints.entries.values().filter(|_| !muted);
         let addresses: Vec<u64> =
             entries.filter_map(|it| it.on_device.get(&rank)).flatten().copied().collect();
-        self.runtime(rank)?.map_or(Ok(()), |runtime| runtime.announce(&addresses))
+        let mut entries = self.breakpoints.entries.values();
+        let is_watched = entries.any(|it| it.watches_device && it.ranks.contains(rank));
+        self.runtime(rank)?.map_or(Ok(()), |runtime| runtime.announce(&addresses, is_watched))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Watchpoints, one of gdb's for each rank.
 
 use haloscope_analysis::{Rank, RankSet};
+use haloscope_gpu_abi::ARENA;
 use haloscope_inspection::{Breakpoint, Language};
 
 use crate::breakpoints::Entry;
@@ -27,15 +28,19 @@ impl Debugger {
                 return Err(crate::device::no_kernel_watch());
             }
             let language = self.selected_frame(rank)?.language();
-            let command = match self.fixed_place(rank, expression, language)? {
-                Some((language, place)) => {
+            let place = self.fixed_place(rank, expression, language)?;
+            let watches_device = place.as_ref().is_some_and(|(.., at)| ARENA.contains(at));
+            let command = match place {
+                Some((language, place, _)) => {
                     format!("-break-watch --language {language} {}", quote(&place))
                 }
                 None => format!("-break-watch {}", self.argument(rank, expression)?),
             };
             let made = self.mi_in_frame(rank, &command)?;
             let number = made["wpt"]["number"].number().unwrap_or_default();
-            self.breakpoints.entries.insert(number, Entry::new(watchpoint.id, rank.into()));
+            let entry = Entry { watches_device, ..Entry::new(watchpoint.id, rank.into()) };
+            self.breakpoints.entries.insert(number, entry);
+            self.announce(rank)?;
             let kind = self.gdb.run(&format!("-break-info {number}"))?;
             if kind["BreakpointTable"]["body"][0]["type"] == "watchpoint" {
                 return Err(Error::Refused(format!(
@@ -50,7 +55,7 @@ impl Debugger {
         Ok(())
     }
 
-    /// The memory that an expression names now, as a language and an expression in it.
+    /// The memory that an expression names now, as a language, an expression in it and an address.
     ///
     /// Whoever watches `u[i]` wants to know who writes that cell, long after `u` and `i` have
     /// changed or gone. Only a variable on the stack is left to gdb, which knows when it dies.
@@ -59,7 +64,7 @@ impl Debugger {
         rank: Rank,
         expression: &str,
         language: Language,
-    ) -> Result<Option<(&'static str, String)>> {
+    ) -> Result<Option<(&'static str, String, u64)>> {
         let type_name = self.variable(rank, expression)?.type_name;
         let (address, syntax, type_name) = match language {
             Language::Fortran => {
@@ -91,6 +96,6 @@ impl Debugger {
         let sp = self.mi(rank, "-data-evaluate-expression --frame 0 --language c $sp")?["value"]
             .address();
         let on_stack = sp.is_some_and(|sp| (sp - RED_ZONE..sp + STACK_REACH).contains(&address));
-        Ok((!on_stack).then(|| (syntax, format!("*({type_name} *){address:#x}"))))
+        Ok((!on_stack).then(|| (syntax, format!("*({type_name} *){address:#x}"), address)))
     }
 }

@@ -10,8 +10,6 @@ pub const LIBRARY: &str = "libhaloscope_freezer.so";
 pub const HOLD_VARIABLE: &str = "HALOSCOPE_HOLD_AT_ENTRY";
 /// Exists for as long as the program is to wait.
 pub const HOLD_FILE: &str = "held-at-entry";
-/// Holds the pid of the rank's process that has MPI in it.
-pub const MPI_PROCESS_FILE: &str = "mpi-process";
 /// Starts the name of the link that the freezer leaves to each of the MPI library's shared segments.
 pub const SEGMENT_PREFIX: &str = "segment-";
 pub const CRASH_FILE: &str = "crash";
@@ -58,12 +56,6 @@ pub fn write_crash(
     }?;
     to.write_all(message)?;
     to.write_all(b"\0")
-}
-
-/// The living process that has MPI in it, which a script may have started.
-pub fn mpi_process(rank_dir: &Path) -> Option<u32> {
-    let pid: u32 = std::fs::read_to_string(rank_dir.join(MPI_PROCESS_FILE)).ok()?.parse().ok()?;
-    Path::new(&format!("/proc/{pid}")).exists().then_some(pid)
 }
 
 /// `None` until the rank has crashed and has written all of its record.

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
 
 use haloscope_freezer_record::Cause;
+use haloscope_record::symbols;
 
 use crate::{describe, freeze, next_symbol};
 
@@ -56,7 +57,7 @@ unsafe extern "C" fn abort_job(communicator: usize, code: c_int) -> c_int {
             flush(ptr::null());
         }
         freeze(Cause::MpiAbort { code }, b"");
-        match mem::transmute::<*mut c_void, Abort>(next_symbol(c"PMPI_Abort")) {
+        match mem::transmute::<usize, Abort>(symbols::next(c"PMPI_Abort", None).unwrap_or(0)) {
             Some(abort) => abort(communicator, code),
             None => libc::_exit(code),
         }

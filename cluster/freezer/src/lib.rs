@@ -11,16 +11,14 @@ use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
 use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use haloscope_freezer_record::{
-    CRASH_FILE, Cause, HOLD_FILE, HOLD_VARIABLE, MPI_PROCESS_FILE, mpi_process, write_crash,
-};
+use haloscope_freezer_record::{CRASH_FILE, Cause, HOLD_FILE, HOLD_VARIABLE, write_crash};
+use haloscope_record::{process, symbols};
 
-/// Holds the pid of the process that the wrapper started, so that its descendants know themselves.
-const FIRST_PROCESS_FILE: &str = "first-process";
+/// Holds the pid of the user's program, so that the processes which it starts know themselves.
+const INSIDE_VARIABLE: &str = "HALOSCOPE_INSIDE";
 
 /// Set only in a process that is to be frozen.
 static RANK: OnceLock<Rank> = OnceLock::new();
@@ -36,15 +34,23 @@ static AT_LOAD: extern "C" fn() = start;
 
 extern "C" fn start() {
     let Some(dir) = haloscope_record::rank_dir() else { return };
-    let is_first = is_first_process(&dir);
-    // A script may start the rank proper. Other children may crash as they like.
+    let pid = std::process::id().to_string();
+    let is_child = std::env::var(INSIDE_VARIABLE).is_ok_and(|program| program != pid);
     let has_mpi = !next_symbol(c"PMPI_Get_processor_name").is_null();
-    let is_mpi_process = has_mpi
-        && mpi_process(&dir).is_none()
-        && std::fs::write(dir.join(MPI_PROCESS_FILE), std::process::id().to_string()).is_ok();
-    if !is_first && !is_mpi_process {
+    // What the program starts may crash as it likes, unless that is the rank proper.
+    if is_child && (!has_mpi || process::program(&dir).is_some_and(has_mpi_loaded)) {
         return;
     }
+    let is_users = has_mpi || process::is_users();
+    if is_users {
+        // SAFETY: no other thread runs before `main`.
+        unsafe { std::env::set_var(INSIDE_VARIABLE, pid) };
+        // Of two in a pipeline, the one that the kernel has named.
+        if has_mpi || process::is_named() == Some(true) || process::program(&dir).is_none() {
+            let _ = process::claim(&dir);
+        }
+    }
+    admit_agent();
     let Ok(crash_file) = CString::new(dir.join(CRASH_FILE).into_os_string().into_vec()) else {
         return;
     };
@@ -52,19 +58,24 @@ extern "C" fn start() {
     signals::install();
     exits::install();
     let hold = dir.join(HOLD_FILE);
-    if is_first && std::env::var_os(HOLD_VARIABLE).is_some() && File::create(&hold).is_ok() {
+    let is_awaited = process::is_named().unwrap_or(is_users);
+    if is_awaited && std::env::var_os(HOLD_VARIABLE).is_some() && File::create(&hold).is_ok() {
         while hold.exists() {
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 }
 
-/// True again after an `exec`, which keeps the pid.
-fn is_first_process(dir: &Path) -> bool {
-    let (file, pid) = (dir.join(FIRST_PROCESS_FILE), std::process::id().to_string());
-    match std::fs::read_to_string(&file) {
-        Ok(first) => first == pid,
-        Err(_) => std::fs::write(file, pid).is_ok(),
+fn has_mpi_loaded(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/maps")).is_ok_and(|maps| maps.contains("/libmpi"))
+}
+
+/// Under Yama, the leave that the wrapper has given does not pass to a script's children.
+fn admit_agent() {
+    let agent = std::env::var(haloscope_record::AGENT_PID_VARIABLE).ok();
+    if let Some(agent) = agent.and_then(|pid| pid.parse::<libc::c_ulong>().ok()) {
+        // SAFETY: it takes only numbers, and fails only without Yama, where it is not needed.
+        unsafe { libc::syscall(libc::SYS_prctl, libc::PR_SET_PTRACER, agent, 0, 0, 0) };
     }
 }
 
@@ -92,8 +103,7 @@ fn freeze(cause: Cause, message: &[u8]) {
 
 /// The definition that ours hides, or null.
 fn next_symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: the name is a C string.
-    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
+    symbols::in_plain_sight(name).unwrap_or(0) as *mut c_void
 }
 
 /// The file and the exported symbol that hold a code address; empty where unknown.

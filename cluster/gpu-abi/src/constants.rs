@@ -45,7 +45,7 @@ pub struct Attribute {
     pub cuda: &'static str,
     /// The same value's place in `hipDeviceProp_t`.
     pub field: &'static str,
-    pub value: fn(&Device, unified: bool) -> u32,
+    pub value: fn(&Device, &crate::Node) -> u32,
 }
 
 macro_rules! attributes {
@@ -84,7 +84,7 @@ attributes! {
     9 ConcurrentManagedAccess ConcurrentManagedAccess "concurrentManagedAccess" |_, _| 1;
     10 CooperativeLaunch CooperativeLaunch "cooperativeLaunch" |_, _| 0;
     12 DeviceOverlap GpuOverlap "deviceOverlap" |_, _| 1;
-    16 Integrated Integrated "integrated" |_, unified| unified.into();
+    16 Integrated Integrated "integrated" |_, node| node.unified.into();
     17 IsMultiGpuBoard IsMultiGpuBoard "isMultiGpuBoard" |_, _| 0;
     18 KernelExecTimeout KernelExecTimeout "kernelExecTimeoutEnabled" |_, _| 0;
     19 L2CacheSize L2CacheSize "l2CacheSize" |_, _| 4 << 20;
@@ -105,7 +105,7 @@ attributes! {
     60 MemoryClockRate MemoryClockRate "memoryClockRate" |_, _| 1_000_000;
     61 ComputeCapabilityMinor ComputeCapabilityMinor "minor" |device, _| version(device).1;
     63 MultiprocessorCount MultiProcessorCount "multiProcessorCount" |d, _| d.compute_units;
-    65 PageableMemoryAccess PageableMemoryAccess "pageableMemoryAccess" |_, unified| unified.into();
+    65 PageableMemoryAccess PageableMemoryAccess "pageableMemoryAccess" |_, node| node.reaches_pageable().into();
     67 PciBusId PciBusId "pciBusID" |device, _| device.index + 1;
     68 PciDeviceId PciDeviceId "pciDeviceID" |_, _| 0;
     69 PciDomainID PciDomainId "pciDomainID" |_, _| 0;

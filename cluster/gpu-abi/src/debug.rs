@@ -34,7 +34,7 @@ pub struct Control {
     /// Set it to 1 at a stop. The runtime clears it when the wavefront has finished the line, so a
     /// breakpoint with the condition `*(int *) &haloscope_gpu_state == 0` stops once per wavefront.
     pub quiet: u32,
-    /// 1 steps every block, whatever the breakpoints.
+    /// 1 steps every block, whatever the breakpoints, as a watchpoint on device memory needs.
     pub step_all: u32,
     /// One more than the linear index of a later block to run on to, or 0. Blocks before it are not
     /// stepped. The runtime clears it on arrival, and at the end of the launch.

@@ -11,6 +11,8 @@ pub struct Node {
     pub wavefront: u32,
     /// Whether host and device may use each other's memory, as on an APU.
     pub unified: bool,
+    /// Whether the device retries page faults, where `HSA_XNACK` says.
+    pub xnack: Option<bool>,
     /// The node's index of each device that this process sees, in its order.
     pub visible: Vec<u32>,
 }
@@ -36,8 +38,15 @@ impl Node {
             number("HALOSCOPE_GPU_WAVEFRONT", usual, "32 or 64", |n| matches!(n, 32 | 64))?;
         let unified = number("HALOSCOPE_GPU_UNIFIED", 0, "0 or 1", |&n| n <= 1)? == 1;
 
+        // Of AMD's devices only the Instinct line can.
+        let xnack = setting("HSA_XNACK").map(|value| value == "1" && arch.starts_with("gfx9"));
         let visible = visible(count, &lookup);
-        Ok(Node { arch, count, wavefront, unified, visible })
+        Ok(Node { arch, count, wavefront, unified, xnack, visible })
+    }
+
+    /// Whether kernels may use the host's ordinary memory.
+    pub fn reaches_pageable(&self) -> bool {
+        self.unified || self.xnack == Some(true)
     }
 
     pub fn device(&self, index: u32) -> Device {

@@ -1,5 +1,6 @@
 //! What the virtual GPU shares with its compiler, the debugger and the tracer.
 
+mod arch;
 pub mod arena;
 pub mod code;
 pub mod constants;
@@ -7,6 +8,7 @@ pub mod debug;
 mod devices;
 pub mod real;
 
+pub use arch::runs_on;
 pub use devices::{Node, virtual_devices, wavefront_of};
 
 /// Device, pinned and managed memory lie in this range of every process that has any.

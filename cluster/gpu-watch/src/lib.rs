@@ -14,7 +14,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use haloscope_code_objects::DeviceCode;
 use haloscope_gpu_abi::{debug, real};
-use haloscope_record::{Address, Device, Event, Observation, Severity, Site, emit};
+use haloscope_record::{Address, Device, Event, Observation, Severity, Site, emit, symbols};
 
 const DEPTH: usize = 16;
 const NO_CODE_OBJECT: [u32; 2] = [98, 209];
@@ -39,15 +39,34 @@ fn seen() -> MutexGuard<'static, Seen> {
 thread_local! {
     /// The stack at the last `<<<`, before the compiler's stubs add their frames.
     static CHEVRONS: Cell<[usize; DEPTH]> = const { Cell::new([0; DEPTH]) };
-    /// The return address of the failed launch that the last error tells of, or 0.
-    static UNSEEN: Cell<usize> = const { Cell::new(0) };
+    /// The place and the code of the failed launch that the last error tells of, or zeros.
+    static UNSEEN: Cell<(usize, u32)> = const { Cell::new((0, 0)) };
+    /// The runtime's function that was last called, by which its others are found.
+    static RUNTIME: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// The address of the runtime's own function, or 0.
 fn next(name: &str) -> usize {
     let name = CString::new(name).expect("names hold no NUL");
-    // SAFETY: the name is a C string.
-    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize }
+    symbols::next(&name, RUNTIME.get()).unwrap_or(0)
+}
+
+/// The function that a call is meant for. Each library that was opened privately may have brought
+/// a runtime of its own, so that depends on the caller.
+#[inline(always)]
+fn real(name: &'static CStr, in_plain_sight: Option<usize>) -> usize {
+    let address = in_plain_sight.or_else(|| {
+        let is_ours = |file: CString| file.to_string_lossy().contains("libhaloscope_gpu_watch");
+        let caller =
+            stack().into_iter().find(|&frame| !symbols::file_of(frame).is_some_and(is_ours));
+        symbols::next(name, caller)
+    });
+    RUNTIME.set(address);
+    address.unwrap_or_else(|| {
+        // What the loader would have done, had this library not offered the name.
+        eprintln!("symbol lookup error: no GPU runtime has {}", name.to_string_lossy());
+        std::process::exit(127)
+    })
 }
 
 /// The virtual GPU makes its own reports.
@@ -93,10 +112,7 @@ fn key(place: usize) -> String {
 fn launched(api: &str, code: u32) {
     let frames = CHEVRONS.take();
     if code == 0 {
-        // In ROCm 6 a success hides the error before it.
-        return if api == "hip" {
-            lose_error()
-        };
+        return;
     }
     lose_error();
     // SAFETY: both runtimes have this function, which returns a C string for any code.
@@ -108,6 +124,7 @@ fn launched(api: &str, code: u32) {
     };
     let frames = if frames[0] == 0 { stack() } else { frames };
     let place = frames.iter().fold(1usize, |hash, frame| hash.rotate_left(7) ^ frame);
+    let number = code;
     let lacks_code = NO_CODE_OBJECT.contains(&code);
     let key = if lacks_code { "gpu-wrong-arch".into() } else { key(place) };
     // The first launch is the one to show, and a loop must not fill the file of events.
@@ -136,7 +153,7 @@ fn launched(api: &str, code: u32) {
     if lacks_code {
         seen().ignored.insert(key.clone());
     } else {
-        UNSEEN.set(place);
+        UNSEEN.set((place, number));
     }
     let (code, severity, sites) =
         (code.into(), Severity::Error, vec![Site { label: "here".into(), stack }]);
@@ -152,16 +169,18 @@ fn launched(api: &str, code: u32) {
 }
 
 fn lose_error() {
-    if let place @ 1.. = UNSEEN.take() {
+    if let (place @ 1.., _) = UNSEEN.take() {
         seen().ignored.insert(key(place));
     }
 }
 
+/// In ROCm 6 a success hides the error before it, and in ROCm 7 and CUDA it stays. What the program
+/// is given tells which.
 fn error_read(code: u32) {
     match UNSEEN.get() {
-        0 => {}
-        place if code != 0 && !seen().ignored.contains(&key(place)) => {
-            emit(&Event::Withdraw { key: key(UNSEEN.take()) });
+        (0, _) => {}
+        (place, failed) if code == failed && !seen().ignored.contains(&key(place)) => {
+            emit(&Event::Withdraw { key: key(UNSEEN.take().0) });
         }
         _ => lose_error(),
     }
@@ -172,10 +191,15 @@ macro_rules! watch {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty => |$given:pat_param| $after:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            static REAL: LazyLock<usize> = LazyLock::new(|| next(stringify!($name)));
+            const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => unreachable!(),
+            };
+            static GLOBAL: LazyLock<Option<usize>> = LazyLock::new(|| symbols::in_plain_sight(NAME));
+            let real = real(NAME, *GLOBAL);
             // SAFETY: the program was linked with a runtime that has this function, of this type.
             let result = unsafe {
-                std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(*REAL)($($argument),*)
+                std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(real)($($argument),*)
             };
             if !*IS_VIRTUAL {
                 let $given = result;

@@ -57,6 +57,7 @@ extern "C" fn start() {
     if haloscope_record::rank_dir().is_none() || user_code.is_empty() {
         return;
     }
+    haloscope_record::emit(&haloscope_record::Event::HeapWatched);
     if !arena::reserve() {
         return report::unchecked(
             "No address space could be reserved, so the heap was not checked.",

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use haloscope_record::heap::{EXACT_VARIABLE, read_ranges};
+use haloscope_record::process;
 
 struct Segment {
     module: PathBuf,
@@ -57,7 +58,7 @@ fn segments() -> Vec<Segment> {
 /// The code of the executable and of libraries built beside it, unless it is one of the system's.
 pub fn user_code() -> Vec<Range<usize>> {
     let program = std::env::current_exe().unwrap_or_default();
-    if ["/bin", "/sbin", "/usr"].iter().any(|system| program.starts_with(system)) {
+    if !process::is_users() {
         return Vec::new();
     }
     let is_near = |library: &Path| {
@@ -87,9 +88,8 @@ pub fn user_code() -> Vec<Range<usize>> {
 /// As the kernel read it from the executable, which the loader lists first.
 pub fn unoptimised_code() -> Vec<Range<usize>> {
     let shift = segments().first().map_or(0, |segment| segment.shift);
-    let told = std::env::var(EXACT_VARIABLE).unwrap_or_default();
-    // SAFETY: no other thread runs yet. The ranges would be wrong for a program that this one starts.
-    unsafe { std::env::remove_var(EXACT_VARIABLE) };
+    let told = std::env::var(EXACT_VARIABLE).ok().filter(|_| process::is_named() == Some(true));
+    let told = told.unwrap_or_default();
     read_ranges(&told).map(|code| code.start + shift..code.end + shift).collect()
 }
 

@@ -157,6 +157,10 @@ pub struct Fault {
     pub related: Option<(String, SiteId)>,
 }
 
+pub const IN_USE: &str = "mpi.buffer-in-use";
+/// The label of the place where a buffer in flight was freed.
+pub const FREED_HERE: &str = "freed here";
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,5 +10,3 @@ pub const STRICT: &str = "HALOSCOPE_MPI_STRICT";
 pub const FOLLOW_ONLY: &str = "HALOSCOPE_MPI_FOLLOW_ONLY";
 /// Set to hold the rank after `MPI_Init`.
 pub const HOLD: &str = "HALOSCOPE_HOLD";
-/// The process that may attach to the rank.
-pub const AGENT_PID: &str = "HALOSCOPE_AGENT_PID";

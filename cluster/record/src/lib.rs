@@ -4,8 +4,11 @@
 //! file there, one JSON value a line: a file never blocks the rank, and outlives a crash.
 
 mod address;
+pub mod files;
 pub mod heap;
 pub mod offload;
+pub mod process;
+pub mod symbols;
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -17,6 +20,8 @@ pub use address::Address;
 
 /// Names the rank's private folder. It is unset when a program runs outside Haloscope.
 pub const RANK_DIR_VARIABLE: &str = "HALOSCOPE_RANK_DIR";
+/// Names the node's agent, which may trace the rank.
+pub const AGENT_PID_VARIABLE: &str = "HALOSCOPE_AGENT_PID";
 /// The file of events in the rank's folder.
 pub const EVENTS_FILE: &str = "events";
 
@@ -30,6 +35,10 @@ pub enum Event {
     Device(Device),
     /// What the runtime of SYCL or of OpenMP offload is doing.
     Offload(offload::Fact),
+    /// A check has been made on only part of what it is for, as this sentence says.
+    Unchecked(String),
+    /// The checker of `--memory` has begun.
+    HeapWatched,
     /// `MPI_Init` returned, with this view of `MPI_COMM_WORLD`.
     World { rank: u32, size: u32 },
 }
@@ -80,6 +89,25 @@ pub struct Device {
     pub memory_bytes: u64,
     #[serde(rename = "virtual")]
     pub is_virtual: bool,
+}
+
+/// The code of the finding that stands for those beyond a limit.
+pub const TRUNCATED: &str = "run.truncated";
+
+/// Its symptom.
+pub fn too_many(limit: usize, what: &str) -> String {
+    format!(
+        "There are more than {limit} different {what}, and the rest are not shown. Mend these, and run again."
+    )
+}
+
+/// Says once in each process that a check is partial.
+#[macro_export]
+macro_rules! unchecked {
+    ($($sentence:tt)+) => {{
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| $crate::emit(&$crate::Event::Unchecked(format!($($sentence)+))));
+    }};
 }
 
 pub fn rank_dir() -> Option<PathBuf> {

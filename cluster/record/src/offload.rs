@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 /// The library that tells it, preloaded into programs that use either.
 pub const LIBRARY: &str = "libhaloscope_offload.so";
+/// In the rank's folder: the pid, and the address of a table of three words for each mapped
+/// variable. They are its address, its length, and the address of its copy.
+pub const COPIES_FILE: &str = "device-copies";
+pub const MOST_COPIES: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fact {

@@ -42,7 +42,7 @@ pub fn abi() -> &'static Abi {
 
 /// Loads the C layer, if it was built for the library that this process uses.
 pub fn load() -> Option<&'static Abi> {
-    let in_use = library::file_of(library::symbol("PMPI_Init")?)?;
+    let in_use = haloscope_record::symbols::file_of(library::symbol("PMPI_Init")?)?;
     let in_use = in_use.to_str().ok()?.rsplit('/').next()?;
     std::env::var(settings::LAYER_NEEDS).ok()?.split(':').find(|&name| name == in_use)?;
 

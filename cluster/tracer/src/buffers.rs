@@ -5,17 +5,16 @@ use std::hash::Hasher;
 use std::ops::Range;
 use std::rc::Rc;
 
-use haloscope_mpi_record::{Amount, Fault, SiteId};
+use haloscope_mpi_record::{Amount, FREED_HERE, Fault, IN_USE, SiteId};
 use haloscope_record::Severity;
 use twox_hash::XxHash64;
 
 use crate::arguments::Direction;
 use crate::call::{Call, Word};
 use crate::datatypes::{Datatype, merge};
-use crate::device;
 use crate::tracer::{Tracer, fault};
+use crate::{device, frees};
 
-const IN_USE: &str = "mpi.buffer-in-use";
 /// No program has memory below this address.
 const NULL_PAGE: i64 = 4096;
 const MOST_BLOCKS: u64 = 1 << 18;
@@ -126,6 +125,12 @@ impl InFlight {
     pub fn is_empty(&self) -> bool {
         self.longest == 0
     }
+
+    fn starting_at(&mut self, start: i64) -> impl Iterator<Item = &mut Watched> {
+        let all =
+            self.watched.iter_mut().flat_map(move |it| it.range_mut((start, 0)..(start + 1, 0)));
+        all.map(|(_, watched)| watched)
+    }
 }
 
 type Key = (i64, usize);
@@ -138,6 +143,8 @@ struct Watched {
     region: Region,
     site: SiteId,
     digest: Option<u64>,
+    /// The program has freed it, and the tracer has put that off.
+    is_freed: bool,
 }
 
 impl Tracer {
@@ -212,6 +219,10 @@ impl Tracer {
             usage.cost = usage.cost.saturating_add(cost);
             return true;
         }
+        haloscope_record::unchecked!(
+            "after {} MiB at one line, only one call in {SAMPLE_EVERY} had its buffers watched.",
+            ALLOWANCE >> 20
+        );
         usage.skipped = (usage.skipped + 1) % SAMPLE_EVERY;
         usage.skipped == 0
     }
@@ -226,10 +237,27 @@ impl Tracer {
 
         let digest = (read && is_mapped(span.clone())).then(|| region.digest()).flatten();
         let watch = Watch(region.direction, (span.start, op));
-        let watched = Watched { region: region.clone(), site, digest };
+        let watched = Watched { region: region.clone(), site, digest, is_freed: false };
+        frees::watch(span.start as Word);
         self.in_flight.watched[watch.0 as usize].insert(watch.1, watched);
         self.in_flight.longest = self.in_flight.longest.max(span.end - span.start);
         Some(watch)
+    }
+
+    /// Reports a `free` of a buffer in flight. False if the block is none, and may go.
+    pub fn keep_freed(&mut self, block: Word) -> bool {
+        let Some(watched) = self.in_flight.starting_at(block as i64).next() else { return false };
+        watched.is_freed = true;
+        let (site, direction) = (watched.site, watched.region.direction);
+        let role = if direction == Direction::Send { "send" } else { "receive" };
+        let symptom = format!(
+            "The {role} buffer of {} was freed before the call was completed.",
+            self.sites.name(site)
+        );
+        let remedy = "MPI may use the buffer at any time until then. Complete the request first.";
+        let related = Some((FREED_HERE.to_owned(), self.sites.of_free(&mut self.record)));
+        self.report("freed", Fault { related, ..fault(IN_USE, site, symptom, remedy) });
+        true
     }
 
     /// Stops watching. If `completing` is the call that ends the operation, the data must be intact.
@@ -238,7 +266,18 @@ impl Tracer {
         if self.in_flight.watched.iter().all(BTreeMap::is_empty) {
             self.in_flight.longest = 0;
         }
-        let (Some(call), Some(Watched { region, site, digest: Some(digest) })) =
+        let Watch(_, (start, _)) = watch;
+        let others = self.in_flight.starting_at(start).next();
+        match (others, watched.as_ref().is_some_and(|it| it.is_freed)) {
+            (Some(other), is_freed) => other.is_freed |= is_freed,
+            (None, false) => frees::unwatch(start as Word),
+            (None, true) => {
+                frees::unwatch(start as Word);
+                // SAFETY: the program has freed it, and MPI is done with it.
+                return unsafe { frees::release(start as Word) };
+            }
+        }
+        let (Some(call), Some(Watched { region, site, digest: Some(digest), .. })) =
             (completing, watched)
         else {
             return;

@@ -16,6 +16,7 @@ mod device;
 mod entry;
 mod errors;
 mod express;
+mod frees;
 mod homes;
 mod library;
 mod lifecycle;

@@ -1,16 +1,18 @@
 //! Finds the MPI library that the process really uses, and calls it.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CString, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use haloscope_record::symbols;
 
 use crate::call::{MOST_ARGUMENTS, Word};
 
 /// A function of the MPI library, looked up when first called.
 pub struct Real(AtomicUsize);
 
-/// Where to look when MPI was opened privately, as Python opens it.
-static PRIVATE_SCOPE: OnceLock<usize> = OnceLock::new();
+/// Where the first call came from, since MPI may have been opened privately, as Python opens it.
+static FIRST_CALLER: OnceLock<usize> = OnceLock::new();
 
 impl Real {
     pub const fn new() -> Self {
@@ -60,8 +62,7 @@ pub(crate) use pmpi;
 
 /// The next definition of a name after the tracer's own.
 pub fn symbol(name: &str) -> Option<usize> {
-    let private = PRIVATE_SCOPE.get().map(|&scope| scope as *mut c_void);
-    symbol_in(libc::RTLD_NEXT, name).or_else(|| symbol_in(private?, name))
+    symbols::next(&CString::new(name).ok()?, FIRST_CALLER.get().copied())
 }
 
 pub fn symbol_in(scope: *mut c_void, name: &str) -> Option<usize> {
@@ -71,27 +72,8 @@ pub fn symbol_in(scope: *mut c_void, name: &str) -> Option<usize> {
     (address != 0).then_some(address)
 }
 
-/// Makes the libraries of the code at `caller` searchable, if MPI is not in plain sight.
 pub fn look_from(caller: usize) {
-    if symbol("MPI_Init").is_none()
-        && let Some(file) = file_of(caller)
-    {
-        // SAFETY: the name is the loader's, and nothing new is loaded.
-        let scope = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        if !scope.is_null() {
-            PRIVATE_SCOPE.get_or_init(|| scope as usize);
-        }
-    }
-}
-
-/// The path by which the module that holds an address was loaded.
-pub fn file_of(address: usize) -> Option<CString> {
-    // SAFETY: `dladdr` accepts any address, and on success gives a valid name.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address as *const c_void, &mut info) != 0)
-            .then(|| CStr::from_ptr(info.dli_fname).to_owned())
-    }
+    FIRST_CALLER.get_or_init(|| caller);
 }
 
 /// `MPI_COMM_WORLD` without a C layer, for the two families of library.

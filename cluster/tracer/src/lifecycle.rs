@@ -46,7 +46,12 @@ pub fn unfollowed(call: &mut Call) -> i32 {
         library::look_from(call.caller);
         let dir = rank_dir()?;
         abi::load()?;
-        tracer::install(Writer::create(&dir).ok()?);
+        let record = Writer::create(&dir).inspect_err(|_| {
+            haloscope_record::unchecked!(
+                "only the first MPI program of a script has its calls checked."
+            )
+        });
+        tracer::install(record.ok()?);
         Some(std::process::id())
     });
     if call.spec.model == Model::Init {
@@ -96,6 +101,8 @@ fn init(call: &mut Call) -> i32 {
         }
     }
     ptracer::admit_agent();
+    // An interpreter is known for the rank's program only now.
+    let _ = haloscope_record::process::claim(&dir);
     if std::env::var_os(settings::HOLD).is_some()
         && let Err(error) = hold::wait(&dir)
     {

@@ -6,8 +6,6 @@
 use std::ffi::{c_int, c_ulong};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use haloscope_mpi_record::settings;
-
 /// Whom other code in this process last named.
 static NAMED: AtomicU64 = AtomicU64::new(0);
 
@@ -21,7 +19,8 @@ unsafe extern "C" fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d:
 }
 
 pub fn admit_agent() {
-    let agent = std::env::var(settings::AGENT_PID).ok().and_then(|pid| pid.parse().ok());
+    let agent =
+        std::env::var(haloscope_record::AGENT_PID_VARIABLE).ok().and_then(|pid| pid.parse().ok());
     if let Some(agent) = agent {
         let tracer = serving_both(agent, NAMED.load(Relaxed));
         // SAFETY: takes no pointer. It fails only without Yama, where it is not needed.

@@ -73,13 +73,7 @@ impl Sites {
     fn learn(&mut self, key: (usize, usize, usize), call: &Call, record: &mut Writer) -> SiteId {
         let frames = frames(call, if self.ids.len() < MOST_SITES { DEPTH } else { 2 });
         let stack = frames.iter().map(|frame| frame.return_address).collect();
-        let site = *self.ids.entry((call.function(), stack)).or_insert_with_key(|(_, stack)| {
-            self.usage.push(Usage { name: call.spec.name, ..Usage::default() });
-            let id = self.usage.len() as SiteId;
-            let stack = stack.iter().filter_map(|&address| Address::of_call(address)).collect();
-            record.record(&Record::Site { id, call: call.spec.name.to_owned(), stack });
-            id
-        });
+        let site = self.identify(call.function(), call.spec.name, stack, record);
 
         let returns = frames.windows(2).filter_map(|pair| {
             let places = (pair[0].stack_pointer..pair[1].stack_pointer).step_by(size_of::<usize>());
@@ -93,6 +87,30 @@ impl Sites {
         self.sightings += 1;
         self.seen.entry(key).or_default().push(Sighting { site, returns: returns.collect() });
         site
+    }
+
+    /// The place of the `free` that the calling thread is in.
+    pub fn of_free(&mut self, record: &mut Writer) -> SiteId {
+        let mut stack = [0usize; DEPTH];
+        // SAFETY: the length given is the buffer's, whose elements have a pointer's layout.
+        let depth = unsafe { libc::backtrace(stack.as_mut_ptr().cast(), DEPTH as c_int) };
+        self.identify(usize::MAX, "free", stack[..depth as usize].to_vec(), record)
+    }
+
+    fn identify(
+        &mut self,
+        function: usize,
+        name: &'static str,
+        stack: Vec<usize>,
+        record: &mut Writer,
+    ) -> SiteId {
+        *self.ids.entry((function, stack)).or_insert_with_key(|(_, stack)| {
+            self.usage.push(Usage { name, ..Usage::default() });
+            let id = self.usage.len() as SiteId;
+            let stack = stack.iter().filter_map(|&address| Address::of_call(address)).collect();
+            record.record(&Record::Site { id, call: name.to_owned(), stack });
+            id
+        })
     }
 
     pub fn latest(&self) -> SiteId {

@@ -81,14 +81,18 @@ impl Runtime {
             Source::Rows(rows) => Some(self.span(call, rows, &transfer, false)?),
             Source::Byte(_) => None,
         };
-        Code::INVALID_VALUE.unless(to.is_some() || from.is_some() || self.node().unified)?;
+        Code::INVALID_VALUE
+            .unless(to.is_some() || from.is_some() || self.node().reaches_pageable())?;
 
         let (ticket, clock) = self.issue(stream, call);
         if self.is_checking() {
             check::transfer(self, to.as_ref(), from.flatten().as_ref());
         }
+        if crate::run::is_watched() {
+            self.memory.drop_guards();
+        }
         let reach = |rows: &mut Rows, span: Option<Span>| {
-            rows.start += span.map_or(0, |span| span.region.alias);
+            rows.start += span.filter(|_| self.memory.guarded).map_or(0, |span| span.region.alias);
         };
         reach(&mut transfer.to, to);
         if let Source::Rows(rows) = &mut transfer.from {

@@ -106,6 +106,13 @@ pub enum Notice {
         rank: Rank,
         fact: haloscope_record::offload::Fact,
     },
+    Unchecked {
+        rank: Rank,
+        what: String,
+    },
+    HeapWatched(Rank),
+    /// What a node's ranks have done with files, each thing once.
+    Files(Vec<haloscope_record::files::Access>),
     /// The size of `MPI_COMM_WORLD` as the rank sees it.
     World {
         rank: Rank,

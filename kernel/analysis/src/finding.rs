@@ -71,6 +71,16 @@ impl Finding {
         Finding { severity: Severity::Warning, ..Self::error(code, symptom) }
     }
 
+    /// Takes the place of those beyond a limit, each of which goes to [`Finding::stand_for`].
+    pub fn too_many(limit: usize, what: &str) -> Self {
+        Finding::warning(haloscope_record::TRUNCATED, haloscope_record::too_many(limit, what))
+    }
+
+    pub fn stand_for(&mut self, other: &Finding) {
+        self.ranks.extend(other.ranks.iter());
+        self.severity = self.severity.min(other.severity);
+    }
+
     pub fn because(self, diagnosis: impl Into<String>) -> Self {
         Finding { diagnosis: diagnosis.into(), ..self }
     }

@@ -32,6 +32,16 @@ pub struct Declared {
     /// How many steps along the slowest axis stay inside the allocation, if that is known.
     pub room: Option<i64>,
     pub home: Home,
+    pub pointed: Pointed,
+}
+
+/// What else is known of the memory behind a pointer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pointed {
+    /// Along each axis, how many elements of the allocation come before index 0.
+    pub before: Index,
+    /// The length of a row, for the address of an element of an array that has rows.
+    pub pitch: Option<i64>,
 }
 
 /// Whose memory an array is in.
@@ -40,6 +50,8 @@ pub enum Home {
     Host,
     VirtualGpu,
     RealGpu,
+    /// The host's, with a copy on an OpenMP device, which is the one that is read.
+    Mapped,
 }
 
 /// How an array lies over a block.
@@ -54,6 +66,18 @@ pub struct Fit {
 }
 
 impl Declared {
+    /// In the host's memory, with nothing known beyond its axes.
+    pub fn new(element: Element, notation: Notation, axes: Vec<Bounds>) -> Declared {
+        Declared {
+            element,
+            notation,
+            axes,
+            room: None,
+            home: Home::Host,
+            pointed: Pointed::default(),
+        }
+    }
+
     pub fn is_scalar(&self) -> bool {
         self.axes.is_empty()
     }
@@ -70,7 +94,9 @@ impl Declared {
     /// Lays the array over `block`, or says why it is too small; the text follows its name.
     pub fn fit(&self, block: &Block, dims: usize) -> Result<Fit, String> {
         let inner = plus(block.cells, block.stagger);
-        let wanted = block.shape.unwrap_or(block.held().size());
+        let [width, height, depth] = block.held().size();
+        let pitch = self.pointed.pitch.filter(|_| dims == 2);
+        let wanted = block.shape.unwrap_or([pitch.unwrap_or(width), height, depth]);
         let flat = self.axes.len() == 1 && (dims > 1 || block.shape.is_some());
         if !flat && self.axes.len() != dims {
             let section = if self.notation == Notation::C { "a[0][:][:]" } else { "a(:,:,1)" };
@@ -80,9 +106,18 @@ impl Declared {
             ));
         }
         let product = |shape| Region::sized([0; 3], shape).volume();
-        let length = self.axes[0].extent.or(self.room).map(|length| length as u64);
+        // A pointer to the first owned cell has the ghosts before it.
+        let to_first_owned = match flat {
+            true => [Region::sized([0; 3], wanted).offset(block.ghost) as i64, 0, 0],
+            false => block.ghost,
+        };
+        let back: Index = from_fn(|axis| {
+            Some(self.pointed.before[axis]).filter(|&it| it == to_first_owned[axis]).unwrap_or(0)
+        });
+        let room = self.room.map(|room| room + back[self.axes.len() - 1]);
+        let length = self.axes[0].extent.or(room).map(|length| length as u64);
         // `malloc` rounds up, so its size cannot show that an array has no ghosts.
-        let is_exact = self.axes[0].extent.is_some() || self.home != Home::Host;
+        let is_exact = self.is_exact();
         let stated = |axis: usize| self.axes.get(axis).and_then(|bounds| bounds.extent);
         let shape = match flat {
             true if block.shape.is_none() && is_exact && length == Some(product(inner)) => inner,
@@ -91,7 +126,7 @@ impl Declared {
         };
         let (needed, room) = match flat {
             true => (product(shape), length),
-            false => (shape[dims - 1] as u64, self.room.map(|room| room as u64)),
+            false => (shape[dims - 1] as u64, room.map(|room| room as u64)),
         };
         if let Some(room) = room.filter(|&room| room < needed) {
             let unit = if flat || dims == 1 { "elements" } else { ["rows", "planes"][dims - 2] };
@@ -101,7 +136,8 @@ impl Declared {
                 written(shape, dims, " × ")
             ));
         }
-        let lower = from_fn(|axis| self.axes.get(axis).map_or(0, |bounds| bounds.lower));
+        let lower =
+            from_fn(|axis| self.axes.get(axis).map_or(0, |bounds| bounds.lower - back[axis]));
         let mut before = [0; 3];
         for axis in 0..dims {
             let by_index = self.notation == Notation::Fortran && !flat;
@@ -121,6 +157,28 @@ impl Declared {
             })?;
         }
         Ok(Fit { stored: Region::sized(minus(block.origin, before), shape), lower, flat })
+    }
+
+    fn is_exact(&self) -> bool {
+        self.axes[0].extent.is_some() || matches!(self.home, Home::VirtualGpu | Home::RealGpu)
+    }
+
+    /// The elements of an array with one index, if they are so many that it may well have another
+    /// shape than `fit` takes it to have: longer rows, or in one dimension more ghosts.
+    pub fn surplus(&self, fit: &Fit, dims: usize) -> Option<u64> {
+        const OWN_PAGES: u64 = 128 << 10;
+        let is_open = self.axes.len() == 1 && self.pointed.pitch.is_none();
+        let length = self.axes[0].extent.or(self.room.map(|room| room - fit.lower[0]));
+        let (length, size) = (length.filter(|_| is_open)? as u64, self.element.size() as u64);
+        // `malloc` rounds to 16 bytes, may keep 16 more, and gives a large block whole pages.
+        let rounding = match length * size {
+            _ if self.is_exact() => 0,
+            OWN_PAGES.. => 4095,
+            _ if dims == 1 => 15,
+            _ => 31,
+        };
+        let column = if dims == 1 { 2 } else { fit.stored.volume() / fit.stored.size()[0] as u64 };
+        (length >= fit.stored.volume() + column.max(rounding / size + 1)).then_some(length)
     }
 
     /// The element that holds `cell`, as the program would write it.

@@ -54,12 +54,20 @@ impl Memory for Field {
 
 pub fn pointer(room: Option<i64>) -> Declared {
     let axes = vec![Bounds { lower: 0, extent: None }];
-    Declared { element: Element::F64, notation: Notation::C, axes, room, home: Home::Host }
+    Declared {
+        element: Element::F64,
+        notation: Notation::C,
+        axes,
+        room,
+        home: Home::Host,
+        pointed: Default::default(),
+    }
 }
 
 pub fn fortran(bounds: &[(i64, i64)]) -> Declared {
     let axis = |&(lower, upper): &(i64, i64)| Bounds { lower, extent: Some(upper - lower + 1) };
     Declared {
+        pointed: Default::default(),
         notation: Notation::Fortran,
         axes: bounds.iter().map(axis).collect(),
         ..pointer(None)

@@ -2,12 +2,10 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use haloscope_toolchain::sweeper;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use tempfile::TempPath;
 
 /// Text for showing or parsing, without a byte-order mark.
@@ -64,13 +62,6 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) 
 /// For a file of our own that is read at once, and need not reach the disk.
 pub fn write_scratch(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// A file that takes no room on a disk, with the path at which child processes find it.
-pub fn in_memory() -> Result<(File, PathBuf)> {
-    let file = File::from(memfd_create("haloscope", MFdFlags::MFD_CLOEXEC)?);
-    let path = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", file.as_raw_fd()));
-    Ok((file, path))
 }
 
 /// Changes to several files. None shows until all have found room on the disk.

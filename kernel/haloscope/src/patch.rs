@@ -40,7 +40,7 @@ pub struct Change {
 pub fn plan(
     diff: &str,
     only_file: Option<&Path>,
-    read: impl Fn(&Path) -> Result<Option<Vec<u8>>>,
+    mut read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
 ) -> Result<Vec<Change>> {
     let mut changes: Vec<Change> = Vec::new();
     for patch in parse(diff, only_file)? {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use haloscope_toolchain::process::Interrupted;
-use haloscope_toolchain::{Host, Options, Subject};
+use haloscope_toolchain::{Environment, Host, Options, Subject};
 
 use crate::export::Journal;
 use crate::job::Job;
@@ -35,6 +35,8 @@ pub struct Session {
     pub confined_to: Option<PathBuf>,
     /// The JSON of the last report.
     pub last_report: serde_json::Value,
+    /// The variables that the kernel started with.
+    inherited: Environment,
     /// The magic that is running, which names its reports.
     magic: String,
 }
@@ -66,6 +68,8 @@ impl From<anyhow::Error> for CellError {
 impl Session {
     pub fn new(host: Host, output: Output) -> Session {
         Session {
+            journal: Journal::new(&host),
+            inherited: host.environment.clone(),
             host,
             output,
             job: None,
@@ -77,11 +81,24 @@ impl Session {
             rust: Default::default(),
             loops: Default::default(),
             builds: Vec::new(),
-            journal: Journal::default(),
             confined_to: None,
             last_report: Default::default(),
             magic: String::new(),
         }
+    }
+
+    /// Forgets all that a restart of the kernel would.
+    pub fn start_afresh(&mut self) {
+        let host = Host { environment: self.inherited.clone(), ..self.host.clone() };
+        let old = std::mem::replace(self, Session::new(host, self.output.clone()));
+        (self.journal, self.gutter, self.magic) = (old.journal, old.gutter, old.magic);
+    }
+
+    /// The text of a file of the user's, which an export will then carry.
+    pub fn read_text(&mut self, path: &Path) -> Result<String> {
+        let path = self.host.path(path);
+        self.journal.reads(&path, &self.host);
+        crate::files::read_text(&path)
     }
 
     pub fn job(&mut self) -> Result<&mut Job> {
@@ -109,8 +126,8 @@ impl Session {
             Err(anyhow!("Haloscope itself failed; the kernel's log has the details."))
         });
         let outcome = outcome.map_err(CellError::from);
-        self.journal
-            .end_cell(self.output.recorded(0, &outcome), self.output.check_interrupt().is_err());
+        let interrupted = self.output.check_interrupt().is_err();
+        self.journal.end_cell(self.output.recorded(0, &outcome), interrupted, &self.host);
         outcome
     }
 
@@ -125,13 +142,10 @@ impl Session {
     fn run_statements(&mut self, code: &str, mut observe: impl FnMut(&Report)) -> Result<()> {
         let statements = match Cell::parse(code)? {
             Cell::Statements(statements) => statements,
-            Cell::Rust => {
-                self.journal.before(&crate::export::without_patterns(code), &self.host);
-                return crate::rust::run_cell(code, self);
-            }
+            Cell::Rust => return self.recorded(None, |it| crate::rust::run_cell(code, it)),
         };
         for (index, statement) in statements.iter().enumerate() {
-            let report = self.run_recorded(statement)?;
+            let report = self.recorded(Some(statement), |it| it.run_statement(statement))?;
             observe(&report);
             let is_last = index + 1 == statements.len();
             self.publish(report, if is_last { Publication::Result } else { Publication::Display });
@@ -142,13 +156,15 @@ impl Session {
         Ok(())
     }
 
-    fn run_recorded(&mut self, statement: &Statement) -> Result<Report> {
-        let (uses, makes) = crate::export::files_named(statement).unzip();
-        uses.iter().for_each(|text| self.journal.before(text, &self.host));
-        let report = self.run_statement(statement);
-        makes.iter().for_each(|text| self.journal.after(text, &self.host));
-        self.journal.note_secrets(&self.host);
-        report
+    fn recorded<T>(
+        &mut self,
+        statement: Option<&Statement>,
+        run: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let before = self.journal.before(statement, &self.host);
+        let outcome = run(self);
+        self.journal.after(before, &self.host);
+        outcome
     }
 
     pub fn run_statement(&mut self, statement: &Statement) -> Result<Report> {

@@ -16,12 +16,13 @@ pub fn run(session: &mut Session, script: &str) -> Result<()> {
 /// `arguments` become `$1` and so on.
 pub fn run_with(session: &mut Session, script: &str, arguments: &[String]) -> Result<()> {
     // A file, because one argument holds at most 128 KiB. On no disk, so that `!rm` can make room.
-    let (mut file, path) = crate::files::in_memory()?;
+    let (mut file, path) = haloscope_toolchain::file_in_memory()?;
     file.write_all(script.as_bytes())?;
     let mut bash = session.host.command("/bin/bash");
     bash.args(["-c", r#"eval "$(<"$HALOSCOPE_SCRIPT")""#, "bash"])
         .args(arguments)
         .env("HALOSCOPE_SCRIPT", path);
+    session.host.observe(&mut bash)?;
 
     let output = &session.output;
     let write = |pipe: Pipe, bytes: &[u8]| {

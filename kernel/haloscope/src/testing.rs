@@ -11,5 +11,6 @@ pub fn host(directory: &Path) -> Host {
         environment: Default::default(),
         cache: "/".into(),
         installation: "/".into(),
+        witness: Default::default(),
     }
 }

@@ -16,6 +16,11 @@ pub enum Site {
         file: String,
         line: u32,
     },
+    /// After the last statement of the loop on these lines.
+    LoopEnd {
+        file: String,
+        lines: std::ops::RangeInclusive<u32>,
+    },
     Function(String),
     /// A watchpoint: wherever the value of this expression changes.
     Change(String),
@@ -42,6 +47,7 @@ impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Site::Line { file, line } => write!(f, "{file}:{line}"),
+            Site::LoopEnd { file, lines } => write!(f, "{file}:{}", lines.end()),
             Site::Function(text) | Site::Change(text) => f.write_str(text),
         }
     }

@@ -3,6 +3,7 @@
 mod control;
 mod frame;
 mod groups;
+mod loops;
 mod stacks;
 mod threads;
 mod typed;
@@ -13,6 +14,7 @@ pub use control::{
 };
 pub use frame::{Frame, LAUNCH_STUB, Language, Origin, Place};
 pub use groups::group_ranks;
+pub use loops::loop_around;
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
 pub use threads::{
     Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Progress, Threads,

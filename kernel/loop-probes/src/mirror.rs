@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use haloscope_toolchain::product::is_compiled;
 
 /// What is larger is data, which a build only reads.
 const LARGEST_COPY: u64 = 2 << 20;
@@ -49,11 +50,4 @@ pub fn copy_tree(from: &Path, to: &Path, copied: &mut usize) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_compiled(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    let read = std::fs::File::open(path)
-        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic));
-    read.is_ok() && matches!(&magic, b"\x7fELF" | b"!<ar")
 }

@@ -123,7 +123,9 @@ impl Variant {
         host: &Host,
         interrupt: &Arc<AtomicBool>,
     ) -> Result<Variant> {
-        let mut host = Host { directory: recipe.folder.clone(), ..host.clone() };
+        // What is done to a copy is none of the notebook's business.
+        let (directory, witness) = (recipe.folder.clone(), Default::default());
+        let mut host = Host { directory, witness, ..host.clone() };
         let folder = scratch(&host)?;
         write_flags(purpose, folder.path(), &host, interrupt)?;
         let (subject, copies, compilers) = match &recipe.subject {

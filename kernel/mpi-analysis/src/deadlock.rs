@@ -70,9 +70,11 @@ impl Checker {
         self.is_complete(&stuck).then_some(())?;
         let has_ended = |rank: Rank| self.facts(rank).has_ended(liveness(rank));
         let strays = self.strays();
-        let (mut findings, mut roots) = (Vec::new(), RankSet::default());
+        let (mut findings, mut roots, mut odd) =
+            (Vec::new(), RankSet::default(), RankSet::default());
         for knot in self.knots(&stuck) {
             let knot: Vec<&Stuck> = knot.into_iter().map(|index| &stuck[index]).collect();
+            odd.extend(self.odd_ones(&knot).iter());
             findings.push(self.explain(&knot, &strays, &has_ended));
         }
         findings.iter().for_each(|finding| roots.extend(finding.ranks.iter()));
@@ -80,7 +82,10 @@ impl Checker {
         let queued: RankSet =
             stuck.iter().map(|s| s.rank).filter(|&rank| !roots.contains(rank)).collect();
         let part = |rank| if roots.contains(rank) { Part::Root } else { Part::Queued };
-        let links = self.links(stuck.iter(), part);
+        let (odd, rest): (Vec<_>, Vec<_>) = stuck.iter().partition(|it| odd.contains(it.rank));
+        let mut links = self.links(odd.into_iter(), part);
+        links.extend(self.links(rest.into_iter(), part));
+        links.sort_by_key(|link| link.part);
         let ended =
             links.iter().flat_map(|link| link.on.iter()).filter(|&rank| has_ended(rank)).collect();
         Some(Deadlock { findings, roots, queued, ended, links })
@@ -193,9 +198,13 @@ fn condensed(findings: Vec<Finding>) -> Vec<Finding> {
     let mut kept: Vec<Finding> = Vec::new();
     for finding in findings {
         let alike = kept.iter().position(|other| other.location == finding.location);
-        match alike.or((kept.len() == MOST_FINDINGS).then_some(MOST_FINDINGS - 1)) {
+        match alike {
             Some(place) => kept[place].ranks.extend(finding.ranks.iter()),
-            None => kept.push(finding),
+            None if kept.len() < MOST_FINDINGS => kept.push(finding),
+            None => {
+                kept.resize(MOST_FINDINGS + 1, Finding::too_many(MOST_FINDINGS, "deadlocks"));
+                kept[MOST_FINDINGS].stand_for(&finding);
+            }
         }
     }
     kept

@@ -39,6 +39,12 @@ impl Findings {
         } else if self.found.len() < MOST_FINDINGS {
             self.places.insert(key, self.found.len());
             self.found.push(Found { finding, seen_by_rank, shown: false });
+        } else {
+            if self.found.len() == MOST_FINDINGS {
+                let finding = Finding::too_many(MOST_FINDINGS, "faults in MPI calls");
+                self.found.push(Found { finding, seen_by_rank: false, shown: false });
+            }
+            self.found[MOST_FINDINGS].finding.stand_for(&finding);
         }
     }
 

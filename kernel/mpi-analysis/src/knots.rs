@@ -58,6 +58,38 @@ impl Checker {
         knots
     }
 
+    /// The ranks that have gone another way than the rest, which is where the fault is likeliest:
+    /// those that several ranks at other lines wait for by name, or else the few that are elsewhere
+    /// than the many.
+    pub(crate) fn odd_ones(&self, knot: &[&Stuck]) -> RankSet {
+        let place = |stuck: &Stuck| {
+            let facts = self.facts(stuck.rank);
+            (facts.call(stuck.call.site).to_owned(), facts.place(stuck.call.site))
+        };
+        let places: FxHashMap<Rank, _> = knot.iter().map(|it| (it.rank, place(it))).collect();
+        let mut awaited: FxHashMap<Rank, RankSet> = FxHashMap::default();
+        for stuck in knot {
+            let by_name = stuck.blockers.iter().filter(|it| !matches!(it.peers, Peers::Absent(..)));
+            for peers in by_name.map(|blocker| self.expand(blocker.peers)) {
+                if let [peer] = peers[..]
+                    && places.get(&peer).is_some_and(|theirs| *theirs != places[&stuck.rank])
+                {
+                    awaited.entry(peer).or_default().insert(stuck.rank);
+                }
+            }
+        }
+        let mut groups: FxHashMap<_, RankSet> = FxHashMap::default();
+        places.iter().for_each(|(&rank, place)| _ = groups.entry(place).or_default().insert(rank));
+        let most = groups.values().map(RankSet::len).max().unwrap_or(0);
+        let few = groups.values().filter(|group| group.len() < most && 2 * most > knot.len());
+        let missed: RankSet =
+            awaited.iter().filter(|(_, by)| by.len() > 1).map(|it| *it.0).collect();
+        if missed.is_empty() || 2 * missed.len() >= knot.len() {
+            return few.flat_map(RankSet::iter).collect();
+        }
+        missed
+    }
+
     pub(crate) fn explain(
         &self,
         knot: &[&Stuck],
@@ -74,20 +106,24 @@ impl Checker {
         let decisive = nearest.is_some_and(|nearest| nearest != Difference::Source);
         let mut root: Vec<&Stuck> =
             knot.iter().copied().filter(|s| !decisive || culprits.contains(s.rank)).collect();
+        let odd = if misses.is_empty() { self.odd_ones(&root) } else { RankSet::default() };
         let leads = |stuck: &Stuck| {
             let has_miss = misses.first().is_some_and(|miss| miss.receiver == stuck.rank);
             let in_collective = stuck.blockers.iter().all(|b| matches!(b.peers, Peers::Absent(..)));
-            (!has_miss, in_collective)
+            (!has_miss, !odd.contains(stuck.rank), in_collective)
         };
         root.sort_by_key(|stuck| leads(stuck));
 
-        let links = self.links(root.iter().copied(), |_| Part::Root);
+        let (apart, rest) = root.split_at(odd.len());
+        let links = [apart, rest].map(|ranks| self.links(ranks.iter().copied(), |_| Part::Root));
+        let links = links.concat();
         let ended: RankSet =
             links.iter().flat_map(|link| link.on.iter()).filter(|&rank| has_ended(rank)).collect();
         let mut ranks: RankSet = root.iter().map(|stuck| stuck.rank).chain(ended.iter()).collect();
         ranks.extend(culprits.iter().filter(|_| decisive));
 
-        let told = &links[..links.len().min(MOST_TOLD)];
+        let (told, untold) = links.split_at(links.len().min(MOST_TOLD));
+        let is_elsewhere = |link: &&Link| told.iter().all(|it| it.location != link.location);
         let clause = |same: &[Link]| {
             let wants: Vec<&str> = same.iter().map(|link| link.wants.as_str()).collect();
             let Link { ranks, call, location, .. } = &same[0];
@@ -100,7 +136,8 @@ impl Checker {
         let mut clauses: Vec<String> = told.chunk_by(one_wait).map(clause).collect();
         clauses[0] +=
             &sole_comm(root.iter().copied()).map(|id| self.comms[&id].on()).unwrap_or_default();
-        clauses.extend((links.len() > MOST_TOLD).then(|| "others wait likewise".to_owned()));
+        clauses.extend(untold.iter().find(is_elsewhere).map(|it| clause(std::slice::from_ref(it))));
+        clauses.extend((!untold.is_empty()).then(|| "the table has the other waits".to_owned()));
         let mut finding =
             Finding::error("mpi.deadlock", String::new()).on(ranks).at(links[0].location.clone());
         if let Some(miss) = misses.first() {
@@ -135,7 +172,15 @@ impl Checker {
             fresh
         });
         finding.symptom = format!("{}.", capitalised(&clauses.join("; ")));
-        finding.because(self.diagnose(&root, &misses, !ended.is_empty()))
+        let diagnosis = self.diagnose(&root, &misses, !ended.is_empty());
+        finding.because(match odd.is_empty() {
+            true => diagnosis,
+            false => format!(
+                "{} in another call than the ranks that wait for {}: look for a call that was skipped or added on the way there. {diagnosis}",
+                capitalised(&they(&odd, "is", "are")),
+                if odd.len() == 1 { "it" } else { "them" }
+            ),
+        })
     }
 
     fn diagnose(&self, root: &[&Stuck], misses: &[NearMiss], some_ended: bool) -> String {

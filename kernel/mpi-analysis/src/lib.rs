@@ -80,6 +80,8 @@ pub struct Checker {
     /// Communicators that every member has freed, with the round in which the last did.
     freed: Vec<(CommId, u64)>,
     traffic: FxHashMap<(Rank, Rank), Traffic>,
+    /// For each channel that has delivered a message, where the last one was sent.
+    senders: FxHashMap<(Rank, messages::Origin), haloscope_mpi_record::SiteId>,
     findings: Findings,
     round: u64,
     unmatched: usize,
@@ -96,6 +98,7 @@ impl Checker {
             comms: FxHashMap::default(),
             freed: Vec::new(),
             traffic: FxHashMap::default(),
+            senders: FxHashMap::default(),
             findings: Findings::default(),
             round: 0,
             unmatched: 0,

@@ -10,6 +10,8 @@ use crate::Checker;
 use crate::findings::MISMATCH;
 use crate::signatures::Misfit;
 
+const MOST_CHANNELS: usize = 1 << 16;
+
 /// What is unmatched on the channels to one rank.
 pub type Inbox = FxHashMap<Origin, Queue>;
 
@@ -95,6 +97,11 @@ impl Checker {
         {
             let count = head.count.min(run.count);
             let (send, receive) = if is_send { (run, *head) } else { (*head, run) };
+            // A program may use a new tag at every step.
+            if self.senders.len() == MOST_CHANNELS {
+                self.senders.clear();
+            }
+            self.senders.insert((to, origin), send.site);
             if send.in_order && receive.in_order {
                 self.compare(to, origin, send, receive.amount, receive.site);
             } else if send.amount.signature != 0 && receive.amount.signature != 0 {

@@ -90,7 +90,18 @@ impl Checker {
             })
         });
         let awaited = |op: &Op| facts.standing.calls.iter().any(|call| call.serial == op.waiter);
-        misses.min_by_key(|miss| (!awaited(miss.receive), miss.difference))
+        // A message like those that have been arriving is only the next in line. The slip is in
+        // one that is new, and above all in one from the line that used to send what is missing.
+        let is_usual =
+            |miss: &NearMiss| self.senders.contains_key(&(miss.stray.to, miss.stray.origin));
+        let is_from_elsewhere = |miss: &NearMiss| {
+            let Op { comm, peer, tag, .. } = *miss.receive;
+            let missing = Origin { comm, source: peer as Rank, tag };
+            self.senders.get(&(receiver, missing)) != Some(&miss.stray.site)
+        };
+        misses.min_by_key(|it| {
+            (!awaited(it.receive), it.difference, is_from_elsewhere(it), is_usual(it))
+        })
     }
 
     pub(crate) fn sent_at(&self, stray: Stray) -> Option<Location> {

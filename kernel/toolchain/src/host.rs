@@ -2,10 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+
+use crate::Witness;
+
+const SYSTEM: [&str; 12] = [
+    "/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/run", "/sbin", "/sys", "/usr",
+    "/var",
+];
+/// A folder with one of these was filled by a package manager or by Cargo.
+const INSTALLED: [&str; 3] = ["conda-meta", "pyvenv.cfg", "CACHEDIR.TAG"];
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -17,6 +27,7 @@ pub struct Host {
     pub cache: PathBuf,
     /// The folder with Haloscope's own executables and libraries.
     pub installation: PathBuf,
+    pub witness: Witness,
 }
 
 impl Host {
@@ -28,7 +39,7 @@ impl Host {
         let cache = haloscope_cache::of_user()?;
         let installation = installation()?;
         let directory = std::env::current_dir().context("the current folder is gone")?;
-        Ok(Host { directory, environment, cache, installation })
+        Ok(Host { directory, environment, cache, installation, witness: Witness::default() })
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -53,6 +64,27 @@ impl Host {
             Ok(inside) => inside,
             Err(_) => path,
         }
+    }
+
+    /// Whether a file may belong to the user's work, and not to the machine, to software that is
+    /// installed on it, or to somebody's settings.
+    pub fn is_work(&self, path: &Path) -> bool {
+        let is_hidden = |it: &Path| it.file_name().unwrap_or_default().as_bytes().starts_with(b".");
+        let tools = ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| self.variable(name));
+        let tools: Vec<_> = tools.flat_map(std::env::split_paths).collect();
+        let is_software = |folder: &Path| {
+            let has_tools =
+                ["bin", "lib", "lib64"].iter().any(|it| tools.contains(&folder.join(it)));
+            (has_tools && !folder.starts_with(&self.directory))
+                || [&self.cache, &self.installation].iter().any(|own| *own == folder)
+                || SYSTEM.iter().any(|system| folder == Path::new(system))
+                || folder.ends_with("site-packages")
+                || INSTALLED.iter().any(|mark| folder.join(mark).exists())
+        };
+        // The folders that the work itself lies in count for nothing.
+        let mut apart = path.ancestors().skip(1).take_while(|it| !self.directory.starts_with(it));
+        (path.starts_with(&self.directory) || !is_hidden(path))
+            && !apart.any(|folder| is_hidden(folder) || is_software(folder))
     }
 
     pub fn find(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {

@@ -2,34 +2,42 @@
 
 mod cargo;
 mod cmake;
+mod debug_info;
 pub mod diagnostics;
 mod gpu;
 mod host;
+mod ledger;
 mod make;
 pub mod models;
 pub mod mpi;
 pub mod process;
+pub mod product;
 mod project;
+mod provenance;
 mod runner;
 mod shims;
 mod source;
 mod sources;
 pub mod sweeper;
+pub mod symbols;
 pub mod text;
-mod unoptimised;
+mod witness;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use haloscope_analysis::Finding;
 
+pub use debug_info::unoptimised_code;
 pub use gpu::{
     Choice, Gpu, devices, for_running, may_have_real_gpu, other_arch, usual_arch,
     virtual_gpu_compiler,
 };
 pub use host::{Environment, Host};
+pub use provenance::{Provenance, STALE};
 pub use runner::Monitor;
-pub use unoptimised::unoptimised_code;
+pub use symbols::Symbols;
+pub use witness::{Witness, file_in_memory};
 
 /// What to build.
 #[derive(Clone, Debug)]

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::project::{STATE_FOLDER, Stamp, files, programs};
+use crate::process::Pipe;
+use crate::project::{bring_up_to_date, files, programs, settings};
 use crate::runner::Runner;
 use crate::{Host, Options, Project, shims, text};
 
@@ -33,16 +34,30 @@ pub fn build(
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         name.contains("makefile") || name.starts_with("make.") || name.ends_with(".mk")
     });
-    let stamp =
-        Stamp::new(host.directory.join(STATE_FOLDER).join("make"), project, options, &host, &rules);
-    stamp.guard(|from_scratch| {
-        let mut command = host.command(make);
+    let command = || {
+        let mut command = host.command(&make);
         // A kernel started by `make lab` inherits that make's options.
         command.env_remove("MAKEFLAGS").env_remove("MAKELEVEL").env_remove("MFLAGS");
-        // One job unless asked: many Fortran Makefiles leave out the order of their modules.
-        command.args(project.jobs.map(|jobs| format!("-j{jobs}")));
-        command.args(from_scratch.then_some("--always-make"));
-        runner.run("Running make", command.args(&project.variables).args(&project.targets))
-    })?;
+        command.args(&project.variables);
+        command
+    };
+    let unconditional = || {
+        // With a goal that no Makefile builds, so that no recipe runs.
+        let question = ["--question", "--print-data-base", "--no-builtin-rules", ".DEFAULT"];
+        let (_, [rules, _]) =
+            runner.capture("Reading the Makefile", command().args(question), Pipe::Stderr)?;
+        Ok(without_prerequisites(&rules).map(|target| host.path(target)).collect())
+    };
+    // One job unless asked: many Fortran Makefiles leave out the order of their modules.
+    let jobs = project.jobs.map(|jobs| format!("-j{jobs}"));
+    let run = || runner.run("Running make", command().args(&jobs).args(&project.targets));
+    let settings = settings(project, options, &host, &rules);
+    bring_up_to_date(&host.directory, &settings, &host, runner, unconditional, run)?;
     Ok(programs(&host.directory, 1))
+}
+
+/// The targets in Make's own listing that have a recipe and nothing else.
+fn without_prerequisites(listing: &str) -> impl Iterator<Item = &str> {
+    let rules = listing.split("\n\n").filter(|rule| rule.contains("\n#  recipe to execute"));
+    rules.filter_map(|rule| rule.lines().find(|line| !line.starts_with('#'))?.strip_suffix(':'))
 }

@@ -177,44 +177,40 @@ impl Mpi {
     }
 }
 
-/// What a program's libraries say about it.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Linkage {
-    Mpi(Flavour, PathBuf),
-    NoMpi,
-    /// A script, or statically linked.
-    Unknown,
+/// What a program's libraries say about it. A script and a static program have none.
+#[derive(Clone, Debug, Default)]
+pub struct Linkage {
+    pub libraries: Vec<PathBuf>,
+    pub mpi: Option<(Flavour, PathBuf)>,
 }
 
 impl Linkage {
     pub fn of(program: &Path, host: &Host) -> Result<Linkage> {
         let listing = host.command("/usr/bin/ldd").env("LC_ALL", "C").arg(program).output();
-        let Some(listing) = listing.ok().filter(|listing| listing.status.success()) else {
-            return Ok(Linkage::Unknown);
-        };
-        let mut linkage = Linkage::NoMpi;
-        for (name, place) in String::from_utf8_lossy(&listing.stdout)
-            .lines()
-            .filter_map(|line| line.trim().split_once(" => "))
-        {
+        let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
+        let mut linkage = Linkage::default();
+        for line in String::from_utf8_lossy(&listing).lines().map(str::trim) {
+            // A library that was linked by its path has no other name.
+            let (name, place) = line.split_once(" => ").unwrap_or((line, line));
             if place == "not found" {
                 bail!(
                     "{} needs the library {name}, which the loader cannot find. Add its folder to LD_LIBRARY_PATH with %env, or build the program again.",
                     host.shorten(program).display()
                 );
             }
-            if let (Some(flavour), Some((path, _))) =
-                (Flavour::of_library(name), place.rsplit_once(" ("))
-            {
-                linkage = Linkage::Mpi(flavour, path.into());
-            }
+            let Some((path, _)) = place.rsplit_once(" (").filter(|it| it.0.contains('/')) else {
+                continue;
+            };
+            let path = haloscope_record::files::tidy(&host.path(path));
+            linkage.mpi = Flavour::of_library(name).map(|it| (it, path.clone())).or(linkage.mpi);
+            linkage.libraries.push(path);
         }
         Ok(linkage)
     }
 
     /// The MPI that the program was linked with.
     pub fn mpi(&self, host: &Host) -> Result<Option<Mpi>> {
-        let Linkage::Mpi(flavour, library) = self else { return Ok(None) };
+        let Some((flavour, library)) = &self.mpi else { return Ok(None) };
         let beside = library
             .ancestors()
             .nth(2)

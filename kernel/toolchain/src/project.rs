@@ -1,14 +1,20 @@
-//! Builds a folder with its own build system, from scratch whenever its settings have changed.
+//! Builds a folder with its own build system, and has it make again what is out of date.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use haloscope_record::files::{Deed, Stamp};
 
+use crate::ledger::Ledger;
+use crate::product::{self, Outdated};
 use crate::runner::Runner;
-use crate::{Host, Options, Project, cargo, cmake, make};
+use crate::{Host, Options, Project, cargo, cmake, make, provenance};
 
+/// How far below a project's folder its products are looked for.
+const DEPTH: u32 = 12;
+/// Where a Makefile leaves out the order of modules, each pass mends one more level.
+const MOST_PASSES: usize = 4;
 /// Haloscope's own files inside a user's folder.
 pub const STATE_FOLDER: &str = ".haloscope";
 /// The variables that build systems take compilers and flags from.
@@ -19,7 +25,7 @@ const SETTINGS: [&str; 13] = [
 
 pub fn build(project: &Project, options: &Options, runner: &Runner) -> Result<Vec<PathBuf>> {
     let mut host = runner.host.clone();
-    host.directory = host.path(&project.folder);
+    host.directory = host.path(&project.folder).canonicalize()?;
     host.environment.insert("PWD".into(), host.directory.display().to_string());
     let has = |name: &str| host.directory.join(name).is_file();
     if uses_cmake(&host.directory) {
@@ -44,76 +50,77 @@ pub fn uses_cmake(folder: &Path) -> bool {
     has(cmake::LISTS) && (has("CMakeCache.txt") || !make::NAMES.into_iter().any(has))
 }
 
-/// Remembers which settings each list of targets was last built with.
-pub struct Stamp {
-    path: PathBuf,
-    settings: String,
-    targets: String,
+/// A digest of all that decides how a source is compiled. The text of `rules` counts too.
+pub fn settings(project: &Project, options: &Options, host: &Host, rules: &[PathBuf]) -> String {
+    let rules: Vec<_> = rules.iter().map(|file| std::fs::read(file).ok()).collect();
+    let variables = SETTINGS.map(|name| host.variable(name));
+    haloscope_cache::digest((&project.variables, format!("{options:?}"), variables, rules))
 }
 
-impl Stamp {
-    /// `rules` are files whose text counts as a setting.
-    pub fn new(
-        path: PathBuf,
-        project: &Project,
-        options: &Options,
-        host: &Host,
-        rules: &[PathBuf],
-    ) -> Stamp {
-        let mut hasher = DefaultHasher::new();
-        (&project.variables, format!("{options:?}"), SETTINGS.map(|name| host.variable(name)))
-            .hash(&mut hasher);
-        rules.iter().for_each(|file| std::fs::read(file).ok().hash(&mut hasher));
-        Stamp {
-            path,
-            settings: format!("{:016x}", hasher.finish()),
-            targets: format!("{:?}", project.targets),
+/// Runs `build` so that it makes again each product in `folder` that has other settings or older
+/// sources. It sees no other file as changed, so it leaves edited headers and inputs alone.
+///
+/// `unconditional` gives the products whose rules have no prerequisites.
+pub fn bring_up_to_date(
+    folder: &Path,
+    settings: &str,
+    host: &Host,
+    runner: &Runner,
+    unconditional: impl Fn() -> Result<Vec<PathBuf>>,
+    build: impl Fn() -> Result<()>,
+) -> Result<()> {
+    let mut ledger = Ledger::of(folder, host);
+    for pass in 1.. {
+        let before = products(folder);
+        let stale: Vec<_> = before.keys().filter(|it| !ledger.is_current(it, settings)).collect();
+        let mut outdated = Outdated::default();
+        if !stale.is_empty() {
+            unconditional()?
+                .iter()
+                .filter(|it| stale.contains(it))
+                .for_each(|it| outdated.hide(it));
+        }
+        stale.iter().for_each(|product| outdated.backdate(product));
+        let (outcome, accesses) = host.witness.during(&build);
+        drop(outdated);
+
+        let is_new = |(path, stamp): &(PathBuf, Stamp)| before.get(path) != Some(stamp);
+        let new: Vec<_> = products(folder).into_iter().filter(is_new).map(|it| it.0).collect();
+        ledger.enter(&accesses, &new, settings, host);
+        outcome?;
+        if pass == MOST_PASSES || new.iter().all(|it| ledger.is_current(it, settings)) {
+            runner.warn(provenance::stale_parts(&accesses, &runner.host));
+            break;
         }
     }
+    // An export needs the sources of what was up to date, too.
+    let sources: std::collections::BTreeSet<_> = ledger.sources(settings).collect();
+    sources.into_iter().for_each(|source| host.witness.note(Deed::Read, source));
+    Ok(())
+}
 
-    /// The lists of targets built with today's settings.
-    fn built(&self) -> Vec<String> {
-        let text = std::fs::read_to_string(&self.path).unwrap_or_default();
-        let mut lines = text.lines().map(str::to_owned);
-        if lines.next().as_ref() == Some(&self.settings) { lines.collect() } else { Vec::new() }
-    }
-
-    pub fn is_current(&self) -> bool {
-        self.built().contains(&self.targets)
-    }
-
-    /// Runs `build`, which is told whether to start from scratch.
-    pub fn guard(&self, build: impl FnOnce(bool) -> Result<()>) -> Result<()> {
-        if self.is_current() {
-            return build(false);
-        }
-        let mut built = self.built();
-        // Written first too: a failed build leaves objects of the new settings among the old.
-        self.write(&built)?;
-        build(true)?;
-        built.push(self.targets.clone());
-        self.write(&built)
-    }
-
-    fn write(&self, built: &[String]) -> Result<()> {
-        let folder = self.path.parent().unwrap_or(&self.path);
-        std::fs::create_dir_all(folder)
-            .and_then(|()| {
-                std::fs::write(&self.path, format!("{}\n{}", self.settings, built.join("\n")))
-            })
-            .with_context(|| format!("cannot write in {}", folder.display()))
-    }
+fn products(folder: &Path) -> BTreeMap<PathBuf, Stamp> {
+    let installed = ["conda-meta", "pyvenv.cfg"];
+    let is_own = |inner: &Path| !installed.iter().any(|mark| inner.join(mark).exists());
+    let compiled = walk(folder, DEPTH, &is_own).into_iter();
+    let compiled = compiled.filter(|file| !file.is_symlink() && product::is_compiled(file));
+    compiled.filter_map(|file| Stamp::of(&file).map(|stamp| (file, stamp))).collect()
 }
 
 /// The files in `folder` and down to `depth` below it, leaving out hidden and CMake's own folders.
 pub fn files(folder: &Path, depth: u32) -> Vec<PathBuf> {
+    walk(folder, depth, &|inner| !inner.ends_with("CMakeFiles"))
+}
+
+fn walk(folder: &Path, depth: u32, enters: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if !entry.path().is_dir() {
-            found.push(entry.path());
-        } else if depth > 0 && !name.starts_with('.') && name != "CMakeFiles" {
-            found.extend(files(&entry.path(), depth - 1));
+        let (path, is_hidden) =
+            (entry.path(), entry.file_name().to_string_lossy().starts_with('.'));
+        if !path.is_dir() {
+            found.push(path);
+        } else if depth > 0 && !is_hidden && !path.is_symlink() && enters(&path) {
+            found.extend(walk(&path, depth - 1, enters));
         }
     }
     found.sort();
@@ -121,16 +128,5 @@ pub fn files(folder: &Path, depth: u32) -> Vec<PathBuf> {
 }
 
 pub fn programs(folder: &Path, depth: u32) -> Vec<PathBuf> {
-    let is_program = |path: &PathBuf| -> Option<bool> {
-        let mut file = std::fs::File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-        let mut magic = [0; 4];
-        std::io::Read::read_exact(&mut file, &mut magic).ok()?;
-        let library = path.file_name()?.to_string_lossy().contains(".so");
-        Some(
-            &magic == b"\x7fELF"
-                && !library
-                && file.metadata().ok()?.permissions().mode() & 0o100 != 0,
-        )
-    };
-    files(folder, depth).into_iter().filter(|path| is_program(path) == Some(true)).collect()
+    files(folder, depth).into_iter().filter(|path| product::is_program(path)).collect()
 }

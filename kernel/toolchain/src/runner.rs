@@ -65,6 +65,7 @@ impl<'a> Runner<'a> {
     ) -> Result<(bool, [String; 2])> {
         self.monitor.begin(step);
         crate::text::untranslated(command);
+        self.host.observe(command)?;
         // A compiler that is interrupted or killed leaves its temporary files.
         let parent = self.host.variable("TMPDIR").map(|folder| self.host.path(folder));
         let scratch = sweeper::folder_in(parent.unwrap_or_else(std::env::temp_dir));
@@ -97,6 +98,10 @@ impl<'a> Runner<'a> {
         *log += &format!("$ {}\n{output}", as_typed(command));
         found.extend(findings);
         if success { Ok(()) } else { Err(CommandFailed.into()) }
+    }
+
+    pub fn warn(&self, findings: Vec<Finding>) {
+        self.said.lock().expect("holders do not panic").1.extend(findings);
     }
 
     pub fn finish(self, programs: Result<Vec<PathBuf>>) -> Result<Outcome> {

@@ -46,7 +46,7 @@ pub struct Source {
     pub offloads: bool,
     pub is_cuda_fortran: bool,
     /// Fortran modules, in lower case.
-    defines: Vec<String>,
+    pub defines: Vec<String>,
     uses: Vec<String>,
 }
 

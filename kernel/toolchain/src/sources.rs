@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use haloscope_record::files::tidy;
 
+use crate::ledger::Ledger;
 use crate::models::Compiler;
 use crate::mpi::Mpi;
 use crate::runner::Runner;
 use crate::source::{Language, Source, in_module_order};
-use crate::{Host, Options};
+use crate::{Host, Options, product, provenance};
 
 struct Plan<'a> {
     host: &'a Host,
@@ -37,15 +39,18 @@ pub fn build(
     let plan = Plan::new(files, flags, options, host)?;
     let stem = files[0].file_stem().unwrap_or_default();
     let output = host.path(output.unwrap_or(Path::new(stem)));
-    let shown = host.shorten(&output).display();
-    ensure!(
-        !output.is_dir(),
-        "the program would be called {shown}, which is a folder; name another with -o"
-    );
-    let is_source =
-        output.exists() && Language::of(&output).is_some_and(|it| it != Language::Object);
-    ensure!(!is_source, "-o {shown} would overwrite a source file");
+    let output = tidy(&output);
+    product::check_replaceable(&output, host)?;
+    let (outcome, accesses) = host.witness.during(|| compile_and_link(&plan, &output, runner));
+    outcome?;
+    let folder = output.parent().unwrap_or(&output);
+    Ledger::of(folder, host).enter(&accesses, std::slice::from_ref(&output), "", host);
+    runner.warn(provenance::stale_parts(&accesses, host));
+    Ok(vec![output])
+}
 
+fn compile_and_link(plan: &Plan, output: &Path, runner: &Runner) -> Result<()> {
+    let host = plan.host;
     // Fortran files wait for each other's modules; any other can be compiled at once.
     let compiled = plan.sources.iter().filter(|source| source.language != Language::Object);
     let (fortran, others): (Vec<_>, Vec<_>) =
@@ -58,8 +63,7 @@ pub fn build(
             runner.run(&step, &mut plan.compile(source)?)
         })
     })?;
-    runner.run(&format!("Linking {shown}"), &mut plan.link(&output)?)?;
-    Ok(vec![output])
+    runner.run(&format!("Linking {}", host.shorten(output).display()), &mut plan.link(output)?)
 }
 
 /// Tries every task, so that one build shows the errors of all files.
@@ -153,6 +157,18 @@ impl<'a> Plan<'a> {
         self.objects.path().join(format!("{place}.o"))
     }
 
+    /// Whether an earlier build has left a file for one of these sources' modules, where a compiler
+    /// would find it.
+    fn has_old_modules(&self) -> bool {
+        let included = self.flags.iter().filter_map(|flag| flag.strip_prefix("-I"));
+        let beside = self.sources.iter().filter_map(|source| source.path.parent());
+        let mut folders = included.chain(["."]).map(Path::new).chain(beside);
+        folders.any(|folder| {
+            let mut modules = self.sources.iter().flat_map(|source| &source.defines);
+            modules.any(|name| self.host.path(folder).join(format!("{name}.mod")).exists())
+        })
+    }
+
     fn compile(&self, source: &Source) -> Result<Command> {
         let mut flags = self.flags.clone();
         let language = source.language;
@@ -177,7 +193,18 @@ impl<'a> Plan<'a> {
             command.arg("-DOMPI_SKIP_MPICXX");
         }
         flags.retain(|flag| standard_fits(flag, source.language));
-        command.args(flags).arg("-c").arg(argument(self.host.shorten(&source.path)));
+        let mut path = self.host.shorten(&source.path);
+        if language == Language::Fortran && self.has_old_modules() {
+            // Compilers look first in the current folder, so that must be the one with the new ones.
+            command.current_dir(self.objects.path());
+            let absolute = |flag: &String| match flag.strip_prefix("-I") {
+                Some(folder) => format!("-I{}", self.host.path(folder).display()),
+                None => flag.clone(),
+            };
+            flags = ["-I.".to_owned()].iter().chain(&flags).map(absolute).collect();
+            path = &source.path;
+        }
+        command.args(flags).arg("-c").arg(argument(path));
         command.arg("-o").arg(self.object(source));
         Ok(command)
     }

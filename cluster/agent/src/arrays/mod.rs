@@ -26,7 +26,9 @@ pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
     };
     let mut replies = Vec::new();
     for rank in ranks.iter() {
-        let Some(pid) = node.ranks.get(&rank).map(|local| local.pid) else { continue };
+        let Some(folder) = node.ranks.get(&rank).map(|local| local.folder.clone()) else {
+            continue;
+        };
         let known = |visit: Visit| {
             node.arrays
                 .recipes
@@ -37,8 +39,8 @@ pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
         let mut recipes = visit.map(known).unwrap_or_default();
         let cartesian =
             matches!(query, Query::Describe { .. }).then(|| cartesian(node, rank)).flatten();
-        let mut reader =
-            Reader::new(node.debug.debugger(&node.ranks, rank)?, rank, pid, &mut recipes);
+        let debugger = node.debug.debugger(&node.ranks, rank)?;
+        let mut reader = Reader::new(debugger, rank, &folder, &mut recipes);
         let reply = match &query {
             Query::Work { batches, .. } => work(&mut reader, rank, batches),
             Query::Describe { integers, operands, .. } => describe(&mut reader, integers, operands)

@@ -52,6 +52,10 @@ impl Debuggers {
         self.own.get(&rank).or(self.shared.as_ref())?.status(rank)
     }
 
+    pub fn pid(&self, rank: Rank) -> Option<u32> {
+        self.own.get(&rank).or(self.shared.as_ref())?.pid(rank)
+    }
+
     /// A vendor's debugger takes a second to attach, so they all start at once.
     pub fn attach(&mut self, processes: &[Process]) -> Result<()> {
         let wake = &self.wake;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use haloscope_analysis::{Rank, RankSet};
 use haloscope_debugger::{self as debugger, Debugger, Error, Status, Wake};
 use haloscope_freezer_record::{self as freezer, Crash};
-use haloscope_inspection::{Reason, Stop};
+use haloscope_inspection::{Motion, Reason, Stop};
 use haloscope_mpi_record::{hold, settings};
 use haloscope_wire::{Notice, Program, debug};
 use nix::sys::signal::{Signal, kill};
@@ -61,13 +61,22 @@ impl State {
         self.debuggers.status(rank)
     }
 
+    fn process(&self, local: &LocalRank) -> u32 {
+        self.crashes.get(&local.rank).map_or_else(|| local.process(), |crash| crash.pid)
+    }
+
+    /// Also where a script has gone on to another program, and that has crashed or is held.
+    fn needs_attaching(&self, local: &LocalRank) -> bool {
+        let has_halted = || self.crashes.contains_key(&local.rank) || is_held(local);
+        self.debuggers.pid(local.rank).is_none_or(|pid| has_halted() && pid != self.process(local))
+    }
+
     fn attach<'a>(&mut self, ranks: impl Iterator<Item = &'a LocalRank>) -> debugger::Result<()> {
         let describe = |local: &LocalRank| {
-            let crash = self.crashes.get(&local.rank);
-            let pid = crash.map_or_else(|| process(local), |crash| crash.pid);
-            Process { rank: local.rank, pid, crashed_thread: crash.map(|crash| crash.tid) }
+            let crashed_thread = self.crashes.get(&local.rank).map(|crash| crash.tid);
+            Process { rank: local.rank, pid: self.process(local), crashed_thread }
         };
-        let new: Vec<_> = ranks.filter(|it| self.status(it.rank).is_none()).map(describe).collect();
+        let new: Vec<_> = ranks.filter(|local| self.needs_attaching(local)).map(describe).collect();
         self.debuggers.attach(&new)?;
         for process in new {
             self.frozen.remove(process.rank);
@@ -108,12 +117,18 @@ impl State {
             {
                 news.push(debug::Notice::Crashed(rank, crash.clone()));
                 let tid = self.crashes.entry(rank).or_insert(crash).tid;
-                if self.status(rank).is_some() {
+                if !self.needs_attaching(local) {
                     self.debuggers.of(rank)?.freeze(rank, tid)?;
                 }
             } else if self.holds && is_held(local) {
                 match self.status(rank) {
                     None => held.push(local),
+                    // A script's next program, in which the breakpoints still hold.
+                    Some(_) if self.needs_attaching(local) => {
+                        self.attach([local].into_iter())?;
+                        release(local);
+                        self.debuggers.of(rank)?.resume(rank, Motion::Continue)?;
+                    }
                     // It was paused before it came to the hold, and has been told to go on.
                     Some(Status::Running) => release(local),
                     Some(_) => {}
@@ -178,14 +193,9 @@ fn living(ranks: &Ranks) -> impl Iterator<Item = &LocalRank> {
     ranks.values().filter(|local| local.ending.is_none())
 }
 
-/// Not the rank's first process, if a script started the program.
-fn process(local: &LocalRank) -> u32 {
-    freezer::mpi_process(&local.folder).unwrap_or(local.pid)
-}
-
 fn freeze(local: &LocalRank) {
     // It may have just ended.
-    let _ = kill(Pid::from_raw(process(local) as i32), Signal::SIGSTOP);
+    let _ = kill(Pid::from_raw(local.process() as i32), Signal::SIGSTOP);
 }
 
 fn is_held_at_entry(local: &LocalRank) -> bool {

@@ -2,7 +2,7 @@
 
 mod wrappers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{DirBuilder, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use haloscope_analysis::{Rank, RankSet};
 use haloscope_debugger::ABANDON;
-use haloscope_wire::{Answer, Launch, Notice, Query, Request, frame};
+use haloscope_record::files::{Deed, Stamp};
+use haloscope_wire::{Answer, Launch, Notice, Query, Request, Stream, frame};
 use nix::unistd::geteuid;
 
 use crate::rank::{LocalRank, Ranks};
@@ -58,6 +59,8 @@ pub struct Node {
     wrappers: BTreeMap<Rank, UnixStream>,
     /// The flush under way, and the ranks that it still waits for.
     flush: Option<(u64, RankSet)>,
+    /// The files that the kernel knows to have been read.
+    read: HashSet<(PathBuf, Stamp)>,
 }
 
 /// Makes the job's folder, unless a launcher has. False if another agent has claimed it.
@@ -120,6 +123,7 @@ fn serve(mut lead: UnixStream, folder: &Path) -> Result<()> {
         folder: folder.to_owned(),
         wrappers: BTreeMap::new(),
         flush: None,
+        read: HashSet::new(),
     };
     node.serve(&inbox)
 }
@@ -168,6 +172,9 @@ impl Node {
     fn hear(&mut self, rank: Rank, message: Message) {
         match message {
             Message::Output(stream, bytes) => {
+                let local = self.ranks.get_mut(&rank).filter(|_| stream == Stream::Stderr);
+                let findings = local.map(|local| local.overhear(&bytes)).unwrap_or_default();
+                findings.iter().for_each(|notice| self.tell(notice));
                 return self.tell(&Notice::Output { rank, stream, bytes });
             }
             Message::Ended(ending) if self.wrappers.remove(&rank).is_some() => {
@@ -175,7 +182,7 @@ impl Node {
                 if let Some(local) = self.ranks.get_mut(&rank) {
                     local.ending = Some(ending);
                     // Its children, in case the wrapper was killed before it could end them.
-                    end_rank(local.pid);
+                    end_rank(local.pid, &local.folder);
                 }
                 self.tell(&Notice::Ended { rank, ending });
             }
@@ -215,13 +222,20 @@ impl Node {
         let news: Vec<_> =
             self.ranks.values_mut().flat_map(|rank| rank.news(&mut self.symbols)).collect();
         news.iter().for_each(|notice| self.tell(notice));
+        let mut accesses: Vec<_> = self.ranks.values_mut().flat_map(LocalRank::accesses).collect();
+        // Most ranks read the same files.
+        accesses
+            .retain(|it| it.deed != Deed::Read || self.read.insert((it.path.clone(), it.stamp)));
+        if !accesses.is_empty() {
+            self.tell(&Notice::Files(accesses));
+        }
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
         for local in self.ranks.values().filter(|local| local.ending.is_none()) {
-            end_rank(local.pid);
+            end_rank(local.pid, &local.folder);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! rank wrapper -- compute-sanitizer -- its launcher -- `sanitized`, which becomes the program
 //! ```
 
+mod compiled;
 mod findings;
 mod log;
 
@@ -18,6 +19,7 @@ use haloscope_wire::{Ending, Program, Sanitizer};
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, setpgid};
 
+pub use compiled::Reports;
 pub use findings::Findings;
 
 use crate::process::own_program;
@@ -61,7 +63,7 @@ pub fn become_program(folder: &Path, preload: &str, words: &[OsString]) -> Resul
     let [program, arguments @ ..] = words else { bail!("there is no program to start") };
     setpgid(Pid::this(), Pid::this())?;
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    if let Ok(agent) = std::env::var(crate::wrapper::AGENT_PID_VARIABLE) {
+    if let Ok(agent) = std::env::var(haloscope_record::AGENT_PID_VARIABLE) {
         crate::process::allow_tracing(agent.parse()?);
     }
     // A link appears whole or not at all.

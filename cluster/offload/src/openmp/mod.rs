@@ -4,6 +4,7 @@
 //! interface then says what was really allocated and copied ([`tool`]). Together they give the table
 //! of maps ([`ledger`]), and the data that the device changed and the host never got ([`stale`]).
 
+mod copies;
 mod directive;
 mod host;
 mod ledger;

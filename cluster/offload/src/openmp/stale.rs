@@ -92,6 +92,12 @@ impl Watched {
             excess -= usize::from(goes);
             !goes
         });
+        if excess > 0 {
+            haloscope_record::unchecked!(
+                "only {} mapped variables at once were checked for stale copies.",
+                host::MOST_RANGES
+            );
+        }
         host::watch_only(self.variables.iter().map(|variable| variable.item.host.clone()));
     }
 
@@ -148,6 +154,11 @@ pub unsafe fn watch(item: Item, device: usize) {
             was_copied_in: false,
             was_copied_out: false,
         });
+    } else {
+        haloscope_record::unchecked!(
+            "variables of over {} MiB were not checked for stale copies.",
+            LARGEST >> 20
+        );
     }
     watched.publish();
 }

@@ -118,6 +118,7 @@ unsafe extern "C" fn on_data(
         (ALLOCATE, END) => match item_at(source) {
             Some(item) => {
                 ledger::count(&item.map, |totals| totals.allocations += 1);
+                super::copies::add(source, bytes, target);
                 if announce(target_device) && checking() && item.host == (source..source + bytes) {
                     // SAFETY: the runtime has just allocated the copy, and tells before it frees it.
                     unsafe { stale::watch(item, target) };
@@ -135,9 +136,12 @@ unsafe extern "C" fn on_data(
             count_copy(target, false);
             stale::copied(source..source + bytes, false);
         }
-        (DELETE, BEGIN) if is_host_device(source_device) => {
-            UNMAPPED.lock().expect("holders do not panic").remove(&source);
-            stale::release(source);
+        (DELETE, BEGIN) => {
+            super::copies::remove(source);
+            if is_host_device(source_device) {
+                UNMAPPED.lock().expect("holders do not panic").remove(&source);
+                stale::release(source);
+            }
         }
         _ => {}
     }

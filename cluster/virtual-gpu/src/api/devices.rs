@@ -55,7 +55,7 @@ hip! {
 
     fn hipDeviceGetAttribute(out: Out<u32>, number: u32, device: i32) {
         let attribute = ATTRIBUTES.iter().find(|a| a.number == number).ok_or(Code::INVALID_VALUE)?;
-        answer(out, |runtime| Ok((attribute.value)(&runtime.describe(device)?, runtime.node().unified)))
+        answer(out, |runtime| Ok((attribute.value)(&runtime.describe(device)?, runtime.node())))
     }
 
     fn hipDeviceGetName(out: *mut c_char, length: i32, device: i32) {

@@ -123,7 +123,7 @@ fn long_way(now: &Now, site: &mut Site, address: usize, bytes: usize, value: Opt
         }
         Some(region) if region.is_freed() => freed::in_kernel(runtime, region, &touch),
         Some(region) => bounds::in_kernel(runtime, region, &touch),
-        None if runtime.node().unified => return address,
+        None if runtime.node().reaches_pageable() => return address,
         None => bounds::outside_device_memory(runtime, &touch),
     }
     runtime.checker.scratch(touch.writes(), bytes)

@@ -34,16 +34,6 @@ impl Failure {
     }
 }
 
-fn runs_on(target: &str, arch: &str) -> bool {
-    let processor = |name: &'_ str| name.split(':').next().unwrap_or_default().to_owned();
-    let level = |name: &str| name.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
-    // nvcc embeds PTX, which any later device can compile.
-    if arch.starts_with("sm_") && !target.starts_with("gfx") {
-        return level(target) <= level(arch);
-    }
-    processor(target) == processor(arch)
-}
-
 pub fn validate(
     runtime: &mut Runtime,
     kernel: &Kernel,
@@ -54,7 +44,11 @@ pub fn validate(
     let (targets, cuda) = (text(module.targets), module.cuda == 1);
     // CUDA has no AMD targets to name, so it runs on any virtual AMD device.
     let is_judged = !cuda || node.arch.starts_with("sm_");
-    let mismatch = if is_judged && !targets.split(',').any(|target| runs_on(target, &node.arch)) {
+    let mismatch = if is_judged
+        && !targets
+            .split(',')
+            .any(|target| haloscope_gpu_abi::runs_on(target, &node.arch, node.xnack))
+    {
         Some((targets.replace(',', ", "), node.arch.clone()))
     } else {
         let wide = |width| format!("{} with {width}-wide wavefronts", node.arch);
@@ -127,16 +121,4 @@ pub fn report(
         draft(format!("The launch was refused because {}. {CHECK_ERRORS}", failure.reason))
     });
     Some(key)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::runs_on;
-
-    #[test]
-    fn amd_code_runs_on_one_processor_and_ptx_on_later_ones() {
-        assert!(runs_on("gfx90a:xnack-", "gfx90a") && !runs_on("gfx90a", "gfx942"));
-        assert!(runs_on("compute_80", "sm_90") && !runs_on("sm_100", "sm_90"));
-        assert!(!runs_on("gfx90a", "sm_90"));
-    }
 }

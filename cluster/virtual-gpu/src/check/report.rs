@@ -181,8 +181,7 @@ impl Reports {
                 self.has_news = true;
                 true
             }
-            Some(_) => false,
-            None => self.entries.len() >= MOST_FINDINGS,
+            _ => false,
         }
     }
 
@@ -211,6 +210,16 @@ impl Reports {
 impl Checker {
     /// Reports at once, since the program may not live to the end.
     pub fn report(&mut self, key: Key, severity: Severity, draft: impl FnOnce(&Checker) -> Draft) {
+        let entries = &self.reports.entries;
+        if entries.len() >= MOST_FINDINGS && !entries.contains_key(&key.hash) {
+            let symptom = || haloscope_record::too_many(MOST_FINDINGS, "faults on the GPU");
+            let key = Key::new(haloscope_record::TRUNCATED, ());
+            return self.enter(key, severity, |_| Draft::new(symptom(), "", &Trace::default()));
+        }
+        self.enter(key, severity, draft)
+    }
+
+    fn enter(&mut self, key: Key, severity: Severity, draft: impl FnOnce(&Checker) -> Draft) {
         if !self.reports.repeat(key, severity) {
             let (code, name) = (key.code.into(), format!("gpu-{:x}", key.hash));
             let observation = Observation { key: name, code, severity, ..draft(self).0 };

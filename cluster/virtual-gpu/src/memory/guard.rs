@@ -54,6 +54,10 @@ impl Memory {
         if self.watches.len() < MOST_WATCHES {
             self.watches.push(Watch { pages: pages.clone(), protection, stream, ticket });
             self.apply_watches(&pages);
+        } else {
+            haloscope_record::unchecked!(
+                "with over {MOST_WATCHES} copies and kernels pending, the host's use of pinned and managed memory was not checked against all."
+            );
         }
     }
 

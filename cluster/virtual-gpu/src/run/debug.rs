@@ -34,6 +34,11 @@ extern "C" fn haloscope_gpu_reached() {
     set!(0 => control.target_block);
 }
 
+/// Whether a debugger watches memory, which must then be written at the program's own addresses.
+pub fn is_watched() -> bool {
+    get!(control.step_all) != 0
+}
+
 /// Whether a debugger wants to be able to stop in this kernel.
 pub fn may_stop_in(kernel: &Kernel) -> bool {
     let module = kernel.module;

@@ -9,7 +9,7 @@ mod workers;
 
 use haloscope_gpu_abi::code::{Arguments, RunThread, Style};
 
-pub use debug::may_stop_in;
+pub use debug::{is_watched, may_stop_in};
 
 use crate::check::NOW;
 use crate::modules::Kernel;

@@ -2,6 +2,7 @@
 
 mod cause;
 mod diagnose;
+pub mod omitted;
 mod side;
 #[cfg(test)]
 mod tests;
@@ -166,6 +167,19 @@ pub fn compare(
         }
     }
     diagnose::trace_corners(grid, &mut result.mismatches);
+    // What explains others comes first, and what is only passed on comes last.
+    let causes: Vec<_> =
+        result.mismatches.iter().flat_map(|it| it.causes.first()).copied().collect();
+    result.mismatches.sort_by_key(|it| {
+        let heirs = causes.iter().filter(|&&cause| cause == Cause::Inherited(it.rank, it.side));
+        let is_heir = matches!(it.causes.first(), Some(Cause::Inherited(..)));
+        (
+            is_heir,
+            it.side.normal().is_none(),
+            it.causes.is_empty(),
+            std::cmp::Reverse(heirs.count()),
+        )
+    });
     result
 }
 

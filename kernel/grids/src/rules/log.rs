@@ -24,6 +24,10 @@ pub enum LogError {
         "line {line} has `{text}`, which may be one number or two. Have the program print decimal points, or mark the number with a named group in the pattern"
     )]
     DecimalComma { line: usize, text: String },
+    #[error(
+        "line {line} has {found} numbers where most have {usual}, so its columns may have shifted. Leave it out with --match, or mark the number with a named group in the pattern"
+    )]
+    Short { line: usize, found: usize, usual: usize },
 }
 
 /// The lines of a log that match a pattern.
@@ -31,12 +35,34 @@ pub struct Log {
     pattern: Regex,
     /// With their numbers, from 1. Never empty.
     lines: Vec<(usize, String)>,
+    /// How many numbers most of them have.
+    usual: usize,
+}
+
+/// Empty fields and Fortran's stars stand for numbers.
+fn numbers_in(line: &str) -> usize {
+    let is_number = |it: &&str| {
+        it.is_empty() || it.starts_with("**") || fortran_number(it.trim_end_matches(':')).is_some()
+    };
+    columns(line).into_iter().filter(is_number).count()
 }
 
 /// Splits at spaces, commas and equals signs, and between numbers that Fortran has run together.
+/// An empty field between commas is a column.
 fn columns(line: &str) -> Vec<&str> {
     let mut columns = Vec::new();
-    for mut word in line.split(|c: char| c.is_whitespace() || ",;=".contains(c)) {
+    let mut fields = line.split([',', ';']).peekable();
+    while let Some(field) = fields.next() {
+        match field.trim() {
+            "" => columns.extend(fields.peek().map(|_| "")),
+            _ => add_words(field, &mut columns),
+        }
+    }
+    columns
+}
+
+fn add_words<'a>(field: &'a str, columns: &mut Vec<&'a str>) {
+    for mut word in field.split(|c: char| c.is_whitespace() || c == '=') {
         while word.len() > LONGEST_NUMBER || fortran_number(word).is_none() {
             let splits = |&(at, _): &(usize, &str)| {
                 let is_real = |text: &str| text.contains('.') && fortran_number(text).is_some();
@@ -50,7 +76,6 @@ fn columns(line: &str) -> Vec<&str> {
         }
         columns.extend((!word.is_empty()).then_some(word));
     }
-    columns
 }
 
 /// A word such as `2,5` among the first `count` columns, unless commas alone part the line.
@@ -82,7 +107,10 @@ impl Log {
         if lines.is_empty() {
             return Err(LogError::NoMatch(pattern.to_owned()));
         }
-        Ok(Log { pattern: regex, lines })
+        let mut counts: Vec<_> = lines.iter().map(|(_, line)| numbers_in(line)).collect();
+        let middle = counts.len() / 2;
+        let usual = *counts.select_nth_unstable(middle).1;
+        Ok(Log { pattern: regex, lines, usual })
     }
 
     pub fn passes(&self) -> usize {
@@ -99,7 +127,15 @@ impl Log {
         let text = match column.strip_prefix('$').map(str::parse::<usize>) {
             Some(Ok(number @ 1..)) => match decimal_comma(whole, number) {
                 Some(text) => return Err(LogError::DecimalComma { line, text: text.into() }),
-                None => columns(whole).get(number - 1).copied(),
+                None => {
+                    let (text, found) =
+                        (columns(whole).get(number - 1).copied(), numbers_in(whole));
+                    // Between spaces or tabs, an empty field leaves no trace but the count.
+                    if found < self.usual && text.is_some_and(|it| fortran_number(it).is_some()) {
+                        return Err(LogError::Short { line, found, usual: self.usual });
+                    }
+                    text
+                }
             },
             _ if self.pattern.capture_names().any(|name| name == Some(column)) => {
                 let found = self.pattern.captures(whole).and_then(|groups| groups.name(column));

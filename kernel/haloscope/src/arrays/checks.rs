@@ -10,7 +10,7 @@ use haloscope_wire::arrays::Visit;
 use serde_json::json;
 
 use super::nodes::Nodes;
-use crate::job::debug::{self, Checkpoint};
+use crate::job::debug::{self, Anchor, Checkpoint};
 use crate::report::{Block, Report, Tone, counted};
 use crate::session::Session;
 
@@ -58,6 +58,7 @@ pub trait Check {
 struct Armed {
     check: Box<dyn Check>,
     site: Site,
+    anchor: Option<Anchor>,
     every: u64,
     id: BreakpointId,
     placements: Vec<Placement>,
@@ -73,6 +74,8 @@ pub struct Checks {
     job: Option<Instant>,
     armed: Vec<Armed>,
     visits: u64,
+    /// For the next report: which checks are not where they were asked for.
+    remarks: BTreeSet<String>,
 }
 
 /// The checks of the present job.
@@ -115,8 +118,10 @@ pub fn add(session: &mut Session, site: &Site, every: u64, check: Box<dyn Check>
         None => job.add_checkpoint(site.clone(), every)?,
     };
     let (site, subject) = (site.clone(), check.subject());
+    session.arrays.checks.remarks.extend(debug::displacement(&site, &placements));
     let new = Armed {
         check,
+        anchor: Anchor::of(&site, &placements, &session.host),
         site: site.clone(),
         every,
         id,
@@ -162,9 +167,17 @@ pub fn arm(session: &mut Session, checks: Vec<(When, Box<dyn Check>)>) -> Result
 
 /// Arms the last job's checks in the job that has replaced it.
 pub fn rearm(session: &mut Session) -> Result<()> {
-    for old in std::mem::take(&mut session.arrays.checks.armed) {
-        if let Some(check) = old.check.fresh() {
-            add(session, &old.site, old.every, check)?;
+    for Armed { check, mut site, mut anchor, every, .. } in
+        std::mem::take(&mut session.arrays.checks.armed)
+    {
+        if let Some(check) = check.fresh() {
+            let job = session.job()?;
+            let moved = anchor.as_mut().and_then(|anchor| anchor.follow(&mut site, job));
+            let moved = moved.map(|how| format!("The check of {} {how}.", check.subject()));
+            session.arrays.checks.remarks.extend(moved);
+            add(session, &site, every, check)?;
+            // The file may be newer than the program, and than the line's number.
+            armed(session).last_mut().into_iter().for_each(|new| new.anchor = anchor.take());
         }
     }
     Ok(())
@@ -229,7 +242,11 @@ pub fn annotate(session: &mut Session, mut report: Report) -> Result<Report> {
     for one in armed(session) {
         let (subject, line, passes) = (one.check.subject(), one.line(), one.passes);
         let mut part = match one.news.take() {
-            Some(Ok(findings)) => one.check.report()?.findings(findings),
+            Some(Ok(findings)) => {
+                let mut part = one.check.report()?;
+                part.findings.splice(..0, findings);
+                part
+            }
             Some(Err(error)) => {
                 failure.get_or_insert(
                     error.context(format!("cannot check {subject} at pass {passes} of {line}")),
@@ -253,6 +270,8 @@ pub fn annotate(session: &mut Session, mut report: Report) -> Result<Report> {
         results.push(json!({"magic": one.check.magic(), "at": line, "result": part.fields}));
         report.append(part);
     }
+    let remarks = std::mem::take(&mut session.arrays.checks.remarks);
+    report.blocks.extend(remarks.into_iter().map(Block::Text));
     if !results.is_empty() {
         report = report.field("checks", results);
     }

@@ -86,6 +86,14 @@ pub fn items(list: &Option<List>) -> &[String] {
 }
 
 impl Declaration {
+    /// How many axes it states, if any.
+    pub fn dims(&self) -> Option<usize> {
+        [&self.cells, &self.origin, &self.storage.shape]
+            .map(|list| items(list).len())
+            .into_iter()
+            .find(|&it| it > 0)
+    }
+
     /// Fails if the lists cannot be those of one grid.
     pub fn check(&self) -> Result<()> {
         let lists = [&self.cells, &self.origin, &self.storage.shape].map(|list| items(list).len());

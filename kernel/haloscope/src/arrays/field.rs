@@ -60,6 +60,36 @@ impl Field {
         Ok(field)
     }
 
+    /// As [`Field::of`], but an array that is not of the grid is taken as it is.
+    pub fn to_show(
+        nodes: &mut Nodes,
+        operands: &[String],
+        storage: &Storage,
+        ranks: Option<&RankSet>,
+    ) -> Result<Field> {
+        let dims = nodes.known.declaration.dims();
+        let has_other_shape =
+            dims.zip(storage.shape.as_ref()).is_some_and(|(dims, it)| it.0.len() != dims);
+        let misfit = match Field::of(nodes, operands, storage, ranks) {
+            Err(error) if has_other_shape => error,
+            Err(error) if dims.is_some() && storage.shape.is_none() && is_other_array(&error) => {
+                error
+            }
+            outcome => return outcome,
+        };
+        let known = &mut *nodes.known;
+        let declared = (std::mem::take(&mut known.declaration), known.of_job.stated.take());
+        let own = Field::of(nodes, operands, storage, ranks);
+        (nodes.known.declaration, nodes.known.of_job.stated) = declared;
+        let Ok(mut field) = own else { return if has_other_shape { own } else { Err(misfit) } };
+        let name = field.array.as_deref().unwrap_or_default();
+        field.notes.insert(
+            0,
+            format!("`{name}` does not have the grid's shape, so it is shown as it is."),
+        );
+        Ok(field)
+    }
+
     fn lay(
         nodes: &mut Nodes,
         operands: &[String],
@@ -111,7 +141,12 @@ impl Field {
                 operands.iter().zip(&found.operands).filter(|(_, one)| !one.is_scalar())
             {
                 match declared.fit(block, field.grid.dims) {
-                    Ok(fit) => drop(field.fits.entry(*rank).or_insert((declared.clone(), fit))),
+                    Ok(fit) => {
+                        let doubt = doubt(declared, &fit, block, field.grid.dims, &declaration);
+                        let doubt = doubt.map(|why| misfit(*rank, &format!("`{name}` {why}")));
+                        faults.extend(doubt.map(|finding| finding.with("problem", SURPLUS)));
+                        field.fits.entry(*rank).or_insert((declared.clone(), fit));
+                    }
                     Err(why) => faults.push(misfit(*rank, &format!("`{name}` {why}"))),
                 }
             }
@@ -218,28 +253,29 @@ impl Field {
                  faces, add `--stagger {spare}`."
             ));
         }
-        let unused = self.fits.iter().find_map(|(rank, (declared, fit))| {
-            let length = declared.axes[0].extent.filter(|_| fit.flat)? as u64;
-            (length > fit.stored.volume()).then_some((rank, length, fit.stored.volume()))
+        let larger = self.grid.blocks.iter().find_map(|block| {
+            let (_, fit) = self.fits.get(&block.rank).filter(|(_, fit)| !fit.flat)?;
+            let (has, used) = (fit.stored.size(), block.held().size());
+            (0..3).any(|axis| has[axis] > used[axis] + 2).then_some((block.rank, has, used))
         });
-        if let Some((rank, length, used)) = unused {
-            notes.push(format!(
-                "On rank {rank} the grid uses {used} of the {length} elements of `{name}`; if its \
-                 rows are longer, give `--shape`."
-            ));
-        }
+        notes.extend(larger.map(|(rank, has, used)| {
+            let [has, used] = [has, used].map(|size| written(size, self.grid.dims, " × "));
+            format!("On rank {rank} the grid covers {used} of the {has} elements of `{name}`.")
+        }));
         let lacks_ghosts = |block: &haloscope_grids::Block| {
             self.fits.get(&block.rank).is_some_and(|(_, fit)| !fit.stored.encloses(&block.held()))
         };
         if self.grid.blocks.iter().any(lacks_ghosts) {
             notes.push(format!("By its size, `{name}` has fewer ghosts than the grid."));
         }
-        let gpu = self.fits.values().find_map(|(declared, _)| match declared.home {
+        notes.extend(self.fits.values().find_map(|(declared, _)| match declared.home {
             Home::Host => None,
-            Home::VirtualGpu => Some("virtual GPU"),
-            Home::RealGpu => Some("GPU"),
-        });
-        notes.extend(gpu.map(|gpu| format!("`{name}` is in the {gpu}'s memory.")));
+            Home::VirtualGpu => Some(format!("`{name}` is in the virtual GPU's memory.")),
+            Home::RealGpu => Some(format!("`{name}` is in the GPU's memory.")),
+            Home::Mapped => Some(format!(
+                "`{name}` is mapped, and this is the device's copy. The host's is `on_host({name})`."
+            )),
+        }));
         notes.into_iter().map(Block::Note).collect()
     }
 
@@ -259,6 +295,40 @@ impl Field {
         let global = written(cell, self.grid.dims, ", ");
         format!("at ({global}), `{}` on rank {rank}", self.element(rank, cell))
     }
+}
+
+/// The `problem` of an array that is larger than its grid explains.
+pub(super) const SURPLUS: &str = "surplus";
+
+/// Whether it is one array that does not fit, and not the grid that is wrong or in doubt.
+fn is_other_array(error: &anyhow::Error) -> bool {
+    let faults = error.downcast_ref::<BadGrid>();
+    faults.is_some_and(|it| it.0.iter().all(|fault| fault.details["problem"] == "shape"))
+}
+
+/// Why the size of an array leaves its shape in doubt, if it does. The text follows its name.
+fn doubt(
+    declared: &Declared,
+    fit: &Fit,
+    block: &haloscope_grids::Block,
+    dims: usize,
+    declaration: &Declaration,
+) -> Option<String> {
+    let lacks_ghosts = declaration.ghost.is_none() && block.ghost == [0; 3];
+    let is_open =
+        block.shape.is_none() && (dims > 1 || lacks_ghosts && declared.axes[0].extent.is_none());
+    let length = declared.surplus(fit, dims).filter(|_| is_open)?;
+    let remedy = match (lacks_ghosts, dims) {
+        (true, 1) => "Say how many ghosts it has with `%grid --ghost`, also if that is 0",
+        (true, _) => {
+            "If it has ghosts, declare them with `%grid --ghost`; else give its extents with `--shape`"
+        }
+        (false, _) => "Give its extents, padding included, with `--shape`",
+    };
+    let (needed, shape) = (fit.stored.volume(), written(fit.stored.size(), dims, " × "));
+    Some(format!(
+        "has room for {length} elements, and the grid's {shape} explains only {needed}, so where each cell lies is not known. {remedy}"
+    ))
 }
 
 pub fn edges(nodes: &mut Nodes, grid: &Decomposition, expr: &Expr) -> Result<Edges> {

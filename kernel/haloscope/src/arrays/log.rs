@@ -7,7 +7,6 @@ use haloscope_analysis::Location;
 use haloscope_grids::rules::{Log, Rule};
 
 use super::history::{self, History};
-use crate::files;
 use crate::report::{Block, Report, counted};
 use crate::session::Session;
 
@@ -19,8 +18,8 @@ pub fn check<'r>(
 ) -> Result<Report> {
     let file = (path != "-").then(|| session.host.path(path));
     let (name, text) = match &file {
-        Some(file) => (path.display().to_string(), files::read_text(file)?),
-        None => ("the job's output".to_owned(), session.job()?.printed().to_owned()),
+        Some(file) => (path.display().to_string(), session.read_text(file)?),
+        None => ("the job's output".to_owned(), session.job()?.printed()?),
     };
     let within = || format!("in {name}");
     let log = Log::new(&text, pattern.unwrap_or_default()).with_context(within)?;

@@ -42,7 +42,10 @@ pub fn explained<T>(session: &mut Session, outcome: Result<T>) -> Result<T> {
         Err(Ok(bad)) => {
             session
                 .show(Report::titled(Tone::Bad, "The grid does not fit.").findings(bad.0.clone()));
-            bail!("{bad} Correct the grid with %grid, or this array's --shape.")
+            match bad.0[0].details["problem"] == field::SURPLUS {
+                true => bail!("{bad}"),
+                false => bail!("{bad} Correct the grid with %grid, or this array's --shape."),
+            }
         }
     }
 }

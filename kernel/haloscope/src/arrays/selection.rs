@@ -64,7 +64,7 @@ pub struct Part {
 
 impl Selection {
     pub fn of(&self, nodes: &mut Nodes, expr: Expr) -> Result<Part> {
-        let field = Field::of(nodes, &operands(&expr), &self.storage, self.ranks.as_ref())?;
+        let field = Field::to_show(nodes, &operands(&expr), &self.storage, self.ranks.as_ref())?;
         let dims = field.grid.dims;
         let alone = self.ranks.as_ref().filter(|ranks| ranks.len() == 1).and_then(RankSet::first);
         let fit = alone.and_then(|rank| field.fits.get(&rank)).map(|(_, fit)| fit);

@@ -35,6 +35,9 @@ impl Verify {
         if !verdict.environment.is_empty() {
             list("The environment differs", &verdict.environment);
         }
+        if !verdict.ignored.is_empty() {
+            list("Ignored as times, addresses, hosts or hidden values", &verdict.ignored);
+        }
         verdict.results.iter().for_each(|(cell, differences)| {
             list(&format!("Results differ in {cell}"), differences)
         });

@@ -29,6 +29,8 @@ pub struct Memory {
     notebook: Option<PathBuf>,
     /// The modules and variables that a profile has brought.
     entered: (Vec<String>, Environment),
+    /// The profiles in the work's folders that the user has been told of.
+    announced: std::collections::BTreeSet<(PathBuf, Vec<String>)>,
 }
 
 impl Memory {
@@ -76,9 +78,20 @@ pub fn console(session: &Session) -> Console<'_> {
     Console { host: &session.host, interrupt: session.output.interrupt_flag() }
 }
 
-pub fn load_site(session: &Session, name: Option<&str>) -> Result<Site> {
+pub fn load_site(session: &mut Session, name: Option<&str>) -> Result<Site> {
     let name = name.or(session.host.variable("HALOSCOPE_SITE"));
-    Profiles::of(&session.host, &notebook(session)).load(name)
+    let (site, found) = Profiles::of(&session.host, &notebook(session)).load(name)?;
+    for (path, names) in found {
+        let notice = format!(
+            "Using the settings in {}: {}.\n",
+            session.host.shorten(&path).display(),
+            names.join(", ")
+        );
+        if session.cluster.announced.insert((path, names)) {
+            session.output.write(Stream::Stderr, &notice);
+        }
+    }
+    Ok(site)
 }
 
 /// Loads a site's modules and sets its variables, unless that has been done: the user may have

@@ -20,7 +20,7 @@ LMOD_PAGER=none MODULES_PAGER=cat module "$@" 2>&1 && /usr/bin/env -0 >"$saved"
 const SHELLS_OWN: [&str; 3] = ["_", "SHLVL", "HALOSCOPE_SCRIPT"];
 
 pub fn apply(session: &mut Session, arguments: &[String]) -> Result<()> {
-    let (_file, saved) = files::in_memory()?;
+    let (_file, saved) = haloscope_toolchain::file_in_memory()?;
     let all = [&[saved.display().to_string()], arguments].concat();
     shell::run_with(session, SCRIPT, &all)
         .with_context(|| format!("`module {}` failed", arguments.join(" ")))?;

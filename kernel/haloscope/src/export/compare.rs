@@ -1,5 +1,6 @@
 //! Whether two runs of a cell gave the same results.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -7,6 +8,8 @@ use haloscope_analysis::RankSet;
 use regex_lite::Regex;
 use serde_json::Value;
 
+use super::passing;
+use super::scrub::HIDDEN;
 use crate::notebook::joined;
 use crate::report::JSON_TYPE;
 
@@ -25,20 +28,11 @@ const WORDING_FIELDS: [&str; 3] = ["message", "symptom", "label"];
 const DEADLOCK_FIELDS: [&str; 6] = ["code", "severity", "ranks", "file", "line", "nearest_miss"];
 const MOST_DIFFERENCES: usize = 5;
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
+/// Their keys are the program's own names, such as `device_sum`.
+const OWN_NAMES: &str = "values";
 
-const NUMBER: &str = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?";
-static NUMBERS: LazyLock<Regex> = LazyLock::new(|| regex(NUMBER));
-/// Addresses, process ids, clock times, durations and rates.
-static PASSING: LazyLock<Regex> = LazyLock::new(|| {
-    let units = r"(?:[mun]?s|secs?|(?:milli|micro)?seconds?|[kmgt]i?b(?:ytes)?/s(?:ec)?|[kmgt]?flops?(?:/s)?)\b";
-    let words = r"\b(?:wall|clock|elapsed|took|runtime|speed-?up|pid|process|lwp|(?:run|cpu|total|execution|kernel|average) time|time taken)\b[^\d\n]{0,24}";
-    regex(&format!(
-        r"(?i)0x[0-9a-f]{{5,}}|\d{{4}}-\d\d-\d\d|\d\d?:\d\d:\d\d(?:\.\d+)?|{NUMBER} ?{units}|{words}{NUMBER}"
-    ))
-});
+static NUMBERS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(passing::NUMBER).expect("the pattern is valid"));
 
 pub struct Comparer {
     pub relative: f64,
@@ -46,6 +40,8 @@ pub struct Comparer {
     pub hosts: Vec<String>,
     /// Whether wording counts too.
     pub same_environment: bool,
+    /// The differences that were let pass, each as "recorded, now replayed".
+    pub ignored: RefCell<Vec<String>>,
 }
 
 impl Comparer {
@@ -111,7 +107,8 @@ impl Comparer {
     fn value(&self, path: &str, before: &Value, now: &Value, differences: &mut Vec<String>) {
         let same = match (before, now) {
             (Value::Object(fields), Value::Object(_)) => {
-                for (name, field) in fields.iter().filter(|(name, _)| self.counts(name)) {
+                let is_own = path.ends_with(OWN_NAMES);
+                for (name, field) in fields.iter().filter(|it| is_own || self.counts(it.0)) {
                     self.value(&format!("{path}.{name}"), field, &now[name], differences);
                 }
                 true
@@ -150,21 +147,33 @@ impl Comparer {
     }
 
     fn same_text(&self, before: &str, now: &str) -> bool {
-        let [before, now] = [before, now].map(|text| {
-            let is_host = |word: &&str| {
-                self.hosts.iter().any(|host| host == word || host.split('.').next() == Some(word))
-            };
-            let words = text.split_inclusive(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
-            let anonymous: String = words
-                .filter(|word| !is_host(&word.trim_end_matches(|c: char| !c.is_alphanumeric())))
-                .collect();
-            PASSING.replace_all(&anonymous, "#").into_owned()
+        if self.same_results(before, now) {
+            return true;
+        }
+        let [masked, masked_now] = [before, now].map(|text| {
+            let mut text = text.to_owned();
+            let found = passing::find(&text, &self.hosts);
+            found.into_iter().rev().for_each(|range| text.replace_range(range, "#"));
+            text
         });
+        // What the export has hidden may have been anything.
+        let parts: Vec<_> = masked.split(HIDDEN).map(regex_lite::escape).collect();
+        let fits = || {
+            Regex::new(&format!("^{}$", parts.join(".*"))).is_ok_and(|it| it.is_match(&masked_now))
+        };
+        let same = self.same_results(&masked, &masked_now) || (parts.len() > 1 && fits());
+        self.ignored
+            .borrow_mut()
+            .extend(same.then(|| format!("\"{before:.100}\", now \"{now:.100}\"")));
+        same
+    }
+
+    fn same_results(&self, before: &str, now: &str) -> bool {
         let words =
             |text: &str| NUMBERS.replace_all(text, "#").split_whitespace().collect::<String>();
         let mut pairs = NUMBERS
-            .find_iter(&before)
-            .zip(NUMBERS.find_iter(&now))
+            .find_iter(before)
+            .zip(NUMBERS.find_iter(now))
             .map(|(one, other)| [one.as_str(), other.as_str()]);
         let agree = |pair: [&str; 2]| match pair.map(|text| text.parse::<i128>()) {
             // A count is right or wrong.
@@ -174,7 +183,7 @@ impl Comparer {
                 self.close(one, other)
             }
         };
-        words(&before) == words(&now) && pairs.all(agree)
+        words(before) == words(now) && pairs.all(agree)
     }
 }
 
@@ -239,6 +248,7 @@ mod tests {
             absolute: 0.0,
             hosts: vec!["node1.site".into(), "laptop".into()],
             same_environment: true,
+            ignored: Default::default(),
         }
     }
 
@@ -246,9 +256,21 @@ mod tests {
     fn times_addresses_and_hosts_do_not_count_but_results_do() {
         let same = |before, now| comparer().same_text(before, now);
         assert!(same(
-            "on node1: p=0x7ffc1234 took 3.1, 12 ms",
-            "on laptop: p=0x55aa0000 took 40, 7.5 ms"
+            "on node1: p=0x7ffc12345678 elapsed 3.1, 12 ms",
+            "on laptop: p=0x55aa00000000 elapsed 40, 7.5 ms"
         ));
+        assert!(same("Wall clock   0.25", "Wall clock   3.5E-2"));
+        assert!(same("user [hidden], 3 GB/s", "user bob, 2.5 GB/s"));
+        let results =
+            ["wall shear stress = ", "process sum = ", "clock drift ", "checksum 0xdeadbee"];
+        for result in results.into_iter().chain(["step took ", "total time: ", "runtime error "]) {
+            assert!(
+                !comparer().same_text(&format!("{result}1"), &format!("{result}9")),
+                "{result}"
+            );
+        }
+        assert!(!same("dt = 0.1 s", "dt = 0.2 s"));
+        assert!(!same("viscosity 3 s/m", "viscosity 4 s/m"));
         assert!(same("mass 0.12000000D+02", "mass  12.0000001"));
         assert!(!same("mass 12.0", "mass 12.001"));
         assert!(!same("12345678 steps", "12345679 steps"));

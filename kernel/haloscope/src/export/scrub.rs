@@ -4,27 +4,55 @@ use std::path::Path;
 
 use serde_json::Value;
 
+pub const HIDDEN: &str = "[hidden]";
+
 /// Replacements, the longest first.
 #[derive(Clone, Default)]
-pub struct Scrubber(Vec<(String, String, Kind)>);
+pub struct Scrubber {
+    texts: Vec<(String, String, Kind)>,
+    /// Names and values, for JSON that has them apart.
+    settings: Vec<(String, String)>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    Secret,
+    Anywhere,
     /// Matches whole names only.
-    Path,
+    Whole,
 }
 
 impl Scrubber {
     pub fn secret(self, value: &str) -> Scrubber {
-        self.with(value, "[hidden]", Kind::Secret)
+        self.with(value, HIDDEN, Kind::Anywhere)
+    }
+
+    /// Hides a value where it stands by itself.
+    pub fn word(self, value: &str) -> Scrubber {
+        self.with(value, HIDDEN, Kind::Whole)
+    }
+
+    /// Hides a variable's value where it stands beside its name.
+    pub fn setting(mut self, name: &str, value: &str) -> Scrubber {
+        self.settings.push((name.into(), value.into()));
+        let forms = ["=?", " ?", "=\"?\"", "='?'", " = ?", ": ?"].map(|it| it.replace('?', value));
+        let hidden = format!("{name}={HIDDEN}");
+        forms
+            .iter()
+            .fold(self, |all, rest| all.with(&format!("{name}{rest}"), &hidden, Kind::Whole))
     }
 
     pub fn path(self, path: &Path, instead: &str) -> Scrubber {
-        if path.parent().is_none() {
-            self
-        } else {
-            self.with(&path.to_string_lossy(), instead, Kind::Path)
+        match path.parent() {
+            Some(_) => self.with(&path.to_string_lossy(), instead, Kind::Whole),
+            None => self,
+        }
+    }
+
+    /// As [`Scrubber::path`]. One that ends in a slash, such as `~/`, is matched only with it.
+    pub fn folder(self, path: &Path, instead: &str) -> Scrubber {
+        match path.to_string_lossy() {
+            text if text.ends_with('/') => self.with(&text, &format!("{instead}/"), Kind::Anywhere),
+            _ => self.path(path, instead),
         }
     }
 
@@ -33,15 +61,17 @@ impl Scrubber {
         for form in
             [text.into(), html_escape::encode_text(text).into_owned(), text.replace(' ', "\\ ")]
         {
-            self.0.push((form, instead.to_owned(), kind));
+            let known = self.texts.partition_point(|(text, ..)| text.len() >= form.len());
+            if !self.texts[..known].last().is_some_and(|(last, ..)| *last == form) {
+                self.texts.insert(known, (form, instead.to_owned(), kind));
+            }
         }
-        self.0.sort_by_key(|(text, ..)| std::cmp::Reverse(text.len()));
-        self.0.dedup();
         self
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (needle, instead, kind)| {
+        let present = self.texts.iter().filter(|(needle, ..)| text.contains(needle));
+        present.fold(text.to_owned(), |text, (needle, instead, kind)| {
             let in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
             let mut scrubbed = String::new();
             let mut copied = 0;
@@ -50,7 +80,7 @@ impl Scrubber {
                 // `-I/home/me` is a path; `src/home/me` is part of another.
                 let word = text[..at].rsplit(|c| !in_name(c)).next().unwrap_or_default();
                 let starts = word.is_empty() || word.starts_with('-');
-                if *kind == Kind::Secret || (starts && !text[end..].starts_with(in_name)) {
+                if *kind == Kind::Anywhere || (starts && !text[end..].starts_with(in_name)) {
                     scrubbed.extend([&text[copied..at], instead]);
                     copied = end;
                 }
@@ -64,7 +94,11 @@ impl Scrubber {
             Value::String(text) => self.text(text).into(),
             Value::Array(items) => items.iter().map(|item| self.json(item)).collect(),
             Value::Object(fields) => {
-                fields.iter().map(|(name, field)| (self.text(name), self.json(field))).collect()
+                let scrubbed = |(name, field): (&String, &Value)| {
+                    let is_set = self.settings.iter().any(|it| it.0 == *name && *field == it.1);
+                    (self.text(name), if is_set { HIDDEN.into() } else { self.json(field) })
+                };
+                fields.iter().map(scrubbed).collect()
             }
             other => other.clone(),
         }

@@ -26,6 +26,8 @@ pub struct Verdict {
     /// By the cell's number and first line.
     pub results: Vec<(String, Vec<String>)>,
     pub environment: Vec<String>,
+    /// Lines that differ only in times, addresses, hosts or what the export has hidden.
+    pub ignored: Vec<String>,
 }
 
 /// `session` must be new, and in an empty folder.
@@ -43,15 +45,18 @@ pub fn verify(
         version <= VERSION,
         "it has format {version}, and this Haloscope reads format {VERSION}. Upgrade Haloscope."
     );
-    let root = session.host.directory.clone();
-    session.confined_to = Some(root.clone());
-    let mut scrubber = Scrubber::default().path(&root, ".");
-    if let Some(home) = session.host.variable("HOME") {
-        scrubber = scrubber.path(home.as_ref(), "~");
-    }
+    session.confined_to = Some(session.host.directory.clone());
+    let home = session.host.variable("HOME").map(std::path::PathBuf::from);
+    // The first cell moves to a folder of its own.
+    let scrubber = |session: &Session| {
+        let places =
+            session.confined_to.iter().map(|it| (it, ".")).chain(home.iter().map(|it| (it, "~")));
+        places.fold(Scrubber::default(), |scrubber, (path, instead)| scrubber.path(path, instead))
+    };
 
     let mut replays = Vec::new();
-    let mut verdict = Verdict::default();
+    let unrun = notebook.cells().filter(|cell| cell["cell_type"] == "raw").count();
+    let mut verdict = Verdict { skipped: unrun, ..Verdict::default() };
     for (number, cell) in (1..).zip(notebook.cells().filter(|cell| cell["cell_type"] == "code")) {
         if has_tag(cell, "skip-execution") || (has_tag(cell, SITE_TAG) && !with_site) {
             verdict.skipped += 1;
@@ -62,7 +67,7 @@ pub fn verify(
         session.output.check_interrupt()?;
         let mut outputs = session.output.recorded(number, &outcome);
         outputs.retain(|output| !has_tag(cell, SETUP_TAG) || output["output_type"] == "error");
-        let outputs: Vec<_> = outputs.iter().map(|output| scrubber.json(output)).collect();
+        let outputs: Vec<_> = outputs.iter().map(|output| scrubber(session).json(output)).collect();
         replays.push((
             format!("cell {number} ({})", code.lines().next().unwrap_or_default()),
             cell,
@@ -74,7 +79,7 @@ pub fn verify(
     // Last, because cells load modules and choose devices.
     let here = environment::record(&session.host);
     for (part, then) in about["environment"].as_object().into_iter().flatten() {
-        let now = here.get(part).map_or("absent".into(), |now| scrubber.text(now));
+        let now = here.get(part).map_or("absent".into(), |now| scrubber(session).text(now));
         if *then != now {
             verdict.environment.push(format!("{part}: {}, but here {now}", joined(then)));
         }
@@ -88,6 +93,7 @@ pub fn verify(
         absolute: tolerance.absolute,
         hosts,
         same_environment: verdict.environment.is_empty(),
+        ignored: Default::default(),
     };
     for (name, cell, outputs) in replays {
         let recorded: &[Value] = cell["outputs"]
@@ -97,5 +103,6 @@ pub fn verify(
         let differences = comparer.cell(recorded, &outputs);
         verdict.results.extend((!differences.is_empty()).then_some((name, differences)));
     }
+    verdict.ignored = comparer.ignored.into_inner();
     Ok(verdict)
 }

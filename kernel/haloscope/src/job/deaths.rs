@@ -39,7 +39,10 @@ impl Job {
     pub fn add_deaths(&mut self, outcome: Result<Report>) -> Result<Report> {
         self.check_unbroken()?;
         let outcome = match outcome {
-            Ok(report) => self.await_launchers_word().map(|()| self.take_deaths().add_to(report)),
+            Ok(report) => self.await_launchers_word().map(|()| {
+                let report = self.take_deaths().add_to(report);
+                self.sources.annotate(report, &self.output)
+            }),
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => Err(self.with_deaths(error)),
         };

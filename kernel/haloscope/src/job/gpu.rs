@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use haloscope_analysis::{Finding, RankSet};
-use haloscope_code_objects::{DeviceCode, Vendor, amd};
+use haloscope_code_objects::{DeviceCode, Vendor};
 use haloscope_toolchain::{Gpu, Host};
 use haloscope_wire::Sanitizer;
 
@@ -42,11 +42,7 @@ pub fn prepare(
     if vendor.is_some() || haloscope_toolchain::may_have_real_gpu(host) {
         plan.program.preload.push(host.installed("libhaloscope_gpu_watch.so")?);
     }
-    let variables = &plan.program.variables;
-    let is_debugged =
-        [haloscope_mpi_record::settings::HOLD, haloscope_freezer_record::HOLD_VARIABLE]
-            .iter()
-            .any(|&hold| variables.contains_key(hold));
+    let is_debugged = plan.is_debugged();
     let mut note = None;
     match (&plan.options.gpu.sanitize, vendor) {
         (Some(_), Some(Vendor::Amd)) => {
@@ -93,7 +89,7 @@ fn amd_device(is_here: bool, host: &Host) -> Option<String> {
 
 fn wrong_arch(code: &DeviceCode, device: &str, host: &Host) -> Option<Finding> {
     let xnack = host.variable("HSA_XNACK").map(|setting| setting == "1");
-    let runs = |target: &String| amd::runs_on(target, device, xnack);
+    let runs = |target: &String| haloscope_gpu_abi::runs_on(target, device, xnack);
     let unfit: Vec<_> = code.units.iter().filter(|targets| !targets.iter().any(runs)).collect();
     let built =
         Vec::from_iter(BTreeSet::from_iter(unfit.iter().copied().flatten().cloned())).join(", ");

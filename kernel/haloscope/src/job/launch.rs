@@ -1,18 +1,22 @@
 //! From what the user typed to a running job.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 pub use haloscope_allocation::time::read as duration;
 use haloscope_code_objects::DeviceCode;
+use haloscope_record::files::{self, Deed, Stamp};
+use haloscope_record::process::PROGRAM_VARIABLE;
 use haloscope_toolchain::Host;
 use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
 use haloscope_wire::Program;
 
-use super::{Job, Link, Merger, RankState, debug, gpu, heap, models, mpi, placement};
+use super::executable::{self, Executable};
+use super::{
+    Job, Link, Merger, RankState, debug, gpu, heap, models, mpi, placement, preload, sources,
+};
 use crate::cluster;
 use crate::output::Stream;
 use crate::session::Session;
@@ -48,6 +52,9 @@ pub struct LaunchOptions {
 pub struct Plan {
     pub options: LaunchOptions,
     pub program: Program,
+    /// The user's program, which the command may only lead to.
+    pub executable: Option<Executable>,
+    pub linkage: Linkage,
     /// The MPI whose launcher is used.
     pub mpi: Option<Mpi>,
     /// The MPI that the program is linked with, where that can be told.
@@ -69,7 +76,9 @@ pub fn start(
 ) -> Result<()> {
     // Before the nodes, so that a slip of the hand does not cost a wait in the queue.
     cluster::settle_in(session)?;
-    let code = DeviceCode::of(&find_program(&options.command[0], &session.host)?);
+    let first = executable::find(&options.command[0], &session.host)?;
+    let executable = Executable::behind(&first, &options.command[1..], &session.host);
+    let code = executable.as_ref().and_then(|it| DeviceCode::of(&it.path));
     let allocation = match options.place.local {
         true => None,
         false => cluster::nodes_for(session, options.ranks)?,
@@ -80,13 +89,17 @@ pub fn start(
         Some(_) => session.host.clone(),
         None => haloscope_toolchain::for_running(&session.host)?,
     };
-    let mut plan = Plan::new(options, &host)?;
+    let mut plan = Plan::new(options, first, executable, &host)?;
     let mpi = mpi::prepare(&mut plan, &host)?;
     let debug = debug::prepare(&mut plan, &host)?;
     let models = models::prepare(&mut plan, &host)?;
-    heap::prepare(&mut plan, &host)?;
     adjust(&mut plan)?;
+    heap::prepare(&mut plan, &host)?;
     let gpu = gpu::prepare(&mut plan, code.as_ref(), allocation.is_none(), &session.host)?;
+    preload::fit(&mut plan, &host)?;
+    let mut sources = sources::prepare(&plan, &session.host);
+    sources.look(&session.output);
+    note_files(&plan, &host);
     if let Some(finding) = &gpu.foreseen {
         session.output.write(Stream::Stderr, &format!("Warning: {}\n", finding.symptom));
     }
@@ -105,6 +118,9 @@ pub fn start(
         mpi,
         models,
         gpu,
+        sources,
+        witness: host.witness.clone(),
+        unchecked: BTreeMap::new(),
         merger: Merger::new(options.ranks),
         observed: BTreeMap::new(),
         launcher_end: None,
@@ -114,8 +130,40 @@ pub fn start(
     Ok(())
 }
 
+/// What a launch uses, and the witness inside its ranks cannot see.
+fn note_files(plan: &Plan, host: &Host) {
+    let executable = plan.executable.iter().map(|it| &it.path);
+    for path in executable.chain(&plan.linkage.libraries).chain(&plan.program.input) {
+        host.witness.note(Deed::Read, path);
+    }
+    if let Some(program) = plan.executable.as_ref().filter(|it| it.symbols.is_static) {
+        host.witness.note(Deed::Unseen, &program.path);
+        let named = plan.program.arguments.iter().map(|word| host.path(word));
+        named.filter(|path| path.is_file()).for_each(|path| host.witness.note(Deed::Read, &path));
+    }
+}
+
 impl Plan {
-    fn new(options: &LaunchOptions, host: &Host) -> Result<Plan> {
+    /// The user's program where that is known, and else what the command starts.
+    pub fn subject(&self) -> &Path {
+        self.executable.as_ref().map_or(&self.program.path, |it| &it.path)
+    }
+
+    pub fn is_debugged(&self) -> bool {
+        let holds = [haloscope_mpi_record::settings::HOLD, haloscope_freezer_record::HOLD_VARIABLE];
+        holds.iter().any(|&hold| self.program.variables.contains_key(hold))
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.executable.as_ref().is_some_and(|it| it.symbols.is_static)
+    }
+
+    fn new(
+        options: &LaunchOptions,
+        path: PathBuf,
+        executable: Option<Executable>,
+        host: &Host,
+    ) -> Result<Plan> {
         let mut arguments = options.command[1..].to_vec();
         let mut input = None;
         if let [.., mark, file] = arguments.as_slice()
@@ -125,61 +173,27 @@ impl Plan {
             input = Some(host.path(file));
             arguments.truncate(arguments.len() - 2);
         }
-        let path = find_program(&options.command[0], host)?;
-        let linkage = Linkage::of(&path, host)?;
+        let linkage = Linkage::of(executable.as_ref().map_or(&path, |it| &it.path), host)?;
         let linked = linkage.mpi(host)?;
+        // A lone rank needs no launcher, unless it may be a script's or a static program's MPI.
+        let is_plain = !linkage.libraries.is_empty() && options.ranks == 1;
         let mpi = match options.mpi {
             None if linked.is_some() => linked.clone(),
-            None if linkage == Linkage::NoMpi && options.ranks == 1 => None,
+            None if is_plain => None,
             wanted => Mpi::choose(host, wanted)?,
         };
+        let named = executable.as_ref().and_then(|it| Stamp::of(&it.path));
+        let named = named.map(|file| (PROGRAM_VARIABLE.to_owned(), file.inode.to_string()));
         let directory = host.directory.clone();
         let program = Program {
             path,
             arguments,
             directory,
             input,
-            variables: BTreeMap::new(),
-            preload: Vec::new(),
+            variables: named.into_iter().collect(),
+            preload: vec![host.installed(files::LIBRARY)?],
             sanitizer: None,
         };
-        Ok(Plan { options: options.clone(), program, mpi, linked })
-    }
-}
-
-/// Linux would blame a missing interpreter.
-fn check_script(name: &str, path: &std::path::Path) -> Result<()> {
-    use std::io::Read;
-    let mut start = Vec::new();
-    // A program need not be readable.
-    let _ = std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
-    let first = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    if first.starts_with("\u{feff}#!".as_bytes())
-        || (first.starts_with(b"#!") && first.ends_with(b"\r"))
-    {
-        bail!(
-            "{name} has Windows line endings or a byte-order mark, which a script cannot have. Save it as UTF-8 with LF, or run `!dos2unix {name}`."
-        );
-    }
-    Ok(())
-}
-
-/// In the current folder, or else on `PATH`.
-fn find_program(name: &str, host: &Host) -> Result<PathBuf> {
-    let here = host.path(name);
-    match here.metadata() {
-        Ok(file) if file.is_file() && file.permissions().mode() & 0o111 != 0 => {
-            check_script(name, &here).map(|()| here)
-        }
-        Ok(file) if file.is_file() => bail!(
-            "{name} is not a program. If it is a source file, `%build {name}` makes one; a script needs `!chmod +x {name}`."
-        ),
-        _ => host.find(name).with_context(|| {
-            format!(
-                "there is no program {name} in {}{}. Build it first with %build.",
-                host.directory.display(),
-                haloscope_toolchain::text::other_case(&here)
-            )
-        }),
+        Ok(Plan { options: options.clone(), program, executable, linkage, mpi, linked })
     }
 }

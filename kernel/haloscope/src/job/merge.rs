@@ -3,9 +3,12 @@
 //! Each rank's lines keep their order. A line waits a moment for its twins from slower ranks.
 
 use std::collections::{HashMap, VecDeque};
+use std::io::{BufWriter, Seek, Write};
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use haloscope_analysis::{Rank, RankSet};
+use tempfile::SpooledTempFile;
 
 use crate::output::{Output, Stream};
 
@@ -15,13 +18,15 @@ const WAIT_FOR_NEWLINE: Duration = Duration::from_secs(1);
 const LONGEST_LINE: usize = 64 << 10;
 const MOST_BYTES_WAITING: usize = 256 << 10;
 
-const BYTES_REMEMBERED: usize = 1 << 20;
+/// Beyond this, what is remembered goes to a nameless file.
+const BYTES_IN_MEMORY: usize = 1 << 20;
+const BYTES_REMEMBERED: usize = 256 << 20;
 
 type Line = (Stream, String);
 
 pub struct Merger {
-    /// The last lines of standard output, without their ranks.
-    pub printed: String,
+    /// Standard output without the ranks, and its length. `None` once some of it is lost.
+    printed: Option<(BufWriter<SpooledTempFile>, usize)>,
     queues: Vec<VecDeque<(Instant, Line)>>,
     /// How often each line occurs in the queues.
     counts: HashMap<Line, usize>,
@@ -32,7 +37,7 @@ pub struct Merger {
 impl Merger {
     pub fn new(ranks: u32) -> Merger {
         Merger {
-            printed: String::new(),
+            printed: Some((BufWriter::new(SpooledTempFile::new(BYTES_IN_MEMORY)), 0)),
             queues: vec![VecDeque::new(); ranks as usize],
             counts: HashMap::new(),
             bytes_waiting: 0,
@@ -107,12 +112,23 @@ impl Merger {
     }
 
     fn remember(&mut self, line: &str) {
-        self.printed.extend([line, "\n"]);
-        if self.printed.len() > 2 * BYTES_REMEMBERED {
-            let older = &self.printed.as_bytes()[..self.printed.len() - BYTES_REMEMBERED];
-            self.printed
-                .drain(..older.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1));
-        }
+        self.printed.take_if(|(file, length)| {
+            *length += line.len() + 1;
+            *length > BYTES_REMEMBERED || writeln!(file, "{line}").is_err()
+        });
+    }
+
+    /// All of standard output, a merged line once.
+    pub fn printed(&mut self) -> Result<String> {
+        let (file, _) = self.printed.as_mut().with_context(|| {
+            format!(
+                "the job's output was not kept whole: the limit is {} MiB, in a temporary file. Have the program write a file, and name that.",
+                BYTES_REMEMBERED >> 20
+            )
+        })?;
+        file.rewind()?;
+        // Which leaves it at its end again.
+        Ok(std::io::read_to_string(file.get_mut())?)
     }
 
     /// The line to show next, with the ranks whose next line it is.

@@ -2,6 +2,7 @@
 
 mod deaths;
 pub mod debug;
+mod executable;
 mod gpu;
 mod heap;
 mod launch;
@@ -10,7 +11,9 @@ mod merge;
 pub mod models;
 pub mod mpi;
 mod placement;
+mod preload;
 mod sharing;
+mod sources;
 mod summary;
 mod wait;
 
@@ -20,6 +23,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use haloscope_analysis::{Finding, Rank, RankSet, merge_across_ranks};
 use haloscope_record::Device;
+use haloscope_toolchain::Witness;
 use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::{Answer, Ending, Notice, Query, Request};
 
@@ -47,6 +51,10 @@ pub struct Job {
     pub mpi: mpi::State,
     pub models: models::State,
     gpu: gpu::State,
+    sources: sources::State,
+    witness: Witness,
+    /// What the ranks say has been checked only in part.
+    unchecked: BTreeMap<String, RankSet>,
     link: Link,
     merger: Merger,
     /// From inside the ranks, by rank and key, each with whether a report has shown it.
@@ -67,6 +75,7 @@ pub struct RankState {
     /// The size of `MPI_COMM_WORLD`, once `MPI_Init` has returned.
     pub world: Option<u32>,
     pub ending: Option<Ending>,
+    is_heap_watched: bool,
     is_ending_told: bool,
 }
 
@@ -83,9 +92,9 @@ impl Job {
         self.ranks.iter().all(|rank| rank.ending == Some(Ending::Exited(0)))
     }
 
-    /// The end of what the ranks have written to standard output, a merged line once.
-    pub fn printed(&self) -> &str {
-        &self.merger.printed
+    /// What the ranks have written to standard output, a merged line once.
+    pub fn printed(&mut self) -> Result<String> {
+        self.merger.printed()
     }
 
     /// Asks every node that has a rank, and returns each one's answer.
@@ -168,6 +177,11 @@ impl Job {
             Notice::Ended { rank, ending } => self.rank(rank)?.ending = Some(ending),
             Notice::Device { rank, device } => self.rank(rank)?.devices.push(device),
             Notice::World { rank, size } => self.rank(rank)?.world = Some(size),
+            Notice::Files(accesses) => self.witness.extend(accesses),
+            Notice::Unchecked { rank, what } => {
+                _ = self.unchecked.entry(what).or_default().insert(rank)
+            }
+            Notice::HeapWatched(rank) => self.rank(rank)?.is_heap_watched = true,
             Notice::Finding { rank, key, finding: None } => {
                 drop(self.observed.remove(&(rank, key)))
             }
@@ -175,7 +189,12 @@ impl Job {
                 let room = self.observed.len() < MOST_FINDINGS;
                 match self.observed.get_mut(&(rank, key.clone())) {
                     Some((earlier, _)) => *earlier = *finding,
-                    None => self.observed.extend(room.then_some(((rank, key), (*finding, false)))),
+                    None if room => drop(self.observed.insert((rank, key), (*finding, false))),
+                    None => {
+                        let rest = self.observed.entry((Rank::MAX, String::new()));
+                        let fresh = || (Finding::too_many(MOST_FINDINGS, "findings"), false);
+                        rest.or_insert_with(fresh).0.stand_for(&finding);
+                    }
                 }
             }
             Notice::Debug(notice) => debug::absorb(self, notice),

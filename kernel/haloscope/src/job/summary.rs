@@ -20,6 +20,7 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     let seconds = job.started.elapsed().as_secs_f64();
     let mut findings = mpi::findings(job)?;
     findings.extend(wrong_world(job));
+    findings.extend(super::heap::unwatched(job));
     findings.extend(super::sharing::shared_devices(&job.ranks));
     let (state, report) = match halt {
         Halt::Open { state: "stopped", report } if was_signalled => ("crashed", report),
@@ -41,6 +42,7 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     };
     let mut report = deaths.add_to(report).findings(findings).findings(job.take_findings());
     report = mpi::annotate(job, report);
+    report = with_unchecked(job, report);
     report = super::gpu::annotate(job, report);
     report.findings = merge_across_ranks(report.findings);
     if let Some((tone @ Tone::Good, _)) = &mut report.headline
@@ -64,6 +66,20 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
         .field("state", state)
         .field("exit_codes", codes)
         .field("device", Some(device).filter(|device| !device.is_empty())))
+}
+
+/// A check of a part must not pass for a check of all.
+fn with_unchecked(job: &Job, mut report: Report) -> Report {
+    if job.plan.options.checking.no_check {
+        return report;
+    }
+    let mut gaps = mpi::gaps(job);
+    gaps.extend(job.unchecked.iter().map(|(what, ranks)| format!("On {}, {what}", ranks.named())));
+    gaps.extend(job.plan.is_static().then(|| {
+        "The program is statically linked, so its MPI calls are not checked and a crash is not frozen.".into()
+    }));
+    report.blocks.extend(gaps.iter().cloned().map(Block::Note));
+    if gaps.is_empty() { report } else { report.field("unchecked", gaps) }
 }
 
 /// A simulated device is never passed off as a real one.

@@ -55,7 +55,7 @@ pub fn serve(connection_file: &Path, interrupt: Arc<AtomicBool>) -> Result<()> {
         connection.signature_scheme
     );
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(sockets::serve(&connection, interrupt))
+    runtime.block_on(sockets::serve(&connection, connection_file.to_owned(), interrupt))
 }
 
 pub fn kernelspec(executable: &Path) -> Value {

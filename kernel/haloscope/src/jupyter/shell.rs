@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -47,6 +48,7 @@ struct Publisher {
 
 pub fn serve(
     host: Host,
+    connection_file: &Path,
     post: Post,
     requests: &Receiver<Request>,
     attendant: Attendant,
@@ -64,7 +66,8 @@ pub fn serve(
         Box::new(move |publication| frontend.borrow_mut().publish(publication)),
         interrupt,
     );
-    let session = Session::new(host, output);
+    let mut session = Session::new(host, output);
+    session.journal.resume(connection_file, &session.host);
     let mut shell = Shell {
         session,
         post,

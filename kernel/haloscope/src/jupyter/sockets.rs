@@ -77,7 +77,11 @@ async fn echo(mut heartbeat: RepSocket) {
     }
 }
 
-pub async fn serve(connection: &Connection, interrupt: Arc<AtomicBool>) -> Result<()> {
+pub async fn serve(
+    connection: &Connection,
+    file: std::path::PathBuf,
+    interrupt: Arc<AtomicBool>,
+) -> Result<()> {
     let iopub = queue_for(bind::<PubSocket>(connection, connection.iopub_port).await?);
     let (shell_replies, mut shell_requests) =
         bind::<RouterSocket>(connection, connection.shell_port).await?.split();
@@ -97,7 +101,7 @@ pub async fn serve(connection: &Connection, interrupt: Arc<AtomicBool>) -> Resul
     let (debugger, for_cells) = Debugger::new(control.clone());
     let attendant = Attendant::new(debugger.clone(), for_cells);
     let cells = std::thread::Builder::new().name("cells".into()).stack_size(16 << 20);
-    let cells = cells.spawn(move || shell::serve(host, post, &requests, attendant, flag))?;
+    let cells = cells.spawn(move || shell::serve(host, &file, post, &requests, attendant, flag))?;
 
     // Jupyter sets this for a kernel that should not outlive it.
     let parent = std::env::var_os("JPY_PARENT_PID").map(|_| std::os::unix::process::parent_id());

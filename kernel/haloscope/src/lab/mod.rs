@@ -7,7 +7,7 @@ mod progress;
 mod work;
 
 pub use catalogue::{available, find};
-pub use progress::Progress;
+pub use progress::{Progress, REPLAY_MARK};
 pub use work::{Start, Work};
 
 /// Format versions only rise, so a higher one was written by a later release.

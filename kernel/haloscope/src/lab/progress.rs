@@ -9,6 +9,8 @@ use super::definition::Values;
 use crate::files;
 
 const FILE: &str = ".haloscope/progress.toml";
+/// In the folder of a replay, which is apart from any lab around it.
+pub const REPLAY_MARK: &str = ".haloscope/replay";
 const VERSION: i64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -40,9 +42,14 @@ impl Progress {
         folder.join(FILE)
     }
 
+    pub fn is_file(path: &Path) -> bool {
+        path.ends_with(FILE)
+    }
+
     /// The started lab that `folder` lies in.
     pub fn folder_around(folder: &Path) -> Option<&Path> {
-        folder.ancestors().find(|folder| Progress::path(folder).exists())
+        let is_lab = |folder: &&Path| Progress::path(folder).exists();
+        folder.ancestors().find(|it| is_lab(it) || it.join(REPLAY_MARK).exists()).filter(is_lab)
     }
 
     pub fn read(folder: &Path) -> Result<Progress> {

@@ -192,7 +192,7 @@ impl Work {
         )
     }
 
-    /// Goes back to the start of a stage. The notebook stays as it is.
+    /// Goes back to the start of a stage. The notebook stays, and so does the record of hints and solutions.
     pub fn reset(&mut self, stage: usize) -> Result<Replacement> {
         ensure!(
             (1..=self.number()).contains(&stage),
@@ -201,7 +201,6 @@ impl Work {
         );
         let sources = self.sources(stage - 1)?;
         self.progress.passed = stage - 1;
-        self.progress.stages[stage - 1..].fill(Effort::default());
         self.replace(&sources, sources.keys().filter(|path| !is_notebook(path)))
     }
 

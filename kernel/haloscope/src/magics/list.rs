@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::Magic;
-use crate::files;
 use crate::report::{Block, Excerpt, Report};
 use crate::session::Session;
 
@@ -29,7 +28,7 @@ impl Magic for List {
             Some((file, first.parse::<u32>().ok()?, last.parse::<u32>().ok()?))
         });
         let (file, first, last) = numbered.unwrap_or((&place, 1, u32::MAX));
-        let text = files::read_text(&session.host.path(file))?;
+        let text = session.read_text(file.as_ref())?;
         let count = text.lines().count() as u32;
         ensure!(
             (1..=count.max(1)).contains(&first) && first <= last,

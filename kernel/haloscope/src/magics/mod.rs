@@ -22,6 +22,7 @@ pub mod module;
 mod mpi;
 mod patch;
 mod pwd;
+mod replay;
 pub mod run;
 pub mod rust;
 mod writefile;
@@ -56,6 +57,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
         D::line::<kill::Kill>(),
         D::line::<devices::Devices>(),
     ];
+    let passing_on = [D::line::<export::Export>(), D::line::<replay::Replay>()];
     vec![
         ("Files and environment", files),
         ("Build and launch", launch),
@@ -65,7 +67,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
         ("Arrays", arrays::definitions()),
         ("Rust", rust::definitions()),
         ("Loops", loops::definitions()),
-        ("Labs", lab::definitions().into_iter().chain([D::line::<export::Export>()]).collect()),
+        ("Labs", lab::definitions().into_iter().chain(passing_on).collect()),
         ("Help", vec![D::line::<explain::Explain>(), D::line::<help::Help>()]),
     ]
 });

@@ -21,13 +21,16 @@ pub struct Patch {
 
 impl CellMagic for Patch {
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
-        let folder = &session.host.directory;
         let changes = patch::plan(body, self.file.as_deref(), |path| {
-            crate::files::read_if_there(&session.writable(path)?)
+            let path = session.writable(path)?;
+            session.journal.reads(&path, &session.host);
+            crate::files::read_if_there(&path)
         })?;
+        let folder = &session.host.directory;
         let mut batch = crate::files::Batch::default();
         changes.iter().try_for_each(|change| change.add_to(&mut batch, folder))?;
         batch.commit()?;
+        changes.iter().for_each(|change| session.journal.wrote(&folder.join(&change.path)));
         let files: Vec<_> =
             changes.iter().map(|change| change.path.display().to_string()).collect();
         let report = match files.as_slice() {

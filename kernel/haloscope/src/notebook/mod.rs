@@ -81,13 +81,15 @@ impl Notebook {
 
     /// Writes a notebook or a page, by the file's ending.
     pub fn write(&self, path: &Path) -> Result<()> {
+        files::write(path, self.render(path)?)
+    }
+
+    pub fn render(&self, path: &Path) -> Result<String> {
         let title = path.file_stem().unwrap_or_default().to_string_lossy();
-        let text = if is_page(path)? {
-            page::render(self, &title)
-        } else {
-            serde_json::to_string_pretty(&self.0)? + "\n"
-        };
-        files::write(path, text)
+        Ok(match is_page(path)? {
+            true => page::render(self, &title),
+            false => serde_json::to_string_pretty(&self.0)? + "\n",
+        })
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &Value> {
@@ -127,6 +129,16 @@ impl Notebook {
         }
         failure.map_or(Ok(()), |failure| bail!(failure))
     }
+}
+
+/// Whether one notebook or page has all the cells of another, in their order. The title does not count.
+pub fn holds_all(text: &str, other: &str) -> bool {
+    let sources = |text: &str| match serde_json::from_str(text) {
+        Ok(json) => Notebook(json).cells().skip(1).map(|cell| joined(&cell["source"])).collect(),
+        Err(_) => page::inputs(text),
+    };
+    let mut own = sources(text).into_iter();
+    sources(other).iter().all(|source| own.any(|it| it == *source))
 }
 
 pub fn is_page(path: &Path) -> Result<bool> {

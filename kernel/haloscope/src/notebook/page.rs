@@ -32,6 +32,12 @@ pub fn render(notebook: &Notebook, title: &str) -> String {
     )
 }
 
+/// The source of each cell of a page, as HTML.
+pub fn inputs(page: &str) -> Vec<String> {
+    let starts = page.split("<pre class=\"input\">").skip(1);
+    starts.filter_map(|rest| Some(rest.split_once("</pre>")?.0.to_owned())).collect()
+}
+
 fn preformatted(class: &str, text: &Value) -> String {
     format!(
         "<pre class=\"{}\">{}</pre>\n",

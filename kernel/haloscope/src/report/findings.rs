@@ -27,8 +27,8 @@ pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
 
 fn panels(findings: &[&Finding], host: &Host) -> Vec<Block> {
     let findings = each_kind_first(joined_by_wording(findings));
-    let mut blocks: Vec<_> =
-        findings.iter().take(MOST_SHOWN).map(|finding| panel(finding, host)).collect();
+    let shown = findings.iter().take(MOST_SHOWN).enumerate();
+    let mut blocks: Vec<_> = shown.map(|(index, it)| panel(it, &findings[..index], host)).collect();
     if let Some(rest) = findings.get(MOST_SHOWN..).filter(|rest| !rest.is_empty()) {
         let line = |finding: &Finding| {
             let place =
@@ -91,15 +91,23 @@ fn title(finding: &Finding) -> String {
     format!("{severity} {}{ranks}", finding.code)
 }
 
-fn panel(finding: &Finding, host: &Host) -> Block {
+/// What one of the findings `above` has shown is not shown again.
+fn panel(finding: &Finding, above: &[Finding], host: &Host) -> Block {
     let tone = if finding.is_error() { Tone::Bad } else { Tone::Warning };
-    let diagnosis = (!finding.diagnosis.is_empty()).then(|| Block::Text(finding.diagnosis.clone()));
-    let source = finding.location.iter().map(|place| Excerpt::around(place, 2, host));
+    let is_told = above.iter().any(|other| other.diagnosis == finding.diagnosis);
+    let diagnosis =
+        (!finding.diagnosis.is_empty() && !is_told).then(|| Block::Text(finding.diagnosis.clone()));
+    let source = finding.location.iter().map(|place| {
+        match above.iter().any(|other| other.location == finding.location) {
+            true => Block::Note(format!("At {place}, as above.")),
+            false => Excerpt::around(place, 2, host).into(),
+        }
+    });
     let related = finding.related.iter().take(MOST_RELATED);
     let related =
         related.map(|related| Excerpt::around(&related.location, 0, host).labelled(&related.label));
     let details: Vec<_> =
-        diagnosis.into_iter().chain(source.chain(related).map(Block::Source)).collect();
+        diagnosis.into_iter().chain(source).chain(related.map(Block::Source)).collect();
 
     let mut blocks =
         vec![Block::Headline(tone, title(finding)), Block::Text(finding.counted_symptom())];

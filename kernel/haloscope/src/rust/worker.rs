@@ -46,6 +46,7 @@ impl Worker {
         with_libraries.prepend("LD_LIBRARY_PATH", &workplace.libraries);
         let mut command = with_libraries.command(host.installed(WORKER)?);
         command.envs(workplace.variables());
+        host.observe(&mut command)?;
         command.envs(DEFAULTS.map(|(name, value)| (name, host.variable(name).unwrap_or(value))));
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         let (process, watch) = Watch::spawn(&mut command).context("cannot start evcxr")?;

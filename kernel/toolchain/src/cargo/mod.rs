@@ -10,6 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use haloscope_cache::digest;
+use haloscope_record::files::Deed;
 
 pub use program::{build_sources, takes};
 
@@ -83,7 +84,17 @@ fn run(command: &mut Command, runner: &Runner) -> Result<Vec<PathBuf>> {
     let folder = command.get_current_dir().unwrap_or(&runner.host.directory);
     let messages = messages::read(&stdout, &stderr, folder);
     runner.record(command, success, &messages.log, messages.findings)?;
+    for source in messages.programs.iter().flat_map(|program| sources_of(program)) {
+        runner.host.witness.note(Deed::Read, &source);
+    }
     Ok(messages.programs)
+}
+
+/// As Cargo lists them beside a program. It reads none of them if nothing has changed.
+fn sources_of(program: &Path) -> Vec<PathBuf> {
+    let rule = std::fs::read_to_string(program.with_extension("d")).unwrap_or_default();
+    let sources = rule.split_once(": ").map_or("", |(_, sources)| sources).replace("\\ ", "\0");
+    sources.split_whitespace().map(|source| source.replace('\0', " ").into()).collect()
 }
 
 /// Whole or not at all, since other kernels share the cache. An unchanged file keeps its time, which cargo

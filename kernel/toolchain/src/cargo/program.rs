@@ -37,10 +37,7 @@ pub fn build_sources(
     };
     let stem = Path::new(main.file_stem().unwrap_or_default());
     let output = host.path(output.unwrap_or(stem));
-    ensure!(
-        files.iter().all(|file| host.path(file) != output),
-        "the program would overwrite its source. Give it another name with -o."
-    );
+    crate::product::check_replaceable(&output, &host)?;
     let source = host.path(main);
     let code = std::fs::read(&source).with_context(|| format!("cannot read {}", main.display()))?;
     let folder = host.cache.join("cargo/programs").join(digest(&source));

@@ -64,6 +64,10 @@ impl Class {
 }
 
 fn started_labs(folder: &Path, depth: u32) -> Vec<PathBuf> {
+    // A replay is not the student's work.
+    if folder.join(crate::lab::REPLAY_MARK).exists() {
+        return Vec::new();
+    }
     if Progress::path(folder).exists() {
         return vec![folder.to_owned()];
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use haloscope_analysis::Rank;
 use haloscope_inspection::{Breakpoint, BreakpointId, Placement, Site};
 use haloscope_toolchain::process::Interrupted;
 use haloscope_wire::debug::{Answer, Query};
 
+use super::anchor::{Anchor, displacement, loop_left};
 use super::launch::LastLaunch;
 use crate::job::Job;
 use crate::session::Session;
@@ -18,6 +19,8 @@ pub struct Memory {
     pub(super) last_launch: Option<LastLaunch>,
     /// Each with the launch that it is planted in. With none, it waits for the next.
     breakpoints: Vec<(Breakpoint, Option<u64>)>,
+    /// Of those that the user has set on a line. A front end moves its own.
+    anchors: BTreeMap<BreakpointId, Anchor>,
     /// The last number given out, and in which launch. Within a launch none is used twice.
     last_number: (Option<u64>, BreakpointId),
 }
@@ -59,6 +62,7 @@ pub fn add_breakpoint(
     if twin.is_some() {
         delete_breakpoint(session, id)?;
     }
+    session.debug.anchors.remove(&id);
     let breakpoint = Breakpoint { id, ..wanted };
     let placements = open_job(session).map(|job| job.plant(&breakpoint)).transpose()?;
     // The ranks may have been killed in the meantime.
@@ -70,6 +74,11 @@ pub fn add_breakpoint(
     Ok((id, placements))
 }
 
+/// Has a breakpoint follow its line through later edits.
+pub fn anchor(session: &mut Session, id: BreakpointId, site: &Site, placements: &[Placement]) {
+    session.debug.anchors.extend(Anchor::of(site, placements, &session.host).map(|it| (id, it)));
+}
+
 pub fn delete_breakpoint(session: &mut Session, id: BreakpointId) -> Result<()> {
     ensure!(
         breakpoints(session).iter().any(|breakpoint| breakpoint.id == id),
@@ -79,12 +88,16 @@ pub fn delete_breakpoint(session: &mut Session, id: BreakpointId) -> Result<()> 
     open_job(session).map_or(Ok(()), |job| job.ask_debugger(Query::Remove(id)).map(drop))
 }
 
-/// Plants the breakpoints that wait for a job, and remarks on those that had to be dropped.
+/// Plants the breakpoints that wait for a job, and remarks on those that have moved or gone.
 pub(super) fn plant_waiting(session: &mut Session) -> Result<Vec<String>> {
     let mut remarks = Vec::new();
-    for breakpoint in breakpoints(session) {
-        session.debug.breakpoints.retain(|(other, _)| other.id != breakpoint.id);
-        let job = session.job()?;
+    for mut breakpoint in breakpoints(session) {
+        let id = breakpoint.id;
+        session.debug.breakpoints.retain(|(other, _)| other.id != id);
+        let job = session.job.as_mut().context("there is no job")?;
+        let anchor = session.debug.anchors.get_mut(&id);
+        let moved = anchor.and_then(|anchor| anchor.follow(&mut breakpoint.site, job));
+        remarks.extend(moved.map(|how| format!("Number {id} {how}.")));
         let planted = match &breakpoint.site {
             // Pointers and indices have no value yet, so it would watch the wrong memory.
             Site::Change(text)
@@ -96,7 +109,11 @@ pub(super) fn plant_waiting(session: &mut Session) -> Result<Vec<String>> {
         };
         let launch = Some(job.debug.launch);
         match planted {
-            Ok(_) => session.debug.breakpoints.push((breakpoint, launch)),
+            Ok(placements) => {
+                let displaced = displacement(&breakpoint.site, &placements);
+                remarks.extend(displaced.map(|sentence| format!("Number {id}: {sentence}")));
+                session.debug.breakpoints.push((breakpoint, launch));
+            }
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => remarks.push(format!(
                 "Number {}, on `{}`, was dropped: {error}",
@@ -117,8 +134,15 @@ fn open_job(session: &mut Session) -> Option<&mut Job> {
 }
 
 impl Job {
-    /// Plants on every node or on none.
+    /// Plants on every node or on none. One on a line with no code stays in its loop.
     pub(super) fn plant(&mut self, breakpoint: &Breakpoint) -> Result<Vec<Placement>> {
+        let placements = self.plant_as_it_is(breakpoint)?;
+        let Some(site) = loop_left(&breakpoint.site, &placements) else { return Ok(placements) };
+        self.ask_debugger(Query::Remove(breakpoint.id))?;
+        self.plant_as_it_is(&Breakpoint { site, ..breakpoint.clone() })
+    }
+
+    fn plant_as_it_is(&mut self, breakpoint: &Breakpoint) -> Result<Vec<Placement>> {
         self.choose(breakpoint.ranks.as_ref())?;
         let answers = self.ask_debugger(Query::Plant(breakpoint.clone())).inspect_err(|_| {
             // The first error is the one to tell.

@@ -1,6 +1,5 @@
 //! Starting a job under the debugger, and starting it again.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -8,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use haloscope_freezer_record as freezer;
 use haloscope_inspection::Motion;
 use haloscope_mpi_record::settings;
-use haloscope_toolchain::Host;
-use haloscope_toolchain::mpi::Linkage;
+use haloscope_record::process::is_installed;
+use haloscope_toolchain::Symbols;
 use haloscope_wire::debug::Query;
 
 use super::breakpoints::{breakpoints, plant_waiting};
@@ -20,8 +19,6 @@ use crate::job::{self, LaunchOptions, Plan};
 use crate::report::{Block, Report};
 use crate::session::Session;
 
-/// The names that an executable imports come well before this.
-const BYTES_SEARCHED: u64 = 16 << 20;
 /// With these a launch on a real GPU returns when its kernel has ended. So at a stop on the host no
 /// array is half written, and at a stop in a kernel the host is still at the launch.
 const BLOCKING: [&str; 2] = ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING"];
@@ -81,7 +78,7 @@ pub fn restart(session: &mut Session) -> Result<Report> {
 fn start_held(session: &mut Session, options: &LaunchOptions, start: Start) -> Result<()> {
     let host = haloscope_toolchain::for_running(&session.host)?;
     job::start(session, options, |plan| {
-        let after_init = calls_mpi_init(plan, &host)? && start != Start::AtMain;
+        let after_init = calls_mpi_init(plan)? && start != Start::AtMain;
         let hold = if after_init { settings::HOLD } else { freezer::HOLD_VARIABLE };
         plan.program.variables.insert(hold.into(), "1".into());
         for name in BLOCKING.into_iter().filter(|name| host.variable(name).is_none()) {
@@ -93,21 +90,18 @@ fn start_held(session: &mut Session, options: &LaunchOptions, start: Start) -> R
     Ok(())
 }
 
-/// A script is taken to start a program that does.
-fn calls_mpi_init(plan: &Plan, host: &Host) -> Result<bool> {
-    let mut head = Vec::new();
-    std::fs::File::open(&plan.program.path)?.take(BYTES_SEARCHED).read_to_end(&mut head)?;
-    if !head.starts_with(b"\x7fELF") {
-        return Ok(true);
-    }
-    if plan.linked.is_none() {
-        ensure!(
-            Linkage::of(&plan.program.path, host)? != Linkage::Unknown,
-            "a statically linked program cannot be held at its start. Link it without -static."
-        );
-        return Ok(false);
-    }
-    Ok(head.windows(8).any(|name| name.eq_ignore_ascii_case(b"mpi_init")))
+fn calls_mpi_init(plan: &Plan) -> Result<bool> {
+    ensure!(
+        !plan.is_static(),
+        "a statically linked program cannot be held at its start. Link it without -static."
+    );
+    // A script that does not show its program is taken to start one that does.
+    let Some(program) = &plan.executable else { return Ok(true) };
+    let libraries = plan.linkage.libraries.iter().filter(|it| !is_installed(it));
+    let mut own = libraries
+        .filter(|it| !it.to_string_lossy().contains("/libmpi"))
+        .flat_map(|it| Symbols::of(it));
+    Ok(plan.linked.is_some() && (program.symbols.starts_mpi() || own.any(|it| it.starts_mpi())))
 }
 
 fn begin(session: &mut Session, arm: fn(&mut Session) -> Result<()>) -> Result<Report> {

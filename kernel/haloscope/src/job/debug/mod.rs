@@ -3,6 +3,7 @@
 //! Between cells no rank runs. One that was only waiting for a stopped rank is paused too, but
 //! goes on with what it was doing as soon as any rank is set going.
 
+mod anchor;
 mod breakpoints;
 mod checkpoints;
 mod control;
@@ -25,7 +26,8 @@ use haloscope_inspection::{Reason, Stop};
 use haloscope_toolchain::Host;
 use haloscope_wire::debug::{Answer, Notice, Query};
 
-pub use breakpoints::{Memory, add_breakpoint, breakpoints, delete_breakpoint};
+pub use anchor::{Anchor, displacement};
+pub use breakpoints::{Memory, add_breakpoint, anchor, breakpoints, delete_breakpoint};
 pub use checkpoints::Checkpoint;
 pub use control::{pause, resume, wait_for_focus};
 pub use launch::{Start, launch, remember_launch, restart};

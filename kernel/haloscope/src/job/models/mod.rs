@@ -53,7 +53,7 @@ pub struct State {
 }
 
 pub fn prepare(plan: &mut Plan, host: &Host) -> Result<State> {
-    let (uses, options) = (Uses::of(&plan.program.path), &plan.options.models);
+    let (uses, options) = (Uses::of(plan.subject()), &plan.options.models);
     let mut host = host.clone();
     let mut variables: Vec<(&str, String)> = Vec::new();
     ensure!(uses.sycl || !options.jit_cache, "--jit-cache is for SYCL programs, and this is none");

@@ -10,10 +10,11 @@ use haloscope_analysis::{Finding, Rank, RankSet};
 use haloscope_mpi_analysis::{Checker, Liveness, Waiting};
 use haloscope_mpi_record::settings;
 use haloscope_toolchain::Host;
+use haloscope_toolchain::mpi::Mpi;
 use haloscope_wire::{Answer, Ending, Query, mpi};
 
 use super::{Job, Plan};
-use crate::report::{Block, Report};
+use crate::report::Report;
 
 /// How often the ranks are read. A large job is read less often, to leave it the processors.
 const READ_EVERY: Duration = Duration::from_millis(60);
@@ -55,10 +56,14 @@ pub fn prepare(plan: &mut Plan, host: &Host) -> Result<State> {
         variables.insert("HALOSCOPE_GPU_CHECK".into(), "0".into());
     }
     // Without a wrapper the job runs all the same, and its report says that it was not checked.
-    let mpicc = plan.linked.as_ref().or(plan.mpi.as_ref()).and_then(|mpi| mpi.tool("mpicc"));
+    let known = plan.linked.clone().or(plan.mpi.clone());
+    // An interpreter, or a program with plugins, may open MPI later.
+    let opens = plan.executable.as_ref().is_none_or(|it| it.symbols.needed.contains("dlopen"));
+    let usual = || opens.then(|| Mpi::choose(host, None).ok()).flatten().flatten();
+    let mpicc = known.clone().or_else(usual).and_then(|mpi| mpi.tool("mpicc"));
     match mpicc.map(|mpicc| haloscope_mpi_layer::layer(&host.cache, &mpicc, &host.environment)) {
         Some(Ok(layer)) => variables.extend(layer),
-        Some(Err(error)) if !no_check => return Err(error),
+        Some(Err(error)) if !no_check && known.is_some() => return Err(error),
         _ => {}
     }
     let checker = Checker::new(plan.options.ranks);
@@ -157,7 +162,6 @@ pub fn findings(job: &mut Job) -> Result<Vec<Finding>> {
     Ok(job.mpi.checker.findings(&liveness, over))
 }
 
-/// Completes a report, with what could not be checked.
 pub fn annotate(job: &Job, mut report: Report) -> Report {
     if job.plan.options.checking.no_check {
         return report;
@@ -166,6 +170,12 @@ pub fn annotate(job: &Job, mut report: Report) -> Report {
     // That abort was the tracer's, and the refusal is the finding.
     let refused = |crash: &Finding| crash.ranks.iter().all(|rank| checker.was_refused(rank));
     report.findings.retain(|finding| !(finding.code == "crash.signal" && refused(finding)));
+    report
+}
+
+/// What could not be checked, as sentences.
+pub fn gaps(job: &Job) -> Vec<String> {
+    let checker = &job.mpi.checker;
     let uses_mpi = job.ranks_where(|rank| rank.world.is_some());
     let missed: RankSet = uses_mpi.iter().filter(|&rank| !checker.follows(rank)).collect();
     let mut gaps = checker.gaps();
@@ -175,6 +185,5 @@ pub fn annotate(job: &Job, mut report: Report) -> Report {
             missed.named()
         )
     }));
-    report.blocks.extend(gaps.iter().cloned().map(Block::Note));
-    if gaps.is_empty() { report } else { report.field("unchecked", gaps) }
+    gaps
 }

@@ -1,6 +1,7 @@
 use anyhow::{Result, ensure};
 use haloscope_analysis::{Finding, RankSet};
 use haloscope_grids::expression::Expr;
+use haloscope_grids::halo::omitted::{self, Omitted};
 use haloscope_grids::halo::{Boundaries, Comparison, Edges, Mismatch, Options, compare};
 use haloscope_grids::{AXES, Region};
 
@@ -25,7 +26,7 @@ const PASSES_KEPT: usize = 3;
 #[derive(Clone, clap::Parser)]
 #[command(name = "halo", args_override_self = true)]
 pub struct Halo {
-    /// Compare only the faces, for a stencil that never reads edges and corners
+    /// Compare only the faces, with no warning, for a stencil that never reads edges and corners
     #[arg(long)]
     no_corners: bool,
     /// Compare only this many layers, where an exchange does not fill them all
@@ -113,12 +114,14 @@ struct HaloCheck {
     last: Comparison,
     /// Whether any pass has had halos of more than one value.
     telling: bool,
+    /// What any pass has left out.
+    omitted: Omitted,
 }
 
 impl HaloCheck {
     fn new(expr: Expr, halo: Halo) -> HaloCheck {
-        let (field, earlier, last, telling) = Default::default();
-        HaloCheck { halo, expr, field, earlier, last, telling }
+        let (field, earlier, last, telling, omitted) = Default::default();
+        HaloCheck { halo, expr, field, earlier, last, telling, omitted }
     }
 
     /// A check by hand, which remembers the last few for the sake of stale values.
@@ -127,7 +130,9 @@ impl HaloCheck {
         self.earlier = nodes.known.of_job.edges.remove(&name).unwrap_or_default();
         let findings = self.compare(nodes)?;
         nodes.known.of_job.edges.insert(name, std::mem::take(&mut self.earlier));
-        Ok(self.report()?.findings(findings))
+        let mut report = self.report()?;
+        report.findings.splice(..0, findings);
+        Ok(report)
     }
 
     fn compare(&mut self, nodes: &mut Nodes) -> Result<Vec<Finding>> {
@@ -156,6 +161,12 @@ impl HaloCheck {
         let options =
             Options { corners: !no_corners, depth: *depth, tolerance: *within, boundaries };
         self.last = compare(&field.grid, &edges, &self.earlier, &options);
+        if !self.last.mismatches.is_empty() {
+            let omitted = omitted::find(&field.grid, &edges, &self.earlier, &options);
+            self.last = compare(&field.grid, &edges, &self.earlier, &omitted.narrow(&options));
+            self.omitted.beyond = omitted.beyond.into_iter().chain(self.omitted.beyond).min();
+            self.omitted.corners |= omitted.corners;
+        }
         self.last
             .mismatches
             .retain(|side| ranks.as_ref().is_none_or(|ranks| ranks.contains(side.rank)));
@@ -230,6 +241,10 @@ impl Check for HaloCheck {
                     "`{name}`: nothing was compared, as every ghost lies beyond a physical boundary."
                 ),
             ),
+            (_, 0) if self.omitted != Omitted::default() => Report::titled(
+                Tone::Plain,
+                format!("`{name}`: the {ghosts} that the exchange covers are right."),
+            ),
             (_, 0) => Report::titled(Tone::Good, format!("`{name}`: all {ghosts} are right.")),
             _ => Report::titled(Tone::Bad, format!("`{name}`: {wrong} wrong among {ghosts}.")),
         };
@@ -252,6 +267,7 @@ impl Check for HaloCheck {
             report.blocks.extend(field.note_blocks());
         }
         Ok(report
+            .findings(self.omitted.finding(&name.to_string()))
             .field("array", name.to_string())
             .field("compared", compared)
             .field("wrong", wrong))

@@ -78,15 +78,9 @@ impl When {
         let mut report =
             Report::titled(Tone::Plain, format!("{} {id} {place}{terms}.", kind(&wanted)));
         let location = first.and_then(|placement| placement.location.as_ref());
-        if let (Site::Line { line, .. }, Some(actual)) = (&wanted.site, location)
-            && actual.line != *line
-        {
-            let note = format!(
-                "Line {line} has no code, so it is on the next line that has: {}.",
-                actual.line
-            );
-            report = report.block(Block::Text(note));
-        }
+        let placed = placements.as_deref().unwrap_or_default();
+        debug::anchor(session, id, &wanted.site, placed);
+        report.blocks.extend(debug::displacement(&wanted.site, placed).map(Block::Text));
         report.blocks.extend(location.map(|line| Excerpt::around(line, 1, &session.host).into()));
         let is_unplaced = first.is_none_or(|it| it.function.is_empty())
             && !matches!(wanted.site, Site::Change(_));

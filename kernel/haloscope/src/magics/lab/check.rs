@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use super::{about, briefing};
-use crate::lab::{Work, check};
+use crate::lab::check;
 use crate::magics::Magic;
 use crate::report::{Block, Report, Tone};
 use crate::session::Session;
@@ -17,7 +17,7 @@ pub struct Check {}
 
 impl Magic for Check {
     fn run(self, session: &mut Session) -> Result<Report> {
-        let mut work = Work::here(&session.host)?;
+        let mut work = super::current(session)?;
         let failure = check::run(&work, session)?;
         let (number, title) = (work.number(), work.stage().title.clone());
         let report = about(&work, Report::default()).field("passed", failure.is_none());

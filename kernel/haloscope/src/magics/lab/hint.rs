@@ -1,7 +1,6 @@
 use anyhow::Result;
 
 use super::about;
-use crate::lab::Work;
 use crate::magics::Magic;
 use crate::report::{Block, Report};
 use crate::session::Session;
@@ -13,7 +12,7 @@ pub struct Hint {}
 
 impl Magic for Hint {
     fn run(self, session: &mut Session) -> Result<Report> {
-        let mut work = Work::here(&session.host)?;
+        let mut work = super::current(session)?;
         let count = work.stage().hints.len();
         let shown = (work.effort().hints + 1).min(count);
         work.effort().hints = shown;

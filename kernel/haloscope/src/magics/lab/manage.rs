@@ -44,7 +44,7 @@ impl Magic for Manage {
         match self.action {
             Some(action) => action.run(session),
             None => {
-                let work = Work::here(&session.host)?;
+                let work = super::current(session)?;
                 Ok(about(
                     &work,
                     Report::titled(Tone::Plain, &work.lab.manifest.title).block(briefing(&work)),
@@ -64,7 +64,7 @@ impl Action {
             Action::List => Ok(list(session)),
             Action::Start { name, folder } => start(&name, folder, session),
             Action::Reset { stage } => {
-                let mut work = Work::here(&session.host)?;
+                let mut work = super::current(session)?;
                 let replacement = work.reset(stage)?;
                 let headline = format!("Put back {}.", counted(replacement.changes.len(), "file"));
                 let report = backup_note(Report::titled(Tone::Plain, headline), replacement.backup);
@@ -118,6 +118,6 @@ fn start(name: &str, folder: Option<PathBuf>, session: &mut Session) -> Result<R
         )));
     }
     cd::enter(session, &work.folder)?;
-    session.journal.adopt(&work.paths()?, &session.host);
+    session.journal.adopt(&work, &session.host)?;
     Ok(about(&work, report.block(briefing(&work))).field("resumed", resumed))
 }

@@ -5,9 +5,12 @@ mod hint;
 pub mod manage;
 mod solution;
 
+use anyhow::Result;
+
 use super::Definition;
 use crate::lab::Work;
 use crate::report::{Block, Report};
+use crate::session::Session;
 
 pub fn definitions() -> Vec<Definition> {
     vec![
@@ -16,6 +19,13 @@ pub fn definitions() -> Vec<Definition> {
         Definition::line::<check::Check>(),
         Definition::line::<solution::Solution>(),
     ]
+}
+
+/// The lab that cells run in, which an export must then carry.
+fn current(session: &mut Session) -> Result<Work> {
+    let work = Work::here(&session.host)?;
+    session.journal.adopt(&work, &session.host)?;
+    Ok(work)
 }
 
 /// What the student is to do now.

@@ -1,7 +1,6 @@
 use anyhow::Result;
 
 use super::{about, backup_note};
-use crate::lab::Work;
 use crate::magics::Magic;
 use crate::patch::Change;
 use crate::report::{Block, Report, Tone};
@@ -18,7 +17,7 @@ pub struct Solution {
 
 impl Magic for Solution {
     fn run(self, session: &mut Session) -> Result<Report> {
-        let mut work = Work::here(&session.host)?;
+        let mut work = super::current(session)?;
         let number = work.number();
         let explanation = Block::Markdown(work.stage().explanation.clone());
         work.effort().solution_seen = true;

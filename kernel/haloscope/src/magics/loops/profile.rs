@@ -47,7 +47,7 @@ impl Magic for Loops {
         let sampler = variant::sampler(&session.host, session.output.interrupt_flag())?;
         let folder = variant::scratch(&session.host)?;
         job::start(session, &self.launch, |plan| {
-            let program = resolve(&plan.program.directory, &plan.program.path);
+            let program = resolve(&plan.program.directory, plan.subject());
             Lines::of(&program, Copies::default())?;
             let settings =
                 [(records::FOLDER_VARIABLE, folder.path()), (records::PROGRAM_VARIABLE, &program)];

@@ -1,8 +1,9 @@
-//! Which of a program's code is known to be unoptimised, by its debug information.
+//! What a program's debug information says: its sources, and which of its code is unoptimised.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gimli::{DwarfSections, EndianSlice, NativeEndian, UnitRef};
 use object::{Object, ObjectSection};
@@ -14,20 +15,8 @@ const PADDING: u64 = 16;
 
 /// In order, by the file's own addresses. A script, or a damaged file, has none.
 pub fn unoptimised_code(program: &Path) -> Vec<Range<u64>> {
-    joined(read(program).unwrap_or_default())
-}
-
-fn read(program: &Path) -> anyhow::Result<Vec<Range<u64>>> {
-    let bytes = std::fs::read(program)?;
-    let file = object::File::parse(&*bytes)?;
-    let sections = DwarfSections::load(|id| {
-        file.section_by_name(id.name()).map_or(Ok(Cow::default()), |it| it.uncompressed_data())
-    })?;
-    let dwarf = sections.borrow(|section| EndianSlice::new(section, NativeEndian));
-    let (mut headers, mut found) = (dwarf.units(), Vec::new());
-    while let Some(header) = headers.next()? {
-        let unit = dwarf.unit(header)?;
-        let unit = unit.unit_ref(&dwarf);
+    let mut found = Vec::new();
+    let read = each_unit(program, |unit| {
         if is_unoptimised(unit)? {
             let mut ranges = unit.unit_ranges()?;
             while let Some(range) = ranges.next()? {
@@ -35,8 +24,54 @@ fn read(program: &Path) -> anyhow::Result<Vec<Range<u64>>> {
                 found.extend((range.begin > 0).then_some(range.begin..range.end));
             }
         }
+        Ok(())
+    });
+    read.map_or(Vec::new(), |()| joined(found))
+}
+
+/// The sources and headers that have code or declarations in it.
+pub fn source_files(program: &Path) -> BTreeSet<PathBuf> {
+    let mut found = BTreeSet::new();
+    let read = each_unit(program, |unit| {
+        let Some(header) = unit.line_program.as_ref().map(|it| it.header()) else { return Ok(()) };
+        let compiled_in = unit.comp_dir.map(|it| it.to_string_lossy()).unwrap_or_default();
+        for file in header.file_names() {
+            let mut path = PathBuf::from(&*compiled_in);
+            for part in file.directory(header).into_iter().chain([file.path_name()]) {
+                path.push(&*unit.attr_string(part)?.to_string_lossy());
+            }
+            found.insert(haloscope_record::files::tidy(&path));
+        }
+        Ok(())
+    });
+    read.map_or(BTreeSet::new(), |()| found)
+}
+
+fn each_unit(
+    program: &Path,
+    mut visit: impl FnMut(Unit) -> gimli::Result<()>,
+) -> anyhow::Result<()> {
+    // SAFETY: linkers replace a file, and do not write into the old one.
+    let bytes = unsafe { memmap2::Mmap::map(&std::fs::File::open(program)?)? };
+    let file = object::File::parse(&*bytes)?;
+    let sections = DwarfSections::load(|id| {
+        let Some(section) = file.section_by_name(id.name()) else { return Ok(Cow::default()) };
+        let mut data = section.uncompressed_data()?;
+        // In an object, the offsets of strings are still to be filled in.
+        let relocations = section.relocation_map().unwrap_or_default();
+        for (offset, _) in section.relocations().filter(|(_, it)| it.size() == 32) {
+            let value = relocations.relocate(offset, 0) as u32;
+            let place = data.to_mut().get_mut(offset as usize..offset as usize + 4);
+            place.into_iter().for_each(|place| place.copy_from_slice(&value.to_ne_bytes()));
+        }
+        Ok::<_, object::Error>(data)
+    })?;
+    let dwarf = sections.borrow(|section| EndianSlice::new(section, NativeEndian));
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next()? {
+        visit(dwarf.unit(header)?.unit_ref(&dwarf))?;
     }
-    Ok(found)
+    Ok(())
 }
 
 /// GCC records its flags. clang does not, but describes a function's calls only when it optimises.
