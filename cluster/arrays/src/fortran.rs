@@ -242,7 +242,10 @@ mod tests {
     #[test]
     fn types_give_element_and_bounds() {
         let name = "real(kind=8), allocatable (-1:6,3)";
+        let element = |name| element(name, || Ok(8));
         assert_eq!((element(name).unwrap(), dimensions(name)), (Element::F64, Some("-1:6,3")));
+        assert_eq!(element("real (100)").unwrap(), Element::F64);
+        assert_eq!(element("real(kind=4) (100)").unwrap(), Element::F32);
         assert_eq!(bounds("-1:6").unwrap(), Bounds { lower: -1, extent: Some(8) });
         assert_eq!(bounds("0:*").unwrap(), Bounds { lower: 0, extent: None });
         assert!(bounds(":").is_err() && element("complex(kind=8) (4)").is_err());
@@ -255,7 +258,7 @@ mod tests {
         haloscope_fuzz::text(&samples, |text| {
             (
                 split(text).1,
-                element(text),
+                element(text, || Ok(4)),
                 dimensions(text).map(|all| Vec::from_iter(all.split(',').map(bounds))),
             )
         });

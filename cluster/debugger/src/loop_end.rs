@@ -36,11 +36,13 @@ impl Debugger {
                 let found = self.ask(rank, &format!("info symbol {address:#x}"))?;
                 let place = found.split(" in section ").next().unwrap_or_default();
                 let (symbol, offset) = place.rsplit_once(" + ").unwrap_or((place, "0"));
-                let place = format!(
-                    "{context} --language c {}",
-                    quote(&format!("*(char *)&'{symbol}'+{offset}"))
-                );
-                let number = self.insert_for(breakpoint.id, rank.into(), &place)?;
+                let place = quote(&format!("*(char *)&'{symbol}'+{offset}"));
+                // The frame's language would win over MI's `--language`.
+                self.gdb.run("-gdb-set language c")?;
+                let made =
+                    self.insert_for(breakpoint.id, rank.into(), &format!("{context} {place}"));
+                self.gdb.run("-gdb-set language auto")?;
+                let number = made?;
                 let placed = self.spots(number)?.into_iter().map(|spot| spot.placement).next();
                 let function = placed.as_ref().map_or("", |it| &it.function);
                 let condition = breakpoint.condition.as_deref();

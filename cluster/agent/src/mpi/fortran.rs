@@ -92,19 +92,19 @@ end";
 
     #[test]
     fn a_line_inside_the_call_becomes_its_first() {
-        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 4, || unreachable!()), 3);
+        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 4, || unreachable!()), 3..=4);
     }
 
     #[test]
     fn a_wrong_line_becomes_that_of_the_next_such_call() {
-        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 8, || Some(2)), 3);
-        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 8, || Some(5)), 7);
-        assert_eq!(lines_of_call(SOURCE, "MPI_Finalize", 1, || None), 9);
+        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 8, || Some(2)), 3..=4);
+        assert_eq!(lines_of_call(SOURCE, "MPI_Send", 8, || Some(5)), 7..=7);
+        assert_eq!(lines_of_call(SOURCE, "MPI_Finalize", 1, || None), 9..=9);
     }
 
     #[test]
     fn a_call_that_the_text_does_not_show_keeps_its_line() {
-        assert_eq!(lines_of_call(SOURCE, "MPI_Recv", 5, || None), 5);
+        assert_eq!(lines_of_call(SOURCE, "MPI_Recv", 5, || None), 5..=5);
     }
 
     #[test]

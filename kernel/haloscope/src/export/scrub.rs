@@ -62,7 +62,7 @@ impl Scrubber {
             [text.into(), html_escape::encode_text(text).into_owned(), text.replace(' ', "\\ ")]
         {
             let known = self.texts.partition_point(|(text, ..)| text.len() >= form.len());
-            if !self.texts[..known].last().is_some_and(|(last, ..)| *last == form) {
+            if self.texts[..known].last().is_none_or(|(last, ..)| *last != form) {
                 self.texts.insert(known, (form, instead.to_owned(), kind));
             }
         }

@@ -200,11 +200,12 @@ impl Tracker {
     fn take_wanted(&mut self, mut wanted: BTreeMap<PathBuf, (&Access, bool)>, look: &mut Look) {
         // A file that is taken may name another.
         loop {
-            let is_due = |path: &PathBuf, &mut (_, counts): &mut (&Access, bool)| {
+            let is_due = |(path, (_, counts)): &(PathBuf, (&Access, bool))| {
                 let is_near = path.starts_with(&look.host.directory) || is_source(path);
-                (counts && is_near) || look.named.spells(path) || self.has_content(path)
+                (*counts && is_near) || look.named.spells(path) || self.has_content(path)
             };
-            let due: Vec<_> = wanted.extract_if(.., is_due).collect();
+            let due: BTreeMap<_, _>;
+            (due, wanted) = wanted.into_iter().partition(is_due);
             if due.is_empty() {
                 break;
             }
