@@ -5,8 +5,8 @@ use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail};
-use haloscope_debugger::{Mapping, mappings};
 use haloscope_gpu_abi::unguarded;
+use haloscope_record::maps::{Mapping, mappings};
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use haloscope_code_objects::{Vendor, has_cuda};
 
-use crate::maps::{Mapping, mappings, variable};
 use crate::{Error, Result};
+use haloscope_record::maps::{Mapping, mappings, variable};
 
 /// Names another debugger than `gdb`.
 const GDB_VARIABLE: &str = "HALOSCOPE_GDB";

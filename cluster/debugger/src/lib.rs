@@ -19,7 +19,6 @@ mod gpu;
 mod inferior;
 mod look;
 mod loop_end;
-mod maps;
 pub mod mi;
 mod plant;
 mod preload;
@@ -39,7 +38,6 @@ pub use fortran::spell_fortran;
 pub use gdb::Wake;
 pub use inferior::Status;
 pub use look::ABANDON;
-pub use maps::{Mapping, mappings};
 pub use stack::{is_runtime_library, is_user_source};
 
 pub struct Debugger {

@@ -118,7 +118,9 @@ impl Debugger {
         language: &str,
         expression: &str,
     ) -> Result<String> {
-        let question = quote(&format!("with language {language} -- ptype/rmt {expression}"));
+        // Only to tell its type, gdb makes room for the whole of a Fortran component.
+        let question = format!("with max-value-size unlimited -- ptype/rmt {expression}");
+        let question = quote(&format!("with language {language} -- {question}"));
         self.mi(rank, &format!("-interpreter-exec --frame {level} console {question}"))?;
         Ok(plain_type(self.gdb.console.trim_end()))
     }

@@ -6,9 +6,9 @@ use haloscope_analysis::{Location, Rank};
 use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
-use crate::maps::{Mapping, mappings};
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
+use haloscope_record::maps::{Mapping, mappings};
 
 /// Runaway recursion leaves hundreds of thousands.
 const MOST_FRAMES: usize = 128;

@@ -3,11 +3,17 @@
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use haloscope_record::maps::mappings;
 
 use crate::blocks::{Block, Blocks};
-use crate::modules;
+use crate::{arena, modules};
+
+const WORD: usize = size_of::<usize>();
 
 /// The stack pointer at a call of `exit`. After `main` has returned, the stack holds nothing alive.
 static EXIT_FRAME: AtomicUsize = AtomicUsize::new(0);
@@ -111,31 +117,92 @@ fn live_stack() -> Option<Range<usize>> {
     stack.contains(&frame).then_some(highest.unwrap_or(frame).max(frame)..stack.end)
 }
 
+/// The stack pointer of each other thread. `None` if one never pauses for it to be read.
+fn other_stack_pointers() -> Option<Vec<usize>> {
+    let own = Path::new("/proc").join(std::fs::read_link("/proc/thread-self").ok()?);
+    let tasks = std::fs::read_dir(own.parent()?).ok()?.flatten().map(|task| task.path());
+    let of_task = |task: PathBuf| {
+        (0..200).find_map(|_| {
+            // A thread that has ended has no stack.
+            let Ok(call) = std::fs::read_to_string(task.join("syscall")) else { return Some(0) };
+            let pointer = call.split_whitespace().nth_back(1).and_then(|it| it.strip_prefix("0x"));
+            pointer.is_none().then(|| std::thread::sleep(Duration::from_millis(1)));
+            usize::from_str_radix(pointer?, 16).ok()
+        })
+    };
+    tasks.filter(|task| *task != own).map(of_task).collect()
+}
+
 /// Where pointers to blocks that are still in use can be.
-pub fn roots() -> Vec<Range<usize>> {
-    modules::variables().chain(live_stack()).collect()
+pub struct Roots {
+    waiting: Vec<Range<usize>>,
+    /// Stacks, and the C library's heaps.
+    anonymous: Vec<Range<usize>>,
+}
+
+impl Roots {
+    pub fn find() -> Option<Roots> {
+        let pointers = other_stack_pointers()?;
+        // A container may forbid the call.
+        let probe = &raw const pointers as usize;
+        read_own(probe..probe + size_of_val(&pointers)).iter().find(|&&word| word != 0)?;
+        let all = mappings(std::process::id()).into_iter();
+        let all = all.filter(|it| it.access == "rw-p" && !it.file.starts_with('/'));
+        let anonymous: Vec<_> =
+            all.map(|it| it.range.start as usize..it.range.end as usize).collect();
+        let mut roots = Roots { waiting: modules::variables().collect(), anonymous };
+        let stacks = pointers.into_iter().filter_map(|it| Some(it..roots.around(it)?.end));
+        let stacks: Vec<_> = stacks.chain(live_stack()).collect();
+        roots.waiting.extend(stacks);
+        Some(roots)
+    }
+
+    fn around(&self, address: usize) -> Option<&Range<usize>> {
+        let next = self.anonymous.get(self.anonymous.partition_point(|it| it.end <= address));
+        next.filter(|range| range.contains(&address) && !arena::contains(address))
+    }
+
+    /// The block of the C library's allocator that starts here, as far as its header tells.
+    fn library_block(&self, start: usize) -> Option<Range<usize>> {
+        let heap = self.around(start.checked_sub(WORD).filter(|_| start % 16 == 0)?)?;
+        let header = |at: usize| read_own(at - WORD..at).first().copied().unwrap_or(0);
+        let size = header(start) & !7;
+        let end = start.checked_add(size).filter(|&end| size >= 32 && end <= heap.end)?;
+        // The next block's header says whether this one is in use.
+        (size % 16 == 0 && header(end) & 1 == 1).then_some(start..end - WORD)
+    }
+}
+
+/// Through the system, since another thread may unmap the memory meanwhile.
+fn read_own(range: Range<usize>) -> Vec<usize> {
+    let mut words = vec![0usize; range.len() / WORD];
+    let length = words.len() * WORD;
+    let to = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: length };
+    let from = libc::iovec { iov_base: range.start as *mut c_void, iov_len: length };
+    // SAFETY: `to` describes the vector, and the system checks `from`.
+    unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    words
 }
 
 /// Any word that points into a block keeps it, so a leak can be missed but a kept block is not called one.
-pub fn unreachable(blocks: &mut Blocks, mut waiting: Vec<Range<usize>>) -> Vec<Block> {
-    const WORD: usize = size_of::<usize>();
+pub fn unreachable(blocks: &mut Blocks, mut roots: Roots) -> Vec<Block> {
+    const PIECE: usize = 1 << 20;
     let mut reached = BTreeSet::new();
-    while let Some(range) = waiting.pop() {
+    while let Some(range) = roots.waiting.pop() {
         // Blocks are aligned to 4 at least, and their pointers lie whole words from their start.
         let first = if blocks.around(range.start).is_some() {
             range.start
         } else {
             range.start.next_multiple_of(WORD)
         };
-        for place in (first..range.end.saturating_sub(WORD - 1)).step_by(WORD) {
-            // SAFETY: roots and live blocks are readable.
-            let word = unsafe { (place as *const usize).read_unaligned() };
-            if let Some(block) = blocks
-                .around(word)
-                .filter(|block| block.freed.is_none() && reached.insert(block.start))
-            {
-                waiting.push(block.start..block.start + block.size);
-            }
+        let pieces = (first..range.end).step_by(PIECE).map(|at| at..range.end.min(at + PIECE));
+        for word in pieces.flat_map(read_own) {
+            let block = match blocks.around(word) {
+                Some(it) => it.freed.is_none().then_some(it.start..it.start + it.size),
+                None if reached.contains(&word) => None,
+                None => roots.library_block(word),
+            };
+            roots.waiting.extend(block.filter(|block| reached.insert(block.start)));
         }
     }
     blocks

@@ -70,16 +70,21 @@ extern "C" fn start() {
 
 extern "C" fn finish() {
     if allocator::is_watching_this_process() {
-        let roots = leaks::roots();
+        let roots = leaks::Roots::find();
         let mut blocks = blocks::BLOCKS.lock();
         let damaged = blocks
             .live()
             .filter_map(|block| Some((block.clone(), block.damage()?)))
             .collect::<Vec<_>>();
-        let leaked = leaks::unreachable(&mut blocks, roots);
+        let leaked = roots.map(|roots| leaks::unreachable(&mut blocks, roots));
         drop(blocks);
         damaged.iter().for_each(|(block, offset)| report::damage(block, *offset, None));
-        report::leaks(&leaked);
+        match leaked {
+            Some(leaked) => report::leaks(&leaked),
+            None => report::unchecked(
+                "Leaks were not sought, since the threads' stacks could not be read.",
+            ),
+        }
         report::final_counts();
     }
 }

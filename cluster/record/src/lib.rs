@@ -6,6 +6,7 @@
 mod address;
 pub mod files;
 pub mod heap;
+pub mod maps;
 pub mod offload;
 pub mod process;
 pub mod symbols;

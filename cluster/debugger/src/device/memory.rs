@@ -16,9 +16,9 @@ use haloscope_record::RANK_DIR_VARIABLE;
 use serde_json::Value;
 
 use crate::engine::debugger_of;
-use crate::maps::{Mapping, mappings, variable};
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
+use haloscope_record::maps::{Mapping, mappings, variable};
 
 const PAGE: u64 = 4096;
 /// Smaller reservations are the guards of stacks.

@@ -11,10 +11,10 @@ use crate::breakpoints::Number;
 use crate::error::unless_refused;
 use crate::inferior::Phase;
 use crate::look::{language_option, spelled};
-use crate::maps::mappings;
 use crate::mi::{Field, quote};
 use crate::plant::Spot;
 use crate::{Debugger, Error, Result};
+use haloscope_record::maps::mappings;
 
 /// Before it is placed on the device, code has addresses from 0.
 const LOWEST_ON_DEVICE: u64 = 1 << 32;

@@ -31,7 +31,7 @@ pub fn mappings(pid: u32) -> Vec<Mapping> {
 }
 
 /// From the environment that the process started with.
-pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
+pub fn variable(pid: u32, name: &str) -> Option<String> {
     let all = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
     let all = String::from_utf8_lossy(&all);
     all.split('\0').find_map(|it| Some(it.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
