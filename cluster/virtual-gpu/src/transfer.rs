@@ -84,6 +84,9 @@ impl Runtime {
         Code::INVALID_VALUE
             .unless(to.is_some() || from.is_some() || self.node().reaches_pageable())?;
 
+        if to.iter().chain(&from.flatten()).any(|span| span.region.kind == Kind::Variable) {
+            self.bring_variables(stream);
+        }
         let (ticket, clock) = self.issue(stream, call);
         if self.is_checking() {
             check::transfer(self, to.as_ref(), from.flatten().as_ref());

@@ -72,6 +72,7 @@ impl Runtime {
         launch::validate(self, kernel, shape, shared_bytes)?;
 
         let trace = asked.trace.clone().unwrap_or_else(|| self.trace());
+        self.bring_variables(stream);
         let (_, clock) = self.issue_from(stream, &kernel.name, trace);
         self.streams.land(&clock);
         if run::may_stop_in(kernel) {

@@ -69,6 +69,10 @@ extern "C" fn __hipRegisterManagedVar(
         *host_pointer = storage.address;
         // SAFETY: that variable is a pointer, and no kernel is running yet.
         unsafe { device_pointer.address.cast::<*mut u8>().write(storage.address) };
-        with(|runtime| runtime.modules.symbols.insert(storage.address as usize, storage));
+        with(|runtime| {
+            runtime.modules.symbols.insert(storage.address as usize, storage);
+            runtime.memory.variables.share(storage.address as usize);
+            runtime.memory.variables.share(device_pointer.address as usize);
+        });
     }
 }

@@ -37,6 +37,11 @@ pub fn in_kernel(runtime: &mut Runtime, region: RegionRef, touch: &Touch) {
 pub fn gaps(runtime: &Runtime, from: &Span) -> Vec<Range<usize>> {
     let shadow = &from.region.shadow;
     let mut gaps = Vec::new();
+    if from.region.kind == Kind::Device && !runtime.checker.sees_every_write {
+        haloscope_record::unchecked!(
+            "unwritten device memory was not looked for, since a launch failed, a kernel is a release build, or the host shares that memory."
+        );
+    }
     if from.region.kind == Kind::Device
         && runtime.checker.sees_every_write
         && !shadow.untracked.get()

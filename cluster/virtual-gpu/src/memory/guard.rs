@@ -112,6 +112,9 @@ impl Memory {
     /// For a debugger's watchpoints and for unchecked kernels, which use the program's addresses.
     pub fn drop_guards(&mut self) {
         if std::mem::take(&mut self.guarded) {
+            haloscope_record::unchecked!(
+                "the host's use of the GPU's memory was not checked after a kernel had a breakpoint or a watchpoint, or ran as a release build."
+            );
             self.watches.clear();
             protect(ARENA.start as usize..ARENA.end as usize, OPEN);
         }

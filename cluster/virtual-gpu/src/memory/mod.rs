@@ -3,6 +3,7 @@
 mod arena;
 mod guard;
 mod region;
+mod variables;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CStr;
@@ -32,6 +33,7 @@ pub struct Memory {
     pub unified: bool,
     watches: Vec<guard::Watch>,
     opened: Vec<RegionRef>,
+    pub variables: variables::Variables,
 }
 
 fn is_loaded(symbol: &CStr) -> bool {
@@ -80,7 +82,11 @@ impl Memory {
                     if module.checked == 1 && kind != Kind::Literal { RED_ZONE } else { 0 };
                 let region =
                     Region { base, bytes: bytes.into(), red_zone, kind, name, ..Region::default() };
-                self.elsewhere.insert(base, region.keep());
+                let region = region.keep();
+                self.elsewhere.insert(base, region);
+                if kind == Kind::Variable {
+                    self.variables.add(region);
+                }
             }
         }
     }
