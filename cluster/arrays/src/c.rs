@@ -56,6 +56,37 @@ fn skip_subscripts(mut text: &str) -> &str {
     text
 }
 
+/// For a pointer that `steps` lead to: how many elements of `size` lie before it in its row, and
+/// the bytes from it on. `before` has those counts for the slower axes, and may be corrected.
+fn elements_before(
+    process: &Process,
+    base: u64,
+    steps: &[Step],
+    before: &mut [i64],
+    size: i64,
+) -> (i64, Option<u64>) {
+    const MOST_GHOSTS: i64 = 16;
+    let row = |before: &[i64], further: i64| {
+        let mut first = [0; 3];
+        first.iter_mut().zip(before.iter().rev()).for_each(|(index, count)| *index = -count);
+        first[0] += further;
+        address(process, base, steps, first, before.len().min(3)).ok().map(|it| it as i64)
+    };
+    let pitch = row(before, 1).zip(row(before, 0)).map(|(next, first)| next.wrapping_sub(first));
+    let pitch = pitch.filter(|&pitch| pitch > 0);
+    let mut earlier = 0;
+    if let (Some(pitch), [0]) = (pitch, &*before) {
+        // Pointers to rows that are on the stack have no header to tell where they start.
+        let is_row = |back: &i64| row(before, -back) == row(before, 0).map(|it| it - back * pitch);
+        earlier = (1..=MOST_GHOSTS).take_while(is_row).count() as i64;
+        before[0] = earlier;
+    }
+    match row(before, 0).and_then(|start| heap::around(process, start as u64)) {
+        Some((offset, rest)) => (offset as i64 / size.max(1), Some(rest)),
+        None => (earlier, None),
+    }
+}
+
 impl Recipe {
     pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
         let (head, mut picks, member) = split(operand);
@@ -149,17 +180,9 @@ impl Recipe {
             }
             let mut skipped = 0;
             if extent.is_none() && (room.is_none() || !axes.is_empty() || is_on_gpu(base)) {
-                // The first row shows how each starts.
-                let mut first = [0; 3];
-                first
-                    .iter_mut()
-                    .zip(before.iter().rev())
-                    .for_each(|(index, count)| *index = -count);
-                let start = address(process, base, &steps, first, axes.len().min(3));
-                if let Some((offset, rest)) = start.ok().and_then(|at| heap::around(process, at)) {
-                    skipped = offset as i64 / stride.max(1);
-                    room = if axes.is_empty() { Some(rest) } else { room };
-                }
+                let (count, rest) = elements_before(process, base, &steps, &mut before, stride);
+                skipped = count;
+                room = if axes.is_empty() { rest } else { room };
             }
             if axes.is_empty() {
                 room = room.map(|bytes| bytes / stride.max(1) as u64);

@@ -106,7 +106,9 @@ impl Checker {
         let decisive = nearest.is_some_and(|nearest| nearest != Difference::Source);
         let mut root: Vec<&Stuck> =
             knot.iter().copied().filter(|s| !decisive || culprits.contains(s.rank)).collect();
-        let odd = if misses.is_empty() { self.odd_ones(&root) } else { RankSet::default() };
+        let odd = if decisive { RankSet::default() } else { self.odd_ones(&root) };
+        // Where a rank has gone another way, other neighbours' messages are bound to be early.
+        misses.retain(|_| odd.is_empty());
         let leads = |stuck: &Stuck| {
             let has_miss = misses.first().is_some_and(|miss| miss.receiver == stuck.rank);
             let in_collective = stuck.blockers.iter().all(|b| matches!(b.peers, Peers::Absent(..)));

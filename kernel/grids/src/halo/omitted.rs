@@ -1,6 +1,8 @@
 //! Outer layers and corners that an exchange leaves out on every side, as correct programs do
 //! where their stencil does not reach that far.
 
+use std::collections::HashSet;
+
 use haloscope_analysis::Finding;
 
 use super::diagnose::Case;
@@ -72,22 +74,20 @@ impl Survey<'_> {
         let mut strips: Vec<_> = self.grid.blocks.iter().flat_map(on_each).collect();
         strips.retain(|strip| strip.is_inside_right && !self.is_passed_on(strip));
         let left: Vec<_> = strips.iter().flat_map(|it| &it.wrong).map(|it| it.actual).collect();
+        // Where a field is flat or has not changed, a ghost is right with no exchange.
         let has_arrived = |strip: &Strip| {
-            // Where a field is flat or has not changed, a ghost is right with no exchange.
+            let rank = strip.block.rank;
             let is_telling = |ghost: &Ghost| {
-                let inward = self.edges.get(strip.block.rank, minus(ghost.cell, strip.side.0));
-                inward != Some(ghost.actual) && !left.contains(&ghost.actual)
+                let inward = self.edges.get(rank, minus(ghost.cell, strip.side.0));
+                let before = self.earlier.first().and_then(|edges| edges.get(rank, ghost.cell));
+                ![inward, before].contains(&Some(ghost.actual)) && !left.contains(&ghost.actual)
             };
-            match strip.wrong.is_empty() {
-                true => strip.all.iter().any(is_telling),
-                false => self.is_misplaced(strip),
-            }
+            strip.all.iter().any(is_telling)
         };
-        if strips.iter().any(has_arrived) {
-            Some(false)
-        } else {
-            (!left.is_empty()).then_some(true)
-        }
+        let (right, wrong): (Vec<_>, Vec<_>) = strips.iter().partition(|it| it.wrong.is_empty());
+        let is_exchanged = right.into_iter().any(has_arrived)
+            || (!wrong.is_empty() && wrong.into_iter().all(|strip| self.is_misplaced(strip)));
+        if is_exchanged { Some(false) } else { (!left.is_empty()).then_some(true) }
     }
 
     /// Whether a corner is a faithful copy of a ghost that is wrong in a neighbour's face.
@@ -110,7 +110,9 @@ impl Survey<'_> {
         let causes = Case { grid, edges, earlier, block, side: *side, all, wrong }.causes();
         let is_old =
             |cause: &Cause| matches!(cause, Cause::NeverWritten(_) | Cause::PreviousPass(_));
-        !causes.is_empty() && !causes.iter().any(is_old)
+        // A few values that repeat, as where a wave has not come yet, are found anywhere by chance.
+        let values: HashSet<_> = wrong.iter().map(|it| it.actual.to_f64().to_bits()).collect();
+        2 * values.len() > wrong.len() && !causes.is_empty() && !causes.iter().any(is_old)
     }
 }
 

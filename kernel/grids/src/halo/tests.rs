@@ -138,3 +138,31 @@ proptest! {
         prop_assert_eq!(cells.collect::<HashSet<_>>(), spoiled);
     }
 }
+
+/// What is taken to be left out when each outer ghost of `row()` holds `outer`.
+fn omitted_with(value: impl Fn(Index) -> f64, outer: impl Fn(Rank, Index) -> f64) -> Option<i64> {
+    let grid = row();
+    let mut fields = exchanged(&grid, value);
+    for (block, field) in grid.blocks.iter().zip(&mut fields) {
+        let inner = Block { ghost: [1, 2, 0], ..*block }.held();
+        let cells = block.held().intersect(&grid.domain).cells();
+        cells
+            .filter(|&it| !inner.contains(it))
+            .for_each(|it| *field.at(it) = outer(block.rank, it));
+    }
+    omitted::find(&grid, &edges(&grid, &mut fields), &[], &Options::default()).beyond
+}
+
+#[test]
+fn an_outer_layer_that_still_has_its_first_values_is_left_out() {
+    // A step in y, which a wave has disturbed only around the first border.
+    let first = |[x, y, _]: Index| if x < 8 && y < 3 { 1.0 } else { 0.08 };
+    let now = |cell: Index| first(cell) + f64::from((6..10).contains(&cell[0])) * code(cell);
+    assert_eq!(omitted_with(now, |_, cell| first(cell)), Some(1));
+}
+
+#[test]
+fn an_outer_layer_that_is_misplaced_or_missing_on_one_side_is_not() {
+    assert_eq!(omitted_with(code, |_, [x, y, z]| code([x + 1, y, z])), None);
+    assert_eq!(omitted_with(code, |rank, cell| if rank == 0 { 0.0 } else { code(cell) }), None);
+}

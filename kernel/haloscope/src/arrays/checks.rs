@@ -113,7 +113,7 @@ pub fn add(session: &mut Session, site: &Site, every: u64, check: Box<dyn Check>
     let job = Nodes::of(session)?.job;
     let Checkpoint { id, placements, already_there } = match shared {
         Some((id, placements)) => {
-            Checkpoint { id, already_there: job.stands_at(&placements)?, placements }
+            Checkpoint { id, already_there: job.stands_at(site, &placements)?, placements }
         }
         None => job.add_checkpoint(site.clone(), every)?,
     };

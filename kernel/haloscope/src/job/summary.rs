@@ -18,8 +18,8 @@ pub fn report(job: &mut Job, halt: Halt) -> Result<Report> {
     let deaths = job.take_deaths();
     let was_signalled = job.ranks.iter().any(|it| matches!(it.ending, Some(Ending::Signalled(_))));
     let seconds = job.started.elapsed().as_secs_f64();
-    let mut findings = mpi::findings(job)?;
-    findings.extend(wrong_world(job));
+    let mut findings = Vec::from_iter(wrong_world(job));
+    findings.extend(mpi::findings(job)?);
     findings.extend(super::heap::unwatched(job));
     findings.extend(super::sharing::shared_devices(&job.ranks));
     let (state, report) = match halt {
@@ -74,6 +74,7 @@ fn with_unchecked(job: &Job, mut report: Report) -> Report {
         return report;
     }
     let mut gaps = mpi::gaps(job);
+    gaps.extend(super::models::gaps(job));
     gaps.extend(job.unchecked.iter().map(|(what, ranks)| format!("On {}, {what}", ranks.named())));
     gaps.extend(job.plan.is_static().then(|| {
         "The program is statically linked, so its MPI calls are not checked and a crash is not frozen.".into()

@@ -14,6 +14,8 @@ pub struct Uses {
     pub sycl: bool,
     pub esimd: bool,
     pub offload: bool,
+    /// It has target regions or OpenACC built by GCC, which runs them in the host's memory.
+    pub gcc_offload: bool,
     pub thread_sanitizer: bool,
     /// Its debug information has variables that move about, as only an optimiser's do.
     pub optimisation: bool,
@@ -42,6 +44,7 @@ impl Uses {
             sycl,
             esimd: sycl && file.section_by_name(".rodata").is_some_and(is_marked),
             offload: has("__tgt_register_lib"),
+            gcc_offload: has("GOMP_target") || has("GOACC_"),
             thread_sanitizer: has("__tsan_init"),
             optimisation: [".debug_loclists", ".debug_loc"]
                 .iter()

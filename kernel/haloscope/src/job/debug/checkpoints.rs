@@ -29,7 +29,7 @@ impl Job {
         self.debug.checkpoints_added += 1;
         let mut breakpoint = Breakpoint { every, ..Breakpoint::new(id, site, Action::Checkpoint) };
         let placements = self.plant(&breakpoint)?;
-        let already_there = self.stands_at(&placements)?;
+        let already_there = self.stands_at(&breakpoint.site, &placements)?;
         if already_there && every > 1 {
             self.remove_checkpoint(id)?;
             breakpoint.first_hit = every;
@@ -38,7 +38,12 @@ impl Job {
         Ok(Checkpoint { id, placements, already_there })
     }
 
-    pub fn stands_at(&mut self, placements: &[Placement]) -> Result<bool> {
+    pub fn stands_at(&mut self, site: &Site, placements: &[Placement]) -> Result<bool> {
+        // The end of a loop's pass has the line of its start.
+        let mut lines = placements.iter().filter_map(|it| Some(it.location.as_ref()?.line));
+        if matches!(site, Site::Line { line, .. } if lines.any(|actual| actual < *line)) {
+            return Ok(false);
+        }
         Ok(self.places(&self.living())?.values().all(|place| {
             let here = place.stack.first().and_then(|frame| frame.location.as_ref());
             here.is_some() && placements.iter().any(|it| it.location.as_ref() == here)

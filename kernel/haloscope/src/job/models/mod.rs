@@ -138,6 +138,12 @@ impl State {
     }
 }
 
+/// What could not be checked, as sentences.
+pub fn gaps(job: &Job) -> Option<String> {
+    let gap = "Maps were not checked: with no GPU, GCC runs offloaded regions in the host's own memory, where a wrong map does no harm.";
+    job.models.uses.gcc_offload.then(|| gap.into())
+}
+
 /// Called every few milliseconds while a cell waits.
 pub fn watch(job: &mut Job) {
     if let Some(line) = job.models.sycl.progress() {

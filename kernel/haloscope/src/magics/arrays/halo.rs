@@ -163,9 +163,9 @@ impl HaloCheck {
         self.last = compare(&field.grid, &edges, &self.earlier, &options);
         if !self.last.mismatches.is_empty() {
             let omitted = omitted::find(&field.grid, &edges, &self.earlier, &options);
-            self.last = compare(&field.grid, &edges, &self.earlier, &omitted.narrow(&options));
             self.omitted.beyond = omitted.beyond.into_iter().chain(self.omitted.beyond).min();
             self.omitted.corners |= omitted.corners;
+            self.last = compare(&field.grid, &edges, &self.earlier, &self.omitted.narrow(&options));
         }
         self.last
             .mismatches
