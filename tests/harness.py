@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shlex
 import shutil
+import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,8 @@ BIN = Path(os.environ.get("HALOSCOPE_BIN", ROOT / "target" / "release")).resolve
 HALOSCOPE = BIN / "haloscope"
 REPORT = "application/vnd.haloscope+json"
 MPIS = ["openmpi", "mpich"]
+PORTS = ["shell_port", "iopub_port", "stdin_port", "hb_port", "control_port"]
+PORTS_TRIED = itertools.count()
 
 Json = dict[str, Any]
 
@@ -33,6 +37,17 @@ def haloscope(
     result = subprocess.run([HALOSCOPE, *words], capture_output=True, text=True, **options)
     assert status in (None, result.returncode), result.stdout + result.stderr
     return result
+
+
+def free_ports() -> Iterator[int]:
+    """Below those that the system hands out, which another test could take before the kernel."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw15")[2:]) % 16
+    for count in PORTS_TRIED:
+        port = 16000 + 1000 * worker + count % 1000
+        with socket.socket() as probe:
+            is_free = probe.connect_ex(("127.0.0.1", port)) != 0
+        if is_free:
+            yield port
 
 
 @dataclass
@@ -97,7 +112,8 @@ class Kernel:
         **options: Any,
     ) -> None:
         self.folder = folder
-        self.manager = KernelManager(**options)
+        ports = dict(zip(PORTS, free_ports(), strict=False))
+        self.manager = KernelManager(cache_ports=False, **ports, **options)
         self.manager._kernel_spec = KernelSpec(
             argv=[*prefix, str(HALOSCOPE), "kernel", "{connection_file}"], interrupt_mode="message"
         )
@@ -128,6 +144,26 @@ class Kernel:
                 shutil.copytree(source, self.folder / source.name)
             else:
                 shutil.copy(source, self.folder)
+
+    def write(self, name: str, text: str) -> None:
+        """Saves a file as an editor would. One that starts with `#!` is made executable."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if text.startswith("#!"):
+            path.chmod(0o755)
+
+    def read(self, name: str) -> str:
+        return (self.folder / name).read_text()
+
+    def edit(self, name: str, old: str, new: str) -> None:
+        text = self.read(name)
+        assert old in text, f"{name} has no {old!r}"
+        (self.folder / name).write_text(text.replace(old, new))
+
+    def restart(self) -> None:
+        self.manager.restart_kernel()
+        self.client.wait_for_ready(timeout=60)
 
     def build(self, *names: str, options: str = "") -> None:
         """Builds one program from files in tests/programs."""

@@ -42,15 +42,16 @@ def test_each_fault_gets_its_cells_and_cause(kernel, source):
 def test_corners_are_checked_unless_left_out(kernel):
     stop_at(kernel, "exchange.c", "// exchanged", 4, "no-corners")
     kernel.run("%grid --cells nx,ny --origin left,bottom --ghost 2")
-    corners = sides(kernel.run("%halo u --ranks 0"))
-    assert corners == {(0, side): (4, "never-written") for side in ["x-y+", "x+y+"]}
+    cell = kernel.run("%halo u")
+    assert cell.codes == ["halo.not-exchanged"] and cell.report["findings"][0]["corners"]
     assert kernel.run("%halo u --no-corners").codes == []
 
     stop_at(kernel, "exchange.c", "// exchanged", 4, "shifted")
-    assert sides(kernel.run("%halo u")) == {
-        (1, "x-"): (14, "shifted"),
-        (3, "x-y-"): (4, "inherited"),
-    }
+    cell = kernel.run("%halo u")
+    assert list(sides(cell).items()) == [
+        ((1, "x-"), (14, "shifted")),
+        ((3, "x-y-"), (4, "inherited")),
+    ]
     assert sides(kernel.run("%halo u --depth 1 --no-corners")) == {(1, "x-"): (7, "shifted")}
 
 
@@ -94,3 +95,11 @@ def test_a_corner_in_three_dimensions(kernel):
     assert sides(cell) == {(1, "x-y+z-"): (1, "never-written")}
     assert "u(0,6,2)" in cell.text and "rank 0's u(6,1,2)" in cell.text
     assert cell.report["compared"] == 8 * 7 * 13 - 6 * 5 * 7
+
+
+def test_the_line_of_a_check_is_shown_once_for_all_its_findings(kernel):
+    line = launch(kernel, "exchange.c", "// exchanged", 4, "shifted")
+    kernel.run("%grid --cells nx,ny --origin left,bottom --ghost 2 --later")
+    cell = kernel.run(f"%halo u --at {line} --continue")
+    # Once in the first finding, and once where the job stands.
+    assert len(cell.codes) == 2 and cell.text.count("// exchanged") == 2

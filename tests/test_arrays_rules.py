@@ -131,10 +131,9 @@ def test_diverge_finds_where_the_rank_count_matters(kernel, diverge):
 
 def test_diverge_compares_two_builds(kernel, diverge):
     source = (kernel.folder / "heat.c").read_text()
-    (kernel.folder / "heat.c").write_text(source.replace("0.2 * (", "(0.2 + 3e-17) * ("))
-    kernel.run("%build heat.c -o rounded")
-    (kernel.folder / "heat.c").write_text(source.replace("step <= steps", "step < steps"))
-    kernel.run("%build heat.c -o shorter")
+    kernel.write("one/heat.c", source.replace("0.2 * (", "(0.2 + 3e-17) * ("))
+    kernel.write("other/heat.c", source.replace("step <= steps", "step < steps"))
+    kernel.run("%build one/heat.c -o rounded\n%build other/heat.c -o shorter")
     found = kernel.run(f"{diverge} --against ./heat ./rounded 6 6 3").report["findings"]
     assert found[0]["pass"] == 2 and "rounding" in found[0]["message"]
     assert kernel.run(f"{diverge} --within 1e-12 --against ./heat ./rounded 6 6 3").codes == []

@@ -114,12 +114,12 @@ def test_every_kind_of_c_and_cpp_array(kernel):
         ("buffers[2]", "out of bounds"),
         ("untyped", "points to void"),
         ("cells", "name a member"),
-        ("components", "3 dimensions"),
         ("pionter", 'No symbol "pionter"'),
         ("sqr(pointer)", "Did you mean `sqrt`"),
         ("pointer +", "the line ends"),
     ]:
         assert cause in kernel.error(f"%view {array}"), array
+    assert "3 dimensions" in kernel.error("%halo components")
     assert kernel.run("%continue").report["exit_codes"] == {"0": 0}
 
 

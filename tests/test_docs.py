@@ -8,7 +8,8 @@ from harness import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FAMILIES = (
-    "build|crash|diverge|env|fortran|gpu|halo|heap|invariant|loop|mpi|offload|openmp|run|sycl"
+    "build|crash|diverge|env|fortran|gpu|halo|heap|invariant|loop|mpi|offload|openmp|run"
+    "|sanitizer|sycl"
 )
 CODE = rf"((?:{FAMILIES})\.[a-z-]{{4,}})"
 

@@ -41,7 +41,8 @@ def export(tmp_path_factory):
         kernel.run(f"%build '{work}/main.c'\n%run ./main")
         (work / "inc/factor.h").write_text("#define FACTOR 3\n")
         kernel.run("%build main.c\n%run -n 2 ./main")
-        kernel.error("%run ./absent api_token.txt")
+        kernel.error("%run ./absent diary.txt")
+        kernel.error("!cat api_token.txt > /dev/null; false")
         kernel.error("%print value * 2")  # As a pattern, `*` would name the diary.
         kernel.run("%%patch deck.in\n-1.5\n+2.5")
         kernel.run("!cksum table.bin; echo $JUPYTERHUB_API_TOKEN $HOME >&2; pwd")
@@ -108,7 +109,7 @@ def test_unpacking_stays_inside_its_folder(export, tmp_path):
 
 def test_a_later_format_or_a_plain_notebook_is_refused(export, tmp_path):
     notebook = json.loads(export.read_text())
-    for about, said in [({"version": 2}, "Upgrade"), ({}, "not written by %export")]:
+    for about, said in [({"version": 3}, "Upgrade"), ({}, "not written by %export")]:
         notebook["metadata"]["haloscope"] = about
         (tmp_path / "a.ipynb").write_text(json.dumps(notebook))
         assert said in haloscope("verify", tmp_path / "a.ipynb", status=2).stderr

@@ -101,4 +101,5 @@ def test_a_cell_can_make_room_and_the_export_has_missed_nothing(sandbox, kernel)
             kernel.run(code)
     kernel.run("%export work.ipynb")
     exported = json.loads((kernel.folder / "work.ipynb").read_text())["cells"]
-    assert ["".join(cell["source"]) for cell in exported if cell["cell_type"] == "code"] == cells
+    own = [cell for cell in exported[1:] if "haloscope-setup" not in str(cell["metadata"])]
+    assert ["".join(cell["source"]) for cell in own] == cells

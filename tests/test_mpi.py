@@ -210,7 +210,8 @@ def test_a_script_may_start_a_program_of_another_mpi(lab, mpi):
     lab.run("%%writefile start.sh\n#!/bin/sh\nls > /dev/null && ./faults unreceived")
     lab.run("!chmod +x start.sh")
     assert lab.run(f"%run -n 2 --mpi {mpi} start.sh").codes == ["mpi.leak"]
-    lab.run("%%writefile start.sh\n#!/bin/sh\n./faults misdescribed")
+    # This one does not show which program it starts.
+    lab.run("%%writefile start.sh\n#!/bin/sh\n./fault? misdescribed")
     cell = lab.run(f"%run -n 2 --mpi {other} start.sh")
     assert (cell.codes, cell.report["exit_codes"]) == (["mpi.world-size"], {"0": 0, "1": 0})
     assert "were not checked" in cell.report["unchecked"][0]

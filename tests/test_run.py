@@ -56,6 +56,8 @@ def test_a_script_can_start_a_program_of_another_mpi(kernel):
     kernel.build("launch/ring.c", options="--mpi mpich")
     kernel.run("%%writefile go.sh\n#!/bin/sh\n./ring")
     kernel.run("!chmod +x go.sh\n%env HALOSCOPE_MPI=openmpi")
+    assert kernel.run("%run -n 2 ./go.sh").codes == []
+    kernel.edit("go.sh", "ring", "rin?")
     assert kernel.run("%run -n 2 ./go.sh").codes == ["mpi.world-size"]
     assert kernel.run("%run -n 2 --mpi mpich ./go.sh").codes == []
 
