@@ -1,4 +1,4 @@
-"""A correct program runs as it does under a bare launcher, and a sanitizer's reports are findings."""
+"""A correct program runs as under a bare launcher, and a sanitizer's reports are findings."""
 
 import sys
 
