@@ -1,4 +1,4 @@
-"""The two-node Slurm of cluster/testbed, and kernels that run in it as ordinary users."""
+"""The two-node Slurm of tests/support/slurm, and kernels that run in it as ordinary users."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ TESTBED = ROOT / "cluster" / "testbed"
 UNAVAILABLE = 77
 USERS = {"alice": 61001, "bob": 61002}
 PATH = "/usr/local/bin:/usr/bin:/bin"
-# As cluster/testbed/login sets them for its command.
+# As tests/support/slurm/login sets them for its command.
 MPI_SETTINGS = ["UCX_TLS=sysv,self", "OMPI_MCA_mpi_yield_when_idle=1"]
 
 

@@ -1,7 +1,5 @@
-//! The labs are embedded, so a new file among them must cause a rebuild.
+//! The scaffold of a lab is embedded, so a new file in it must cause a rebuild.
 
 fn main() {
     println!("cargo::rerun-if-changed=scaffold");
-    println!("cargo::rerun-if-changed=../../exercises");
-    println!("cargo::rerun-if-changed=../../notebooks");
 }

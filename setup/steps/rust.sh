@@ -16,7 +16,7 @@ fi
 
 project=$(mktemp -d)
 trap 'rm -rf "$project"' EXIT
-cp -r kernel/rust-protocol/kit/. "$project"
+cp -r kernel/rust/protocol/kit/. "$project"
 cat >>"$project/Cargo.toml" <<'END'
 [dependencies.hip-sys]
 version = "0.1"

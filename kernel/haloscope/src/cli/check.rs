@@ -1,12 +1,9 @@
 use anyhow::Result;
-use haloscope_analysis::Finding;
+use haloscope_base::{Finding, Stream};
+use haloscope_job::LaunchOptions;
+use haloscope_report::{JSON_TYPE, Publication};
 
 use super::terminal;
-use crate::job::LaunchOptions;
-use crate::magics::Magic;
-use crate::magics::run::Run;
-use crate::output::{Publication, Stream};
-use crate::report::JSON_TYPE;
 
 /// Run a program as %run does; exits with 1 on an error finding or a failed run
 #[derive(clap::Args)]
@@ -30,9 +27,7 @@ impl Check {
             }
             publication => terminal::show(publication),
         }))?;
-        let report = Run { launch: self.launch }
-            .run(&mut session)
-            .inspect_err(|_| session.output.settle())?;
+        let report = session.launch(&self.launch, None).inspect_err(|_| session.output.settle())?;
         session.output.publish(Publication::Result(report.bundle("run", &session.view())));
         Ok(session.job()?.succeeded() && !report.findings.iter().any(Finding::is_error))
     }

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use haloscope_toolchain::Host;
+use haloscope_host::{Host, files};
 
-use crate::{files, jupyter};
+use crate::jupyter;
 
 /// Register the kernel with Jupyter
 #[derive(clap::Args)]
@@ -28,13 +28,13 @@ impl Install {
             None if self.sys_prefix => python_prefix(&host)?.join("share/jupyter"),
             None => user_data(&host)?,
         };
-        let folder = data.join("kernels").join(jupyter::KERNEL_NAME);
+        let folder = data.join("kernels").join(haloscope_session::notebook::KERNEL_NAME);
         let spec = jupyter::kernelspec(&std::env::current_exe()?);
         files::write(&folder.join("kernel.json"), format!("{spec:#}\n"))?;
         files::write(&folder.join("logo-svg.svg"), include_str!("../../logo.svg"))?;
         super::terminal::say(&format!(
             "Registered the kernel {} in {}",
-            jupyter::KERNEL_NAME,
+            haloscope_session::notebook::KERNEL_NAME,
             folder.display()
         ));
         Ok(())

@@ -15,10 +15,9 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::Parser;
-use haloscope_toolchain::{Host, sweeper};
-
-use crate::output::{Frontend, Output};
-use crate::session::Session;
+use haloscope_host::{Host, sweeper};
+use haloscope_report::{Frontend, Output};
+use haloscope_session::Session;
 
 /// A Jupyter kernel for finding bugs in MPI and GPU programs
 #[derive(Parser)]
@@ -58,7 +57,7 @@ pub fn main() -> ExitCode {
             .and_then(|flag| crate::jupyter::serve(&connection_file, flag))
             .map(|()| true),
         Command::Reference => {
-            terminal::say(crate::magics::help::reference().trim_end());
+            terminal::say(haloscope_session::magics::help::reference().trim_end());
             Ok(true)
         }
         Command::Sweep { prefix } => {
@@ -87,5 +86,5 @@ fn session(frontend: Frontend) -> Result<Session> {
     let host = Host::current()?;
     let output = Output::new(frontend, interrupt_flag()?);
     output.begin_cell(&host.directory);
-    Ok(Session::new(host, output))
+    Ok(haloscope_session::open(host, output))
 }

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use haloscope_session::notebook::{self, Notebook};
 
 use super::terminal;
-use crate::notebook::{self, Notebook};
 
 /// Run a notebook without Jupyter, in the notebook's folder
 #[derive(clap::Args)]
@@ -25,9 +25,9 @@ impl Run {
 
         let mut session = super::session(Box::new(terminal::show))?;
         if let Some(folder) = session.host.path(&self.notebook).parent() {
-            crate::magics::cd::enter(&mut session, folder)?;
+            session.enter(folder)?;
         }
-        let outcome = notebook.run(&mut session, self.allow_errors);
+        let outcome = session.run_notebook(&mut notebook, self.allow_errors);
         self.output.map(|path| notebook.write(&path)).transpose()?;
         outcome
     }

@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, Write, stderr, stdout};
 
-use crate::output::{Publication, Stream};
+use haloscope_base::Stream;
+use haloscope_report::Publication;
 
 /// Unlike `println!`, this survives a reader such as `head` that has left.
 pub fn say(text: &str) {

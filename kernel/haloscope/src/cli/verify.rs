@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use haloscope_report::counted;
+use haloscope_session::export::Tolerance;
+use haloscope_session::notebook::Notebook;
 
 use super::terminal::say;
-use crate::export::{self, Tolerance};
-use crate::notebook::Notebook;
-use crate::report::counted;
 
 /// Replay an exported notebook in an empty folder; exits with 1 where a result differs
 ///
@@ -25,9 +25,10 @@ impl Verify {
         let notebook = Notebook::read(&self.notebook)?;
         let mut session = super::session(Box::new(drop))?;
         let parent = if self.site { session.host.directory.clone() } else { std::env::temp_dir() };
-        let folder = haloscope_toolchain::sweeper::folder_in(parent)?;
-        crate::magics::cd::enter(&mut session, folder.path())?;
-        let verdict = export::verify(&notebook, &mut session, &self.tolerance, self.site)
+        let folder = haloscope_host::sweeper::folder_in(parent)?;
+        session.enter(folder.path())?;
+        let verdict = session
+            .verify(&notebook, &self.tolerance, self.site)
             .with_context(|| format!("cannot verify {}", self.notebook.display()))?;
 
         let list =

@@ -14,11 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
+use haloscope_session::notebook::{DISPLAY_NAME, KERNEL_NAME, language_info};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub const KERNEL_NAME: &str = "haloscope";
-pub const DISPLAY_NAME: &str = "Haloscope";
 const PROTOCOL_VERSION: &str = "5.3";
 
 #[derive(Deserialize)]
@@ -45,10 +44,10 @@ impl Connection {
 
 /// Serves until a client asks for a shutdown.
 pub fn serve(connection_file: &Path, interrupt: Arc<AtomicBool>) -> Result<()> {
-    let connection: Connection = serde_json::from_str(&crate::files::read_text(connection_file)?)
-        .with_context(|| {
-        format!("{} is not a Jupyter connection file", connection_file.display())
-    })?;
+    let connection: Connection = serde_json::from_str(&haloscope_host::files::read_text(
+        connection_file,
+    )?)
+    .with_context(|| format!("{} is not a Jupyter connection file", connection_file.display()))?;
     ensure!(
         connection.key.is_empty() || connection.signature_scheme == "hmac-sha256",
         "the signature scheme {} is not supported; use hmac-sha256",
@@ -65,14 +64,6 @@ pub fn kernelspec(executable: &Path) -> Value {
         "language": "rust",
         "interrupt_mode": "message",
         "metadata": {"debugger": true},
-    })
-}
-
-pub fn language_info() -> Value {
-    json!({
-        "name": "rust", "version": "", "mimetype": "text/rust", "file_extension": ".rs",
-        // Most cells are magics, which a shell's highlighting suits better than Rust's.
-        "codemirror_mode": "shell", "pygments_lexer": "text",
     })
 }
 

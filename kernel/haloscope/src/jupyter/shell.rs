@@ -9,7 +9,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use haloscope_toolchain::Host;
+use haloscope_base::Stream;
+use haloscope_host::Host;
+use haloscope_inspection::Motion;
+use haloscope_report::{Output, Publication};
+use haloscope_session::Session;
+use haloscope_session::magics::assist;
+use haloscope_session::notebook::{self, CellError};
 use serde_json::{Value, json};
 
 use super::history::History;
@@ -17,9 +23,6 @@ use super::kernel_info;
 use super::message::Request;
 use super::sockets::{Post, shutdown_reply};
 use super::visual::Attendant;
-use crate::output::{Output, Publication};
-use crate::session::{CellError, Session};
-use crate::{assist, notebook};
 
 /// Run All sends its cells one by one, and those still on their way must be aborted too.
 const STRAGGLERS: Duration = Duration::from_millis(50);
@@ -66,7 +69,7 @@ pub fn serve(
         Box::new(move |publication| frontend.borrow_mut().publish(publication)),
         interrupt,
     );
-    let mut session = Session::new(host, output);
+    let mut session = haloscope_session::open(host, output);
     session.journal.resume(connection_file, &session.host);
     let mut shell = Shell {
         session,
@@ -138,6 +141,33 @@ impl Shell<'_> {
         })
     }
 
+    /// If `cell` has brought the job to a gutter breakpoint, follows the debugger until it lets go.
+    fn debug_visually(&mut self, cell: &Request) -> anyhow::Result<()> {
+        let session = &mut self.session;
+        let mut is_held = session.gutter.take_hit(&mut session.jobs);
+        while is_held && let Some(motion) = self.attendant.attend(session.job()?, cell) {
+            session.gutter.set(self.attendant.sites(), &mut session.jobs);
+            match session.job()?.resume(None, motion).map_err(|error| session.show_failure(error)) {
+                // A step that cannot be made, such as out of `main`, leaves the job where it was.
+                Err(error) if motion != Motion::Continue && session.jobs.open().is_some() => {
+                    session.output.write(Stream::Stderr, &format!("{error:#}\n"));
+                }
+                report => {
+                    let report = report.inspect_err(|_| session.output.settle())?;
+                    session.gutter.take_hit(&mut session.jobs);
+                    is_held = report.is_stopped()
+                        && session.jobs.open().is_some()
+                        && session.output.check_interrupt().is_ok();
+                    if !is_held || !report.findings.is_empty() {
+                        session.show(report);
+                    }
+                }
+            }
+            session.output.settle();
+        }
+        Ok(())
+    }
+
     fn execute(&mut self, request: &Request) -> Value {
         let content = &request.content;
         let silent = content["silent"] == true;
@@ -156,10 +186,8 @@ impl Shell<'_> {
             Publisher { post: self.post.clone(), parent, count, progress_id: None, result: None };
         let outcome = match code {
             Some(code) => {
-                self.attendant.synchronise(&mut self.session);
-                self.session
-                    .run_cell(code)
-                    .and_then(|()| Ok(self.attendant.attend(&mut self.session, request)?))
+                self.session.gutter.set(self.attendant.sites(), &mut self.session.jobs);
+                self.session.run_cell(code).and_then(|()| Ok(self.debug_visually(request)?))
             }
             None => Err(CellError { name: "Error", message: "the request has no code".into() }),
         };

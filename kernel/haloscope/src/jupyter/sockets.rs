@@ -96,7 +96,7 @@ pub async fn serve(
     let post = Post { replies: queue_for(shell_replies), ..control.clone() };
     post.status("starting", &Request::default());
     let (to_cells, requests) = mpsc::channel();
-    let host = haloscope_toolchain::Host::current()?;
+    let host = haloscope_host::Host::current()?;
     let flag = interrupt.clone();
     let (debugger, for_cells) = Debugger::new(control.clone());
     let attendant = Attendant::new(debugger.clone(), for_cells);

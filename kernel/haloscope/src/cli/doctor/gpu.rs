@@ -4,14 +4,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use haloscope_toolchain::process::Interrupted;
+use haloscope_host::process::Interrupted;
+use haloscope_report::Publication;
+use haloscope_session::Session;
 use haloscope_toolchain::{Choice, Gpu};
 use serde_json::{Value, json};
 
 use crate::cli::terminal::say;
-use crate::cluster;
-use crate::output::Publication;
-use crate::session::Session;
 
 const PROBE: &str = include_str!("probe.hip");
 const SQUARES: [u32; 8] = [0, 1, 4, 9, 16, 25, 36, 49];
@@ -53,9 +52,9 @@ pub fn run() -> Result<bool> {
             *sink.borrow_mut() += &text;
         }
     }))?;
-    cluster::settle_in(&mut session)?;
+    session.cluster().settle_in()?;
     // Here and not in /tmp, which a cluster's nodes do not share.
-    let folder = haloscope_toolchain::sweeper::folder_in(&session.host.directory).context(
+    let folder = haloscope_host::sweeper::folder_in(&session.host.directory).context(
         "cannot write in this folder. Run the test in one that you and the nodes can use",
     )?;
     std::fs::write(folder.path().join("probe.hip"), PROBE)?;
@@ -130,7 +129,7 @@ impl Test {
         let device =
             self.session.job()?.ranks[0].devices.first().context("no device was reported")?;
         self.arch.clone_from(&device.arch);
-        Ok(Outcome::Passed(format!("on {} ({})", crate::job::device_name(device), device.arch)))
+        Ok(Outcome::Passed(format!("on {} ({})", device.title(), device.arch)))
     }
 
     fn failed_launch(&mut self) -> Result<Outcome> {

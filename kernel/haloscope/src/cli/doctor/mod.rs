@@ -3,10 +3,10 @@ mod gpu;
 use std::path::Path;
 
 use anyhow::Result;
+use haloscope_host::Host;
+use haloscope_report::{Table, text};
 use haloscope_toolchain::mpi::{Flavour, Mpi};
-use haloscope_toolchain::{Choice, Gpu, Host, models};
-
-use crate::report::{Table, text};
+use haloscope_toolchain::{Choice, Gpu, models};
 
 /// Say what this machine has, what is missing for which feature, and how to get it
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ impl Doctor {
             "OpenMP offload".into(),
             models::offload_compiler(&host).and_then(|(clang, _)| version(&clang)),
         ));
-        checks.push(("Rust cells".into(), crate::rust::check_toolchain(&host)));
+        checks.push(("Rust cells".into(), haloscope_rust_driver::check_toolchain(&host)));
         checks.push(("Attaching to ranks".into(), attaching()));
 
         let mut table = Table::default();

@@ -7,10 +7,10 @@ mod test;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use haloscope_report::text;
+use haloscope_session::magics::lab::manage::Action;
 
 use super::terminal;
-use crate::magics::lab::manage::Action;
-use crate::report::text;
 
 /// List, start, write and test labs, and see how far a class has come
 #[derive(clap::Subcommand)]

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use haloscope_host::files;
 use include_dir::{Dir, include_dir};
 
 use crate::cli::terminal::say;
-use crate::files;
 
 static SCAFFOLD: Dir = include_dir!("$CARGO_MANIFEST_DIR/scaffold");
 

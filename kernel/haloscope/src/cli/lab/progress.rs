@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use haloscope_report::{Table, text};
+use haloscope_session::lab::Progress;
 
 use crate::cli::terminal::say;
-use crate::lab::Progress;
-use crate::report::{Table, text};
 
 /// Such as `course/student/work/lab`.
 const DEEPEST: u32 = 4;
@@ -65,7 +65,7 @@ impl Class {
 
 fn started_labs(folder: &Path, depth: u32) -> Vec<PathBuf> {
     // A replay is not the student's work.
-    if folder.join(crate::lab::REPLAY_MARK).exists() {
+    if folder.join(haloscope_session::lab::REPLAY_MARK).exists() {
         return Vec::new();
     }
     if Progress::path(folder).exists() {

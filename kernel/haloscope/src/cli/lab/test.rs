@@ -1,9 +1,9 @@
 use anyhow::{Result, bail, ensure};
-use haloscope_toolchain::sweeper;
+use haloscope_host::sweeper;
+use haloscope_session::Failure;
+use haloscope_session::lab::{self, Work};
 
 use crate::cli::terminal::say;
-use crate::lab::{self, Work, check};
-use crate::session::Session;
 
 /// Prove that each stage fails as intended, and passes with its solution
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ impl Test {
             let folder =
                 sweeper::folder_in(&session.host.directory).or_else(|_| sweeper::folder())?;
             let work = Work::start(&name, Some(folder.path()), &session.host)?.work;
-            if let Err(error) = prove(work, &mut session) {
+            if let Err(error) = prove(work, |work| session.grade(work)) {
                 session.output.check_interrupt()?;
                 say(&format!("FAILED {name}: {error:#}"));
                 all_passed = false;
@@ -33,10 +33,10 @@ impl Test {
     }
 }
 
-fn prove(mut work: Work, session: &mut Session) -> Result<()> {
+fn prove(mut work: Work, mut grade: impl FnMut(&Work) -> Result<Option<Failure>>) -> Result<()> {
     while !work.is_complete() {
         let (number, intended) = (work.number(), &work.stage().fails_with);
-        let Some(failure) = check::run(&work, session)? else {
+        let Some(failure) = grade(&work)? else {
             bail!("stage {number} passes without its solution")
         };
         let said = format!("{} {}", failure.reason, failure.advice.as_deref().unwrap_or_default());
@@ -48,7 +48,7 @@ fn prove(mut work: Work, session: &mut Session) -> Result<()> {
             describe(&failure)
         );
         work.apply_solution()?;
-        if let Some(failure) = check::run(&work, session)? {
+        if let Some(failure) = grade(&work)? {
             bail!("stage {number} fails with its solution:\n{}", describe(&failure));
         }
         say(&format!(
@@ -60,7 +60,7 @@ fn prove(mut work: Work, session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-fn describe(failure: &check::Failure) -> String {
+fn describe(failure: &Failure) -> String {
     let findings: String = failure
         .findings
         .iter()

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use haloscope_analysis::Location;
+use haloscope_base::Location;
+use haloscope_host::files;
 use haloscope_inspection::Site;
 use serde_json::{Value, json};
-
-use crate::files;
 
 /// JupyterLab names a cell by these and a hash of its text. No such file is ever made.
 const PREFIX: &str = "/haloscope-cell/";

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, bail};
-use haloscope_analysis::{Rank, RankSet};
-use haloscope_inspection::{Frame, Motion, Reason, Variable, group_ranks};
+use haloscope_base::{Rank, RankSet};
+use haloscope_inspection::{Frame, Motion, Reason, Site, Variable, group_ranks};
+use haloscope_job::{Job, TICK};
 use haloscope_wire::debug::Subject;
 use serde_json::{Value, json};
 
 use super::{Debugger, not_stopped};
-use crate::job::{Job, TICK, debug};
 use crate::jupyter::message::Request;
-use crate::session::Session;
 
 /// JupyterLab asks for the variables of every scope at each stop.
 const MOST_SCOPES: usize = 16;
@@ -29,66 +28,30 @@ impl Attendant {
         Attendant { debugger, requests, references: Vec::new() }
     }
 
-    /// Brings the session's breakpoints into line with the gutter's.
-    pub fn synchronise(&self, session: &mut Session) {
-        let sites = self.debugger.state().gutter.sites();
-        debug::gutter::set(session, sites);
+    /// The lines that have a breakpoint in the gutter.
+    pub fn sites(&self) -> Vec<Site> {
+        self.debugger.state().gutter.sites()
     }
 
-    /// If `cell` has brought the job to a gutter breakpoint, serves the debugger until it lets go.
-    pub fn attend(&mut self, session: &mut Session, cell: &Request) -> Result<()> {
-        if !debug::gutter::take_hit(session) {
-            return Ok(());
-        }
-        let outcome = self.serve(session, cell);
-        session.output.settle();
-        outcome
-    }
-
-    fn serve(&mut self, session: &mut Session, cell: &Request) -> Result<()> {
-        loop {
-            self.references.clear();
-            self.debugger.state().stopped = true;
-            self.debugger.announce(
-                "stopped",
-                json!({"reason": "breakpoint", "allThreadsStopped": true}),
-                cell,
-            );
-            let motion = self.until_moved(session);
-            self.debugger.state().stopped = false;
-            self.requests
-                .try_iter()
-                .for_each(|request| self.debugger.respond(&request, not_stopped()));
-            self.debugger.announce("continued", json!({"allThreadsContinued": true}), cell);
-
-            let Some(motion) = motion else { return Ok(()) };
-            self.synchronise(session);
-            // A step that cannot be made, such as out of `main`, leaves the job where it was.
-            let report = match debug::resume(session, None, motion) {
-                Err(error) if motion != Motion::Continue && !session.job()?.living().is_empty() => {
-                    session.output.write(crate::output::Stream::Stderr, &format!("{error:#}\n"));
-                    session.output.settle();
-                    continue;
-                }
-                report => report?,
-            };
-            debug::gutter::take_hit(session);
-            let over = report.fields["state"] != "stopped"
-                || session.job()?.living().is_empty()
-                || session.output.check_interrupt().is_err();
-            if over || !report.findings.is_empty() {
-                session.show(report);
-            }
-            session.output.settle();
-            if over {
-                return Ok(());
-            }
-        }
+    /// Serves the debugger while the job stands still, and gives the motion that it asks for.
+    pub fn attend(&mut self, job: &mut Job, cell: &Request) -> Option<Motion> {
+        self.references.clear();
+        self.debugger.state().stopped = true;
+        self.debugger.announce(
+            "stopped",
+            json!({"reason": "breakpoint", "allThreadsStopped": true}),
+            cell,
+        );
+        let motion = self.until_moved(job);
+        self.debugger.state().stopped = false;
+        self.requests.try_iter().for_each(|request| self.debugger.respond(&request, not_stopped()));
+        self.debugger.announce("continued", json!({"allThreadsContinued": true}), cell);
+        motion
     }
 
     /// `None` after an interrupt, or once the debugger is switched off. The job then stays as it is.
-    fn until_moved(&mut self, session: &mut Session) -> Option<Motion> {
-        while self.debugger.state().started && session.output.check_interrupt().is_ok() {
+    fn until_moved(&mut self, job: &mut Job) -> Option<Motion> {
+        while self.debugger.state().started && job.output.check_interrupt().is_ok() {
             let Ok(request) = self.requests.recv_timeout(TICK) else { continue };
             let motion = match request.content["command"].as_str().unwrap_or_default() {
                 "continue" => Motion::Continue,
@@ -96,9 +59,7 @@ impl Attendant {
                 "stepIn" => Motion::Step,
                 "stepOut" => Motion::Finish,
                 command => {
-                    let body = session
-                        .job()
-                        .and_then(|job| self.look(job, command, &request.content["arguments"]));
+                    let body = self.look(job, command, &request.content["arguments"]);
                     self.debugger.respond(&request, body);
                     continue;
                 }

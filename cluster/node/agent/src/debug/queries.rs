@@ -1,0 +1,156 @@
+//! The kernel's questions to the node's debugger.
+
+use anyhow::{Result, bail};
+use haloscope_base::hold::Hold;
+use haloscope_base::{Rank, RankSet};
+use haloscope_debugger::{self as debugger, Debugger, Error, Status};
+use haloscope_inspection::{Focusing, Motion, Place};
+use haloscope_wire::Notice;
+use haloscope_wire::debug::{self, Answer, Look, Query, Seen, Subject};
+
+use super::{State, freeze, is_held, living, poll};
+use crate::node::Node;
+use crate::rank::Ranks;
+
+pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
+    poll(node);
+    let mut resumed = RankSet::default();
+    let again = matches!(query, Query::Look(..)).then(|| query.clone());
+    let mut answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    // Its death may have had nothing to do with the question.
+    if let Some(query) = again.filter(|_| has_died(&answer)) {
+        poll(node);
+        answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    }
+    if !resumed.is_empty() {
+        node.debug.told.retain(|&rank, _| !resumed.contains(rank));
+        node.tell(&Notice::Debug(debug::Notice::Resumed(resumed)));
+    }
+    poll(node);
+    if has_died(&answer) {
+        bail!("gdb died on that. Another has taken its place, and the job is as it was.");
+    }
+    answer
+}
+
+fn has_died(answer: &Result<Answer>) -> bool {
+    answer.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Error::GdbDied))
+}
+
+impl State {
+    fn serve(&mut self, ranks: &Ranks, query: Query, resumed: &mut RankSet) -> Result<Answer> {
+        if living(ranks).next().is_none() && !matches!(query, Query::Pause(_) | Query::Hits) {
+            return Ok(Answer::Done);
+        }
+        match query {
+            Query::Begin => {
+                self.attach(living(ranks))?;
+                for local in living(ranks).filter(|local| is_held(local)) {
+                    let debugger = self.debuggers.of(local.rank)?;
+                    let at_entry = Hold::of(&local.folder) == Some(Hold::AtEntry);
+                    Hold::release(&local.folder);
+                    resumed.insert(local.rank);
+                    match at_entry {
+                        true => debugger.run_to_main(local.rank)?,
+                        false => debugger.leave_library(local.rank)?,
+                    }
+                }
+            }
+            Query::Pause(wanted) => {
+                let unattached: RankSet =
+                    wanted.iter().filter(|&rank| self.status(rank).is_none()).collect();
+                living(ranks).filter(|local| unattached.contains(local.rank)).for_each(freeze);
+                self.frozen.extend(unattached.iter());
+                self.debuggers.all().try_for_each(|debugger| debugger.pause(&wanted))?;
+            }
+            Query::Resume(motions) => {
+                self.attach(living(ranks))?;
+                for (wanted, motion) in motions {
+                    self.debuggers.all().try_for_each(|it| resume(it, &wanted, motion, resumed))?;
+                }
+                self.frozen = RankSet::default();
+            }
+            Query::Plant(breakpoint) => {
+                self.attach(living(ranks))?;
+                let mut placements = Vec::new();
+                for debugger in self.debuggers.all().filter(|it| !it.live_ranks().is_empty()) {
+                    placements.extend(debugger.plant(&breakpoint)?);
+                }
+                return Ok(Answer::Planted(placements));
+            }
+            Query::Remove(id) => self.debuggers.all().try_for_each(|it| it.remove(id))?,
+            Query::Hits => {
+                return Ok(Answer::Hits(self.debuggers.all().flat_map(|it| it.hits()).collect()));
+            }
+            Query::Select(levels) => {
+                for (rank, level) in levels.into_iter().filter(|(rank, _)| ranks.contains_key(rank))
+                {
+                    self.debuggers.of(rank)?.select_level(rank, level)?;
+                }
+            }
+            Query::Look(wanted, question) => {
+                // Attaching to a rank after a breakpoint was planted would leave the rank without it.
+                if matches!(question, Look::Focus { .. }) {
+                    self.attach(living(ranks))?;
+                }
+                let asked = || living(ranks).filter(|local| wanted.contains(local.rank));
+                // A rank that cannot be attached says so below, and does not hide the others.
+                let _ = self.attach(asked());
+                let mut answers = Vec::new();
+                for local in asked() {
+                    let seen = self
+                        .attach([local].into_iter())
+                        .and_then(|()| look(self.debuggers.of(local.rank)?, local.rank, &question));
+                    match seen {
+                        Ok(Seen::Focusing(Focusing::RunningOn)) => drop(resumed.insert(local.rank)),
+                        Err(error @ (Error::GdbDied | Error::NoGdb { .. })) => {
+                            return Err(error.into());
+                        }
+                        _ => {}
+                    }
+                    answers.push((local.rank, seen.map_err(|error| error.to_string())));
+                }
+                return Ok(Answer::Seen(answers.into_iter().collect()));
+            }
+        }
+        Ok(Answer::Done)
+    }
+}
+
+fn resume(
+    debugger: &mut Debugger,
+    ranks: &RankSet,
+    motion: Motion,
+    resumed: &mut RankSet,
+) -> Result<()> {
+    for rank in ranks.iter() {
+        if let Some(Status::Stopped(_)) = debugger.status(rank) {
+            resumed.insert(rank);
+            debugger.resume(rank, motion)?;
+        }
+    }
+    Ok(())
+}
+
+fn look(debugger: &mut Debugger, rank: Rank, question: &Look) -> debugger::Result<Seen> {
+    Ok(match question {
+        Look::Place => Seen::Place(Place {
+            stack: debugger.stack(rank)?,
+            level: debugger.selected_level(rank)?,
+            gpu: debugger.gpu_place(rank)?,
+        }),
+        Look::Variables(subject) => Seen::Variables(match subject {
+            Subject::Expression(expression) => vec![debugger.variable(rank, expression)?],
+            Subject::Parts(expression) => debugger.parts(rank, expression)?,
+            Subject::Locals => debugger.locals(rank)?,
+            Subject::Module(module) => debugger.module_variables(rank, module)?,
+        }),
+        Look::Names => Seen::Names(debugger.local_names(rank)?),
+        Look::Threads => Seen::Threads(debugger.threads(rank)?),
+        Look::Focus { block, thread } => {
+            Seen::Focusing(debugger.focus(rank, block.as_ref(), thread.as_ref())?)
+        }
+        Look::Console(command) => Seen::Text(debugger.console(rank, command)?),
+        Look::CanResume(motion) => debugger.can_resume(rank, *motion).map(|()| Seen::Yes)?,
+    })
+}

@@ -1,0 +1,296 @@
+//! Setting ranks going, and stopping them.
+//!
+//! gdb forgets a step when anything else stops the thread: a tracepoint, a hit that does not count,
+//! a pause while the step waits for another rank. So each rank has a [`Goal`], which can be taken
+//! up again from wherever the thread is.
+
+use std::time::{Duration, Instant};
+
+use haloscope_base::{Language, Location, Rank, RankSet};
+use haloscope_inspection::{Motion, Origin, Reason, Stop};
+
+use crate::breakpoints::THREAD_CLOSING;
+use crate::focus::Seek;
+use crate::gdb::PATIENCE;
+use crate::inferior::{Phase, Thread, ThreadId};
+use crate::look::with_options;
+use crate::{Debugger, Error, Result};
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
+/// Halting a GPU that is full of threads takes seconds.
+const DEVICE_HALT: Duration = Duration::from_secs(10);
+
+/// A depth counts frames from the outermost, so that it stays true while calls come and go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Run,
+    /// Any line of the user's but `from`; one in a deeper call only if `into`.
+    Line {
+        depth: usize,
+        from: Option<Location>,
+        into: bool,
+        arrival: Reason,
+    },
+    /// The user's code at this depth or above.
+    Out {
+        depth: usize,
+        arrival: Reason,
+    },
+    /// A later block of the running GPU kernel, and then a thread in it.
+    Block(Seek),
+    Lane(Seek),
+    /// A thread of a real GPU, for which a breakpoint waits.
+    Sought,
+    /// Wherever the thread is.
+    Here(Reason),
+}
+
+/// What a thread's goal asks for, where the thread is now.
+pub(crate) enum Move {
+    Arrived(Reason),
+    /// An MI command and its options.
+    Go(String),
+}
+
+impl Debugger {
+    /// Sets a stopped rank going. One that has crashed stays where it is.
+    pub fn resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
+        let goal = self.goal_of(rank, motion)?;
+        self.take_turn(rank, goal)
+    }
+
+    /// Tells whether `resume` would take this motion, so that either all ranks move or none.
+    pub fn can_resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
+        self.goal_of(rank, motion).map(drop)
+    }
+
+    /// Runs a rank that was held inside a library, such as in `MPI_Init`, on to the user's next line.
+    pub fn leave_library(&mut self, rank: Rank) -> Result<()> {
+        let stack = self.stack(rank)?;
+        let goal = match stack.iter().position(|frame| frame.origin == Origin::Bare) {
+            Some(level) => Goal::Out { depth: self.depth(rank)? - level, arrival: Reason::Start },
+            None => self.line_goal(rank, false, Reason::Start)?,
+        };
+        self.pursue(rank, goal)
+    }
+
+    /// Returns once all threads of these ranks have stopped. A rank that was stopped keeps its reason.
+    pub fn pause(&mut self, ranks: &RankSet) -> Result<()> {
+        self.pump()?;
+        for rank in ranks.iter() {
+            match self.inferiors.get(&rank).map(|inferior| inferior.phase.clone()) {
+                Some(Phase::Running) => self.halt(rank, Reason::Paused.into())?,
+                Some(Phase::Held(stop)) => self.halt(rank, stop)?,
+                _ => {}
+            }
+        }
+        self.await_halts()
+    }
+
+    pub(crate) fn halt(&mut self, rank: Rank, stop: Stop) -> Result<()> {
+        if self.inferior(rank)?.muted {
+            // A pause may catch any GPU thread, so a step of one cannot be taken up again.
+            let inferior = self.inferior(rank)?;
+            (inferior.goal, inferior.stepper) = (Goal::Run, None);
+            self.mute(rank, false)?;
+            self.arm(THREAD_CLOSING, rank, false)?;
+        }
+        let inferior = self.inferior(rank)?;
+        (inferior.phase, inferior.asked) = (Phase::Halting(stop), Instant::now());
+        inferior.settle();
+        if self.is_all_stop() {
+            return self.interrupt_together(rank);
+        }
+        // Asked by `--thread-group`, gdb misses a thread that it has paused for its own ends.
+        for (thread, state) in self.inferior(rank)?.threads.clone() {
+            if state == Thread::Running {
+                // The stop is the answer that matters; waiting for gdb's would hold up the rest.
+                self.gdb.send(&format!("-exec-interrupt --thread {thread}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn await_halts(&mut self) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.inferiors.values().any(|inferior| matches!(inferior.phase, Phase::Halting(_))) {
+            match self.gdb.next_event(Instant::now() + ASK_AGAIN_AFTER)? {
+                Some(record) => self.handle(record)?,
+                None if Instant::now() > deadline => return Err(self.gdb.give_up()),
+                None => self.repeat_halts()?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A request that gdb has lost, or has carried out without a word, would hang the cell.
+    pub(crate) fn repeat_halts(&mut self) -> Result<()> {
+        let is_all_stop = self.is_all_stop();
+        for rank in self.live_ranks().iter() {
+            let inferior = self.inferior(rank)?;
+            let Phase::Halting(stop) = inferior.phase.clone() else { continue };
+            if inferior.asked.elapsed() < if is_all_stop { DEVICE_HALT } else { ASK_AGAIN_AFTER } {
+                continue;
+            }
+            if is_all_stop {
+                return self.halt(rank, stop);
+            }
+            let mut threads = inferior.threads.clone();
+            for (thread, state) in threads.iter_mut().filter(|(_, it)| **it == Thread::Running) {
+                if self.gdb.run(&format!("-thread-info {thread}"))?["threads"][0]["state"]
+                    == "stopped"
+                {
+                    *state = Thread::Stopped;
+                }
+            }
+            // A stop that gdb has reported in the meantime must be seen as one.
+            if !self.gdb.has_backlog() {
+                self.inferior(rank)?.threads = threads;
+                self.halt(rank, stop)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn goal_of(&mut self, rank: Rank, motion: Motion) -> Result<Goal> {
+        let unfinished = self.stopped(rank)?.goal.clone();
+        match motion {
+            Motion::Continue => Ok(Goal::Run),
+            Motion::Onward => Ok(unfinished),
+            Motion::Next => self.line_goal(rank, false, Reason::Stepped),
+            Motion::Step => self.line_goal(rank, true, Reason::Stepped),
+            Motion::Finish => {
+                let (level, stack) = (self.selected_level(rank)?, self.stack(rank)?);
+                // From inside a library, the user's own frame is the one to come back to.
+                let inside =
+                    level > 0 && stack[..level].iter().all(|f| f.origin == Origin::Library);
+                let target = if inside { level } else { level + 1 };
+                if stack.iter().skip(target).all(|frame| frame.origin == Origin::Library) {
+                    let function = stack.get(level).map_or("this", |frame| &frame.function);
+                    return Err(Error::Refused(format!(
+                        "`{function}` has no caller in your code to return to; use %continue"
+                    )));
+                }
+                let arrival = Reason::Returned { value: None };
+                Ok(Goal::Out { depth: self.depth(rank)? - target, arrival })
+            }
+        }
+    }
+
+    pub(crate) fn line_goal(&mut self, rank: Rank, into: bool, arrival: Reason) -> Result<Goal> {
+        let stack = self.stack(rank)?;
+        match stack.iter().position(|frame| frame.origin != Origin::Library) {
+            Some(level) if stack[level].is_user() => {
+                let (depth, from) = (self.depth(rank)? - level, stack[level].location.clone());
+                Ok(Goal::Line { depth, from, into, arrival })
+            }
+            Some(_) => Err(Error::NoDebugInfo),
+            None => Ok(Goal::Run),
+        }
+    }
+
+    pub(crate) fn pursue(&mut self, rank: Rank, goal: Goal) -> Result<()> {
+        let inferior = self.stopped(rank)?;
+        if matches!(&inferior.phase, Phase::Stopped(stop) if stop.reason == Reason::Crashed) {
+            return Ok(());
+        }
+        let goal = self.leave_focus(rank, goal)?;
+        if self.is_all_stop() {
+            self.prepare_motion(rank, &goal)?;
+        }
+        let inferior = self.inferior(rank)?;
+        inferior.goal = goal;
+        let (leader, threads) = (inferior.thread, inferior.threads.clone());
+        let command = match self.next_move(rank, false)? {
+            Move::Arrived(reason) => return self.arrive(rank, leader, reason.into()),
+            Move::Go(command) => command,
+        };
+        self.inferior(rank)?.phase = Phase::Running;
+        // The others run freely during a step: the stepped line may wait for them.
+        for (thread, state) in threads {
+            if thread != leader && state == Thread::Stopped && !self.is_all_stop() {
+                self.go(rank, thread, "-exec-continue")?;
+            }
+        }
+        self.go(rank, leader, &command)
+    }
+
+    /// `stepped` says that gdb has just completed a step of its own.
+    pub(crate) fn next_move(&mut self, rank: Rank, stepped: bool) -> Result<Move> {
+        let go = |command: &str| Ok(Move::Go(command.to_owned()));
+        let goal = self.inferior(rank)?.goal.clone();
+        let (deepest, arrival) = match &goal {
+            Goal::Run | Goal::Block(_) | Goal::Sought => return go("-exec-continue"),
+            Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
+            Goal::Lane(seek) => return self.seek(rank, seek.clone()),
+            Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
+            Goal::Line { depth, arrival, .. } | Goal::Out { depth, arrival } => (*depth, arrival),
+        };
+        let (stack, here) = (self.stack(rank)?, self.depth(rank)?);
+        let mut candidates = here.saturating_sub(deepest)..stack.len();
+        match (candidates.find(|&level| stack[level].origin != Origin::Library), &goal) {
+            // The thread has left the user's code for good.
+            (None, _) => go("-exec-continue"),
+            (Some(0), Goal::Line { depth, from, into, .. })
+                if !stepped && here == *depth && stack[0].location == *from =>
+            {
+                go(if *into { "-exec-step" } else { "-exec-next" })
+            }
+            (Some(0), Goal::Line { .. }) if crate::fortran::is_in_head(&stack[0]) => {
+                go("-exec-next")
+            }
+            (Some(0), _) => self.back_to_stepper(rank, arrival.clone()),
+            (Some(level), _) if stack[level - 1].language() == Language::Rust => {
+                go(&self.way_out_of_rust(rank, level - 1)?)
+            }
+            (Some(level), _) => go(&format!("-exec-finish --frame {}", level - 1)),
+        }
+    }
+
+    /// gdb 13 aborts when `finish` fetches a returned enum, such as an `Option`. `until` also stops when
+    /// its frame returns, and fetches nothing. An inlined frame has no return of its own, and no value.
+    fn way_out_of_rust(&mut self, rank: Rank, level: usize) -> Result<String> {
+        let mut register = |level: usize, name: &str| -> Result<String> {
+            let expression = format!("--frame {level} --language c \"(long)${name}\"");
+            let answer = self.mi(rank, &format!("-data-evaluate-expression {expression}"))?;
+            Ok(answer["value"].as_str().unwrap_or_default().to_owned())
+        };
+        Ok(match register(level, "sp")? == register(level + 1, "sp")? {
+            true => format!("-exec-finish --frame {level}"),
+            false => format!("-exec-until --frame {level} *{}", register(level + 1, "pc")?),
+        })
+    }
+
+    pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
+        let command = match self.is_all_stop() {
+            true => self.go_together(rank, thread, command)?,
+            false => with_options(command, &format!("--thread {thread}")),
+        };
+        let inferior = self.inferior(rank)?;
+        inferior.threads.insert(thread, Thread::Running);
+        if inferior.thread == thread {
+            inferior.select(thread);
+        }
+        match self.gdb.run(&command) {
+            Err(Error::Refused(cause)) => {
+                let is_all_stop = self.is_all_stop();
+                let threads = self.inferior(rank)?.threads.iter_mut();
+                let unmoved = threads.filter(|(it, _)| is_all_stop || **it == thread);
+                unmoved.for_each(|(_, state)| *state = Thread::Stopped);
+                self.arrive(rank, thread, Reason::Other(cause).into())
+            }
+            other => other.map(drop),
+        }
+    }
+
+    /// Ends a rank's motion with a stop that the user will see.
+    pub(crate) fn arrive(&mut self, rank: Rank, thread: ThreadId, stop: Stop) -> Result<()> {
+        let inferior = self.inferior(rank)?;
+        if inferior.thread != thread {
+            inferior.select(thread);
+        }
+        inferior.goal = Goal::Run;
+        self.quieten(rank)?;
+        self.halt(rank, stop)
+    }
+}

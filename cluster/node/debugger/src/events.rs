@@ -1,0 +1,165 @@
+//! Following what gdb reports, and deciding whether a thread's stop is the rank's.
+
+use std::time::{Duration, Instant};
+
+use haloscope_base::Rank;
+use haloscope_inspection::{Reason, Stop, shorten_floats};
+use serde_json::Value;
+
+use crate::control::{Goal, Move};
+use crate::inferior::{Phase, Thread, ThreadId};
+use crate::mi::{Field, Record};
+use crate::{Debugger, Result};
+
+/// A busy tracepoint must not keep the owner from its other work.
+const LONGEST_PUMP: Duration = Duration::from_millis(20);
+
+impl Debugger {
+    /// Deals with what gdb has reported since the last call. [`Debugger::status`] may then differ.
+    pub fn pump(&mut self) -> Result<()> {
+        let start = Instant::now();
+        while let Some(record) = self.gdb.next_event(start)? {
+            self.handle(record)?;
+            if start.elapsed() > LONGEST_PUMP {
+                (self.wake)();
+                return Ok(());
+            }
+        }
+        self.repeat_halts()
+    }
+
+    pub(crate) fn handle(&mut self, record: Record) -> Result<()> {
+        match record {
+            Record::Log(text) => self.breakpoints.note_complaint(&text),
+            Record::Event { class, fields } if class == "breakpoint-modified" => {
+                self.breakpoints.note_count(&fields["bkpt"]);
+                if self.is_all_stop() {
+                    self.check_condition(&fields["bkpt"])?;
+                }
+            }
+            Record::Event { class, fields } if class == "stopped" && self.is_all_stop() => {
+                if let Some(stop) = self.stop_together(&fields)? {
+                    self.on_stop(&stop)?;
+                }
+            }
+            Record::Event { class, fields } if class == "stopped" => self.on_stop(&fields)?,
+            Record::Event { class, fields } => self.on_change(&class, &fields)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_change(&mut self, class: &str, fields: &Value) -> Result<()> {
+        let is_all_stop = self.is_all_stop();
+        let names = ["group-id", "thread-group", "id"].map(|field| fields[field].text());
+        let mut inferiors = self.inferiors.iter_mut();
+        let Some((&rank, inferior)) = inferiors.find(|(_, it)| names.contains(&it.group.as_str()))
+        else {
+            return Ok(());
+        };
+        let id = &fields["id"];
+        match (class, id.number::<ThreadId>()) {
+            ("thread-created", Some(thread)) if is_all_stop => {
+                let state = inferior.threads.values().next().copied().unwrap_or(Thread::Running);
+                inferior.threads.insert(thread, state);
+            }
+            ("thread-created", Some(thread)) => {
+                // One that is born during a halt has missed the request. An attach stops its own.
+                let attached = inferior.threads.contains_key(&inferior.thread);
+                inferior.threads.insert(thread, Thread::Running);
+                if let (Phase::Halting(stop), true) = (inferior.phase.clone(), attached) {
+                    self.halt(rank, stop)?;
+                }
+            }
+            ("thread-exited", Some(thread)) => {
+                inferior.threads.remove(&thread);
+                if inferior.thread == thread {
+                    inferior.goal = Goal::Run;
+                }
+                inferior.settle();
+                // cuda-gdb may fail in the driver at a rank's exit, and then not report that.
+                if is_all_stop && inferior.threads.is_empty() {
+                    inferior.phase = Phase::Exited;
+                }
+            }
+            ("thread-group-exited", _) => inferior.phase = Phase::Exited,
+            // A vendor's debugger reads all symbols, to find its driver's among them.
+            ("library-loaded", _) => {
+                inferior.libraries.insert(id.text().to_owned(), is_all_stop);
+            }
+            ("library-unloaded", _) => drop(inferior.libraries.remove(id.text())),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_stop(&mut self, event: &Value) -> Result<()> {
+        let hits = self.breakpoints.take_hits();
+        let Some(thread) = event["thread-id"].number() else { return Ok(()) };
+        let mut inferiors = self.inferiors.iter_mut();
+        let Some((&rank, inferior)) = inferiors.find(|(_, it)| it.threads.contains_key(&thread))
+        else {
+            return Ok(());
+        };
+        // A call in an expression may report a stop of a thread that never really left.
+        if inferior.threads.insert(thread, Thread::Stopped) == Some(Thread::Stopped) {
+            return Ok(());
+        }
+        let (phase, is_leader) = (inferior.phase.clone(), inferior.thread == thread);
+        let mut verdict = self.judge(rank, thread, hits, event)?;
+
+        let mut onward = "-exec-continue".to_owned();
+        let was_interrupted = event["signal-name"] == "0" || event["reason"].is_null();
+        if is_leader && verdict.reason.is_none() && !(was_interrupted && phase != Phase::Running) {
+            match self.next_move(rank, event["reason"] == "end-stepping-range")? {
+                Move::Go(command) => onward = command,
+                Move::Arrived(Reason::Returned { .. }) => {
+                    let value = event["return-value"].as_str().map(shorten_floats);
+                    verdict.reason = Some(Reason::Returned { value });
+                }
+                Move::Arrived(reason) => verdict.reason = Some(reason),
+            }
+        }
+
+        let checkpoints = verdict.checkpoints;
+        let is_news = match &phase {
+            Phase::Running => true,
+            Phase::Halting(stop) | Phase::Held(stop) => {
+                matches!(stop.reason, Reason::Paused | Reason::Checkpoint)
+            }
+            Phase::Stopped(_) | Phase::Exited => false,
+        };
+        match verdict.reason {
+            Some(reason) if is_news && verdict.at_entry && phase == Phase::Running => {
+                self.enter_function(rank, thread, Stop { reason, checkpoints })?;
+            }
+            Some(reason) if is_news => self.arrive(rank, thread, Stop { reason, checkpoints })?,
+            None if is_news && !checkpoints.is_empty() => {
+                let stop = Stop { reason: Reason::Checkpoint, checkpoints };
+                let inferior = self.inferior(rank)?;
+                if !is_leader {
+                    inferior.select(thread);
+                    inferior.goal = Goal::Run;
+                }
+                let halting = matches!(phase, Phase::Halting(_));
+                inferior.phase = if halting { Phase::Halting(stop) } else { Phase::Held(stop) };
+            }
+            None if matches!(phase, Phase::Running | Phase::Held(_)) => {
+                self.go(rank, thread, &onward)?;
+            }
+            _ => {}
+        }
+        self.inferior(rank)?.settle();
+        Ok(())
+    }
+
+    /// A breakpoint on a Fortran procedure goes on to its first statement.
+    fn enter_function(&mut self, rank: Rank, thread: ThreadId, stop: Stop) -> Result<()> {
+        self.inferior(rank)?.select(thread);
+        if !self.stack(rank)?.first().is_some_and(crate::fortran::is_in_head) {
+            return self.arrive(rank, thread, stop);
+        }
+        let goal = self.line_goal(rank, false, stop.reason)?;
+        self.pursue(rank, goal)
+    }
+}

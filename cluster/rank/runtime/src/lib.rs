@@ -1,0 +1,70 @@
+//! What every library inside a rank needs: stacks, reports, fault signals, holds and settings.
+//!
+//! The libraries are separate files, so each has a copy of this. Only [`faults`] must be one.
+
+pub mod faults;
+pub mod modules;
+pub mod reports;
+mod stack;
+pub mod symbols;
+
+use std::ffi::c_ulong;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use haloscope_base::hold::Hold;
+use haloscope_base::settings;
+
+pub use stack::{Frame, Stack, locate, walk};
+
+pub fn rank_dir() -> Option<PathBuf> {
+    std::env::var_os(settings::RANK_DIR).map(PathBuf::from)
+}
+
+pub fn is_set(setting: &str) -> bool {
+    std::env::var_os(setting).is_some()
+}
+
+/// False under `%run --no-check`.
+pub fn is_checking() -> bool {
+    static CHECKING: LazyLock<bool> = LazyLock::new(|| !is_set(settings::NO_CHECK));
+    *CHECKING
+}
+
+/// If the rank is to be held here, returns only when the agent releases it.
+pub fn hold(here: Hold) {
+    let is_wanted = std::env::var(settings::HOLD).is_ok_and(|place| place == here.name());
+    let Some(file) = rank_dir().filter(|_| is_wanted).map(|dir| here.file(&dir)) else { return };
+    if let Err(error) = std::fs::write(&file, "") {
+        eprintln!("haloscope: cannot hold this rank for the debugger: {error}");
+    }
+    while file.exists() {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Lets the agent attach under Yama. A process names one tracer, so where other code has `named`
+/// another, both are served only by admitting any.
+pub fn admit_agent(named: c_ulong) {
+    if let Some(agent) = std::env::var(settings::AGENT_PID).ok().and_then(|it| it.parse().ok()) {
+        let tracer = serving_both(agent, named);
+        // SAFETY: it takes only numbers, and fails only without Yama, where it is not needed.
+        unsafe { libc::syscall(libc::SYS_prctl, libc::PR_SET_PTRACER, tracer, 0, 0, 0) };
+    }
+}
+
+fn serving_both(agent: c_ulong, named: c_ulong) -> c_ulong {
+    if named == 0 || named == agent { agent } else { libc::PR_SET_PTRACER_ANY }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_library_keeps_what_it_asked_for() {
+        let anyone = libc::PR_SET_PTRACER_ANY;
+        assert_eq!([0, 7, 8, anyone].map(|named| serving_both(7, named)), [7, 7, anyone, anyone]);
+    }
+}

@@ -1,0 +1,64 @@
+//! Finding the function that a preloaded library stands in front of.
+
+use std::ffi::{CStr, CString};
+
+use crate::modules::{describe, segments};
+
+/// The definition of `name` that the calling library hides.
+///
+/// That is usually the next in the loader's order. A library that was opened privately, as Python
+/// and plugins do, is not in that order, so those are searched too: first from the code at `caller`.
+#[inline(always)]
+pub fn next(name: &CStr, caller: Option<usize>) -> Option<usize> {
+    in_plain_sight(name).or_else(|| {
+        let mut loaded =
+            Vec::from_iter(segments().iter().map(|it| it.module.display().to_string()));
+        loaded.dedup();
+        let own = caller.map(|address| describe(address)[0]).into_iter();
+        own.chain(loaded.iter().map(String::as_str)).find_map(|file| defined_from(file, name))
+    })
+}
+
+/// As [`next`], without the libraries that were opened privately. It allocates nothing.
+#[inline(always)]
+pub fn in_plain_sight(name: &CStr) -> Option<usize> {
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize).filter(|&it| it != 0)
+}
+
+/// Whether any library in the loader's order defines it.
+pub fn is_loaded(name: &CStr) -> bool {
+    // SAFETY: the name is a C string, and the result is not used.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
+}
+
+/// The function in plain sight that the calling library hides, if there is one; looked up once.
+/// It must be used in an `unsafe` block, which vouches for the type.
+#[macro_export]
+macro_rules! hidden {
+    ($name:expr, $signature:ty) => {{
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+        static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+        if ADDRESS.load(Relaxed) == 0 {
+            let name =
+                std::ffi::CStr::from_bytes_with_nul_unchecked(concat!($name, "\0").as_bytes());
+            ADDRESS.store($crate::symbols::in_plain_sight(name).unwrap_or(0), Relaxed);
+        }
+        std::mem::transmute::<usize, Option<$signature>>(ADDRESS.load(Relaxed))
+    }};
+}
+
+/// In a library that is loaded, or in one that it needs. It then stays loaded.
+fn defined_from(file: &str, name: &CStr) -> Option<usize> {
+    let file = CString::new(file).ok()?;
+    // SAFETY: both are C strings, and nothing new is loaded.
+    unsafe {
+        let scope = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
+        let address = libc::dlsym(scope, name.as_ptr()) as usize;
+        let is_found = address != 0 && !describe(address)[0].contains("libhaloscope_");
+        if !is_found {
+            libc::dlclose(scope);
+        }
+        is_found.then_some(address)
+    }
+}

@@ -1,0 +1,128 @@
+//! Where calls come from.
+//!
+//! The user's line may be some frames up, past a Fortran binding or a Rust crate, and unwinding
+//! costs more than a message. So a stack is unwound once, and known again by its return addresses
+//! still lying in the same places.
+
+use haloscope_mpi_record::{Record, SiteId, Writer};
+use haloscope_runtime::{Frame, Stack, locate, walk};
+use rustc_hash::FxHashMap;
+
+use crate::call::{Call, peek};
+use crate::express::Express;
+
+const DEPTH: usize = 12;
+/// Bounds the sites of a recursive program. Later ones keep only their innermost frames.
+const MOST_SITES: usize = 1 << 14;
+const MOST_REMEMBERED: usize = 1 << 14;
+/// How far below a frame's top its return address is looked for, in words.
+const RETURN_SEARCH: usize = 512;
+
+#[derive(Default)]
+pub struct Sites {
+    /// By function, return address and stack pointer.
+    seen: FxHashMap<(usize, usize, usize), Vec<Sighting>>,
+    sightings: usize,
+    ids: FxHashMap<(usize, Vec<usize>), SiteId>,
+    usage: Vec<Usage>,
+    latest: SiteId,
+}
+
+struct Sighting {
+    site: SiteId,
+    /// Where each outer return address lay, and its value.
+    returns: Vec<(usize, usize)>,
+}
+
+/// What is kept about a site's earlier calls.
+#[derive(Default)]
+pub struct Usage {
+    pub name: &'static str,
+    pub cost: u64,
+    pub skipped: u32,
+    /// The furthest that its send and its receive buffer have reached.
+    pub reach: [u64; 2],
+    pub buffers_recorded: u32,
+    pub express: Option<Express>,
+}
+
+impl Sites {
+    #[inline]
+    pub fn find(&mut self, call: &Call, record: &mut Writer) -> SiteId {
+        let key = (call.function(), call.caller, call.stack);
+        // In order from the inside, so each word that is read lies in a frame known to be live.
+        let holds =
+            |seen: &&Sighting| seen.returns.iter().all(|&(at, to)| peek::<usize>(at, 0) == to);
+        let known = self.seen.get(&key).and_then(|seen| seen.iter().find(holds));
+        self.latest = match known {
+            Some(seen) => seen.site,
+            None => self.learn(key, call, record),
+        };
+        self.latest
+    }
+
+    #[cold]
+    fn learn(&mut self, key: (usize, usize, usize), call: &Call, record: &mut Writer) -> SiteId {
+        let frames = frames(call, if self.ids.len() < MOST_SITES { DEPTH } else { 2 });
+        let stack = frames.iter().map(|frame| frame.return_address).collect();
+        let site = self.identify(call.function(), call.spec.name, stack, record);
+
+        let returns = frames.windows(2).filter_map(|pair| {
+            let places = (pair[0].stack_pointer..pair[1].stack_pointer).step_by(size_of::<usize>());
+            let to = pair[1].return_address;
+            Some((places.rev().take(RETURN_SEARCH).find(|&at| peek::<usize>(at, 0) == to)?, to))
+        });
+        if self.sightings == MOST_REMEMBERED {
+            self.seen.clear();
+            self.sightings = 0;
+        }
+        self.sightings += 1;
+        self.seen.entry(key).or_default().push(Sighting { site, returns: returns.collect() });
+        site
+    }
+
+    /// The place of the `free` that the calling thread is in.
+    pub fn of_free(&mut self, record: &mut Writer) -> SiteId {
+        self.identify(usize::MAX, "free", Stack::innermost(DEPTH).0.to_vec(), record)
+    }
+
+    fn identify(
+        &mut self,
+        function: usize,
+        name: &'static str,
+        stack: Vec<usize>,
+        record: &mut Writer,
+    ) -> SiteId {
+        *self.ids.entry((function, stack)).or_insert_with_key(|(_, stack)| {
+            self.usage.push(Usage { name, ..Usage::default() });
+            let id = self.usage.len() as SiteId;
+            let stack = locate(stack);
+            record.record(&Record::Site { id, call: name.to_owned(), stack });
+            id
+        })
+    }
+
+    pub fn latest(&self) -> SiteId {
+        self.latest
+    }
+
+    #[inline]
+    pub fn usage(&mut self, site: SiteId) -> &mut Usage {
+        &mut self.usage[site as usize - 1]
+    }
+
+    /// The function that is called there.
+    pub fn name(&self, site: SiteId) -> &'static str {
+        self.usage[site as usize - 1].name
+    }
+}
+
+/// The stack from the call's caller outwards.
+pub fn frames(call: &Call, depth: usize) -> Vec<Frame> {
+    let mut frames = vec![Frame { return_address: call.caller, stack_pointer: call.stack }];
+    walk(&mut |frame| {
+        frames.extend((frame.stack_pointer > call.stack).then_some(frame));
+        frames.len() < depth
+    });
+    frames
+}

@@ -1,0 +1,37 @@
+//! The bytes that a copy or a fill moves.
+
+/// One side of a transfer: rows that start `pitch` bytes apart.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub start: usize,
+    pub pitch: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Rows(Rows),
+    Byte(u8),
+}
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub to: Rows,
+    pub from: Source,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Transfer {
+    pub fn perform(self) {
+        for row in 0..self.height {
+            let start = |rows: Rows| (rows.start + row * rows.pitch) as *mut u8;
+            // SAFETY: the runtime has checked its own memory, and the program vouches for the rest.
+            unsafe {
+                match self.from {
+                    Source::Rows(from) => std::ptr::copy(start(from), start(self.to), self.width),
+                    Source::Byte(byte) => start(self.to).write_bytes(byte, self.width),
+                }
+            }
+        }
+    }
+}

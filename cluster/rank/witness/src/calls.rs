@@ -1,0 +1,173 @@
+//! The C library's functions that the witness stands in front of.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use haloscope_base::files::{Deed, Stamp};
+use libc::{AT_FDCWD as HERE, FILE, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY};
+
+use crate::SETTINGS;
+use crate::log::{Place, note};
+
+type Text = *const c_char;
+
+/// By descriptor: open for both, and not read yet. Fortran opens inputs and outputs alike.
+static UNDECIDED: [AtomicBool; 1024] = [const { AtomicBool::new(false) }; 1024];
+
+/// Defines each function as `$watch`, which is given the call of the real one to make.
+macro_rules! stand_before {
+    ($([$($name:ident),+] $parameters:tt -> $result:ty = $watch:expr;)+) => {
+        $($(stand_before!(@one $name $parameters $result, $watch);)+)+
+
+        /// Ahead of need, since looking one up is not safe in a signal handler.
+        pub fn find_real() {
+            $($($name::real();)+)+
+        }
+    };
+    (@one $name:ident ($($parameter:ident: $kind:ty),*) $result:ty, $watch:expr) => {
+        mod $name {
+            use super::*;
+
+            type Real = unsafe extern "C-unwind" fn($($kind),*) -> $result;
+
+            pub fn real() -> Option<Real> {
+                // SAFETY: a C library that has it has it with this type.
+                unsafe { haloscope_runtime::hidden!(stringify!($name), Real) }
+            }
+
+            // A thread may be cancelled inside, which unwinds.
+            #[unsafe(no_mangle)]
+            unsafe extern "C-unwind" fn $name($($parameter: $kind),*) -> $result {
+                // SAFETY: a program that calls it has a C library that has it, and the arguments
+                // are the caller's.
+                unsafe {
+                    let real = real().unwrap_unchecked();
+                    let watch: unsafe fn(&dyn Fn() -> $result, $($kind),*) -> $result = $watch;
+                    watch(&|| real($($parameter),*), $($parameter),*)
+                }
+            }
+        }
+    };
+}
+
+stand_before! {
+    [open, open64, __open_2, __open64_2] (path: Text, flags: c_int, mode: c_uint) -> c_int =
+        |call, path, flags, _| opened(call(), Place::new(HERE, path), flags);
+    [openat, openat64, __openat_2, __openat64_2]
+        (folder: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int =
+        |call, folder, path, flags, _| opened(call(), Place::new(folder, path), flags);
+    [creat, creat64] (path: Text, mode: c_uint) -> c_int =
+        |call, path, _| opened(call(), Place::new(HERE, path), O_WRONLY | O_TRUNC);
+    [fopen, fopen64] (path: Text, mode: Text) -> *mut FILE =
+        |call, path, mode| stream_opened(call(), path, mode);
+    [freopen, freopen64] (path: Text, mode: Text, old: *mut FILE) -> *mut FILE =
+        |call, path, mode, _| stream_opened(call(), path, mode);
+    [read] (file: c_int, to: *mut c_void, size: usize) -> isize =
+        |call, file, _, _| reading(file, call);
+    [pread, pread64] (file: c_int, to: *mut c_void, size: usize, at: i64) -> isize =
+        |call, file, _, _, _| reading(file, call);
+    [stat, stat64] (path: Text, to: *mut c_void) -> c_int =
+        |call, path, _| dated(call(), path);
+    [__xstat, __xstat64] (version: c_int, path: Text, to: *mut c_void) -> c_int =
+        |call, _, path, _| dated(call(), path);
+    [unlink, remove] (path: Text) -> c_int =
+        |call, path| removing(Place::new(HERE, path), call);
+    [unlinkat] (folder: c_int, path: Text, flags: c_int) -> c_int =
+        |call, folder, path, _| removing(Place::new(folder, path), call);
+    [rename, link, symlink] (old: Text, new: Text) -> c_int =
+        |call, old, new| named(call(), Place::new(HERE, old), Place::new(HERE, new));
+    [renameat] (from: c_int, old: Text, to: c_int, new: Text) -> c_int =
+        |call, from, old, to, new| named(call(), Place::new(from, old), Place::new(to, new));
+    [renameat2, linkat] (from: c_int, old: Text, to: c_int, new: Text, flags: c_uint) -> c_int =
+        |call, from, old, to, new, _| named(call(), Place::new(from, old), Place::new(to, new));
+    [symlinkat] (old: Text, to: c_int, new: Text) -> c_int =
+        |call, old, to, new| named(call(), Place::new(to, old), Place::new(to, new));
+    [mkdir] (path: Text, mode: c_uint) -> c_int =
+        |call, path, _| folder_made(call(), Place::new(HERE, path));
+    [mkdirat] (folder: c_int, path: Text, mode: c_uint) -> c_int =
+        |call, folder, path, _| folder_made(call(), Place::new(folder, path));
+}
+
+fn opened(file: c_int, place: Option<Place>, flags: c_int) -> c_int {
+    let mut is_undecided = false;
+    if let Some(place) = place.filter(|_| file >= 0 && flags & libc::O_PATH == 0)
+        && let Some(stamp) = Place::of_descriptor(file).stamp()
+    {
+        let deed = match flags & libc::O_ACCMODE {
+            O_RDONLY => Deed::Read,
+            _ if stamp.size == 0 => Deed::Written,
+            _ => Deed::Amended,
+        };
+        is_undecided = deed == Deed::Amended && flags & libc::O_ACCMODE == O_RDWR;
+        note(deed, place, stamp);
+    }
+    UNDECIDED.get(file as usize).inspect(|flag| flag.store(is_undecided, Relaxed));
+    file
+}
+
+/// # Safety
+/// They are the arguments and the result of `fopen`.
+unsafe fn stream_opened(stream: *mut FILE, path: Text, mode: Text) -> *mut FILE {
+    if !stream.is_null() {
+        // SAFETY: it has succeeded, so the mode is a C string.
+        let (file, place, mode) =
+            unsafe { (libc::fileno(stream), Place::new(HERE, path), CStr::from_ptr(mode)) };
+        // A stream's reads do not come by here, so one that may read counts as read.
+        let (reads, both) = (mode.to_bytes().starts_with(b"r"), mode.to_bytes().contains(&b'+'));
+        if reads {
+            opened(file, place, O_RDONLY);
+        }
+        if both || !reads {
+            opened(file, place, O_WRONLY);
+        }
+    }
+    stream
+}
+
+fn reading(file: c_int, call: &dyn Fn() -> isize) -> isize {
+    if UNDECIDED.get(file as usize).is_some_and(|flag| flag.load(Relaxed)) {
+        opened(file, Some(Place::of_descriptor(file)), O_RDONLY);
+    }
+    call()
+}
+
+/// # Safety
+/// `path` is null or a C string.
+unsafe fn dated(status: c_int, path: Text) -> c_int {
+    if status == 0
+        && SETTINGS.get().is_some_and(|settings| settings.is_build_system)
+        // SAFETY: the caller's promise.
+        && let Some(place) = unsafe { Place::new(HERE, path) }
+        && let Some(stamp) = place.stamp()
+    {
+        note(Deed::Dated, place, stamp);
+    }
+    status
+}
+
+fn removing(place: Option<Place>, call: &dyn Fn() -> c_int) -> c_int {
+    let was = place.and_then(|place| Some((place, place.stamp()?)));
+    let status = call();
+    if let Some((place, stamp)) = was.filter(|_| status == 0) {
+        note(Deed::Removed, place, stamp);
+    }
+    status
+}
+
+fn named(status: c_int, old: Option<Place>, new: Option<Place>) -> c_int {
+    if let (0, Some(old), Some(new)) = (status, old, new)
+        && let Some(stamp) = new.stamp()
+    {
+        note(Deed::Source, old, stamp);
+        note(Deed::Named, new, stamp);
+    }
+    status
+}
+
+fn folder_made(status: c_int, place: Option<Place>) -> c_int {
+    if let (0, Some(place)) = (status, place) {
+        note(Deed::FolderMade, place, Stamp::default());
+    }
+    status
+}

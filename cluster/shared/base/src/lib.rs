@@ -1,0 +1,27 @@
+//! What the kernel, the nodes and the ranks all share, with one answer to each common question.
+
+pub mod crash;
+mod event;
+pub mod files;
+mod finding;
+pub mod heap;
+pub mod hold;
+mod language;
+pub mod maps;
+pub mod offload;
+pub mod process;
+mod ranks;
+pub mod settings;
+pub mod whose;
+
+pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};
+pub use finding::{
+    COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED, merge_across_ranks,
+};
+pub use language::Language;
+pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};
+
+/// "1 rank", "2 ranks".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

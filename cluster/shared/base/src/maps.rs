@@ -1,0 +1,34 @@
+//! The mappings of a process. One that has just died has none.
+
+use std::ops::Range;
+
+use procfs::process::{MMapPath, MemoryMap};
+
+pub struct Mapping {
+    pub range: Range<u64>,
+    /// Such as `r-xp`.
+    pub access: String,
+    /// Empty for anonymous memory, and `[heap]` or the like for the system's own.
+    pub file: String,
+}
+
+impl Mapping {
+    /// Addresses with nothing behind them on the host. A GPU's driver keeps its memory at such.
+    pub fn is_reserved(&self) -> bool {
+        self.access == "---p" && self.file.is_empty()
+    }
+}
+
+pub fn mappings(pid: u32) -> Vec<Mapping> {
+    let mapping = |map: MemoryMap| Mapping {
+        range: map.address.0..map.address.1,
+        access: map.perms.as_str(),
+        file: match map.pathname {
+            MMapPath::Path(path) => path.display().to_string(),
+            MMapPath::Anonymous => String::new(),
+            other => format!("[{other:?}]").to_lowercase(),
+        },
+    };
+    let all = crate::process::of(pid).and_then(|process| process.maps().ok());
+    all.into_iter().flatten().map(mapping).collect()
+}

@@ -1,0 +1,18 @@
+//! The environment variables that steer the libraries inside a rank.
+
+/// The rank's private folder. It is unset when a program runs outside Haloscope.
+pub const RANK_DIR: &str = "HALOSCOPE_RANK_DIR";
+/// The node's agent, which may trace the rank.
+pub const AGENT_PID: &str = "HALOSCOPE_AGENT_PID";
+/// The inode of the executable that the kernel takes for the program, if it has found one.
+pub const PROGRAM: &str = "HALOSCOPE_PROGRAM";
+/// Where the program waits for a debugger, if it is to.
+pub const HOLD: &str = "HALOSCOPE_HOLD";
+/// Set to follow calls and launches without judging them.
+pub const NO_CHECK: &str = "HALOSCOPE_NO_CHECK";
+/// Set to make standard sends synchronous and collectives synchronising.
+pub const STRICT: &str = "HALOSCOPE_MPI_STRICT";
+/// The path of the tracer's C layer. Without it the tracer only reports the world and holds the rank.
+pub const LAYER: &str = "HALOSCOPE_MPI_LAYER";
+/// The libraries that the layer links, separated by colons. It fits no other MPI.
+pub const LAYER_NEEDS: &str = "HALOSCOPE_MPI_LAYER_NEEDS";

@@ -1,0 +1,15 @@
+//! The one reader of executables and libraries: their symbols, debug information and device code.
+
+mod device;
+mod file;
+mod lines;
+mod symbols;
+pub mod types;
+mod units;
+pub mod variables;
+
+pub use device::{DeviceCode, Vendor, has_cuda};
+pub use file::section;
+pub use lines::Lines;
+pub use symbols::{Symbols, without};
+pub use units::{source_files, unoptimised_code};

@@ -1,0 +1,154 @@
+//! Finds the variable that lies at a place.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use gimli::{AttributeValue, Dwarf, Operation, Unit, UnitOffset, UnitRef};
+
+use crate::file::{Bytes, debug_information};
+use crate::types::{Entry, Type, children, name};
+
+pub struct Module {
+    dwarf: Dwarf<Bytes>,
+    units: Vec<Unit<Bytes>>,
+    /// In order of address.
+    statics: OnceCell<Vec<Static>>,
+}
+
+struct Static {
+    address: u64,
+    unit: usize,
+    entry: UnitOffset,
+    in_common: bool,
+}
+
+pub struct Variable<'a> {
+    pub name: String,
+    pub of_type: Type<'a>,
+    /// How far into it the place lies.
+    pub offset: u64,
+    /// Fortran lets a buffer run on from one member of a common block to the next.
+    pub in_common: bool,
+}
+
+impl Module {
+    pub fn load(path: &Path) -> Option<Module> {
+        let dwarf = debug_information(path)?;
+        let mut headers = dwarf.units();
+        let units = std::iter::from_fn(|| dwarf.unit(headers.next().ok()??).ok()).collect();
+        Some(Module { dwarf, units, statics: OnceCell::new() })
+    }
+
+    pub fn statics_at(&self, address: u64) -> Vec<Variable<'_>> {
+        let statics = self.statics.get_or_init(|| self.find_statics());
+        let below = &statics[..statics.partition_point(|found| found.address <= address)];
+        // An equivalence gives several variables one address.
+        let nearest =
+            below.iter().rev().take_while(|found| found.address == below[below.len() - 1].address);
+        let variables = nearest.filter_map(|found| {
+            let unit = self.units[found.unit].unit_ref(&self.dwarf);
+            let variable = variable(unit, &unit.entry(found.entry).ok()?, address - found.address)?;
+            Some(Variable { in_common: found.in_common, ..variable })
+        });
+        variables.collect()
+    }
+
+    fn find_statics(&self) -> Vec<Static> {
+        let mut statics = Vec::new();
+        for (index, unit) in self.units.iter().enumerate() {
+            let (mut entries, mut common_depth) = (unit.entries(), None);
+            while let Ok(Some(entry)) = entries.next_dfs() {
+                common_depth.take_if(|&mut depth| entry.depth() <= depth);
+                if entry.tag() == gimli::DW_TAG_common_block {
+                    common_depth = Some(entry.depth());
+                }
+                let unit = unit.unit_ref(&self.dwarf);
+                let address = match sole_operation(unit, entry, gimli::DW_AT_location) {
+                    _ if entry.tag() != gimli::DW_TAG_variable => None,
+                    Some(Operation::Address { address }) => Some(address),
+                    Some(Operation::AddressIndex { index }) => unit.address(index).ok(),
+                    _ => None,
+                };
+                let (entry, in_common) = (entry.offset(), common_depth.is_some());
+                statics.extend(address.map(|address| Static {
+                    address,
+                    unit: index,
+                    entry,
+                    in_common,
+                }));
+            }
+        }
+        statics.sort_unstable_by_key(|found| found.address);
+        statics
+    }
+
+    /// The variables in scope at `code` that cover the byte at `offset` from the frame's address.
+    pub fn locals_at(&self, code: u64, offset: i64) -> Vec<Variable<'_>> {
+        let mut units = self.units.iter().map(|unit| unit.unit_ref(&self.dwarf));
+        let Some(unit) = units.find(|unit| covers(unit.unit_ranges(), code)) else {
+            return Vec::new();
+        };
+        let Some((function, base)) = function_at(unit, code) else { return Vec::new() };
+        let (mut scopes, mut found) = (vec![function], Vec::new());
+        while let Some(scope) = scopes.pop() {
+            for entry in children(unit, scope) {
+                match (entry.tag(), sole_operation(unit, &entry, gimli::DW_AT_location)) {
+                    (gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine, _) => {
+                        scopes
+                            .extend(covers(unit.die_ranges(&entry), code).then(|| entry.offset()));
+                    }
+                    (_, Some(Operation::FrameOffset { offset: start })) => {
+                        let into = u64::try_from(offset - base - start).ok();
+                        found.extend(into.and_then(|into| variable(unit, &entry, into)));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found
+    }
+}
+
+/// The function, and how far its frame base is from the frame's address.
+fn function_at(unit: UnitRef<Bytes>, code: u64) -> Option<(UnitOffset, i64)> {
+    let mut entries = unit.entries();
+    while let Some(entry) = entries.next_dfs().ok()? {
+        if entry.tag() == gimli::DW_TAG_subprogram && covers(unit.die_ranges(entry), code) {
+            let base = match sole_operation(unit, entry, gimli::DW_AT_frame_base)? {
+                Operation::CallFrameCFA => 0,
+                // Below the return address and the saved frame pointer.
+                Operation::Register { register: gimli::X86_64::RBP }
+                    if cfg!(target_arch = "x86_64") =>
+                {
+                    -16
+                }
+                _ => return None,
+            };
+            return Some((entry.offset(), base));
+        }
+    }
+    None
+}
+
+fn variable<'a>(unit: UnitRef<'a, Bytes>, entry: &Entry, offset: u64) -> Option<Variable<'a>> {
+    let of_type =
+        Type::of(unit, entry).filter(|of_type| of_type.size().is_some_and(|size| offset < size))?;
+    Some(Variable { name: name(unit, entry)?, of_type, offset, in_common: false })
+}
+
+fn covers(ranges: gimli::Result<gimli::RangeIter<Bytes>>, code: u64) -> bool {
+    let Ok(mut ranges) = ranges else { return false };
+    std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&code))
+}
+
+/// A location that is one plain step. Anything cleverer means that the variable moves.
+fn sole_operation(
+    unit: UnitRef<Bytes>,
+    entry: &Entry,
+    name: gimli::DwAt,
+) -> Option<Operation<Bytes>> {
+    let AttributeValue::Exprloc(expression) = entry.attr_value(name)? else { return None };
+    let mut operations = expression.operations(unit.encoding());
+    let first = operations.next().ok()??;
+    operations.next().ok()?.is_none().then_some(first)
+}

@@ -1,0 +1,25 @@
+//! The record of MPI calls that a rank shares with its node's agent.
+//!
+//! It is one mapped file of fixed size, so it outlives a crash and never grows. It has two parts:
+//! a *ledger* of all that the rank has sent, received and joined, which the agent drains, and the
+//! rank's *standing*, which is the call that it is in and the operations that it has pending.
+
+mod buffer;
+mod datatype;
+mod ledger;
+mod reader;
+mod shared;
+mod standing;
+mod task;
+mod writer;
+
+pub use buffer::{BufferUse, FrameSlot, Home, Part};
+pub use datatype::{Amount, Basic, Class, Signature, SignatureId};
+pub use ledger::{
+    COMPLETE_TAG, Cartesian, Channel, Collective, CommId, Communicator, Entry, FREED_HERE, Fault,
+    Group, IN_USE, POST_TAG, Record, Root, Share, SiteId, Ticket, Transfer,
+};
+pub use reader::{Reader, Update};
+pub use shared::{MOST_OPS, MOST_THREADS};
+pub use standing::{ANY, InCall, Mode, Op, OpKind, Phase, Standing};
+pub use writer::Writer;

@@ -1,0 +1,56 @@
+//! Messages about arrays.
+
+use haloscope_base::{Rank, RankSet};
+use haloscope_grids::task::{Outcome, Task};
+use haloscope_grids::{Block, Cartesian, Declared};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Query {
+    Describe {
+        ranks: RankSet,
+        /// Expressions that give the grid.
+        integers: Vec<String>,
+        operands: Vec<String>,
+    },
+    Work {
+        batches: Vec<Batch>,
+        visit: Option<Visit>,
+    },
+}
+
+/// The ranks' stay at a line where checks are made.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Visit {
+    /// Names the line. Where it comes again, names mean what they did.
+    pub site: u32,
+    /// Where this comes again, arrays are where they were.
+    pub number: u64,
+}
+
+/// Tasks that each of these blocks has a part in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub dims: usize,
+    pub blocks: Vec<Block>,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    pub integers: Vec<i64>,
+    pub operands: Vec<Declared>,
+    pub cartesian: Option<Cartesian>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Described(Description),
+    /// For each task, counted through all the batches, in which the rank has a part.
+    Done(Vec<(usize, Outcome)>),
+    /// The grid does not fit an array.
+    Misfit(String),
+    Failed(String),
+}
+
+pub type Answer = Vec<(Rank, Reply)>;

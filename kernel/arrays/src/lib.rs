@@ -1,0 +1,24 @@
+//! Arrays that are spread over the ranks: finding, reading, checking and drawing them.
+
+mod animation;
+pub mod checks;
+pub mod declaration;
+pub mod diverge;
+pub mod field;
+pub mod grid;
+pub mod halo;
+mod history;
+pub mod log;
+mod nodes;
+mod record;
+pub mod rules;
+mod save;
+mod selection;
+mod sketch;
+mod survey;
+pub mod view;
+
+pub use animation::Animation;
+pub use nodes::Arrays;
+pub use selection::Selection;
+pub use survey::picture;

@@ -1,0 +1,144 @@
+//! Reads what cargo says: rustc's messages as JSON, and its own as text.
+
+use std::path::{Path, PathBuf};
+
+use haloscope_base::{Finding, Location};
+use serde_json::Value;
+
+use crate::diagnostics;
+
+/// What a failed build script or download says, and what to do about it.
+const REMEDIES: [(&str, &str); 4] = [
+    (
+        "Unable to find libclang",
+        "The mpi crate needs libclang. Install it (`sudo apt install libclang1-19`), or set LIBCLANG_PATH.",
+    ),
+    (
+        "failed to find an MPI library",
+        "The mpi crate needs mpicc. Install MPI (`sudo apt install libopenmpi-dev`), or load its module.",
+    ),
+    ("hip/hip_runtime_api.h", "hip-sys finds no HIP. Load ROCm's module, or set HIP_PATH."),
+    (
+        "failed to download",
+        "Without a network, run `cargo fetch` for these crates on a machine that has one and shares this home folder.",
+    ),
+];
+
+#[derive(Default)]
+pub struct Messages {
+    pub programs: Vec<PathBuf>,
+    pub findings: Vec<Finding>,
+    /// As cargo would have printed it in a terminal.
+    pub log: String,
+}
+
+pub fn read(stdout: &str, stderr: &str, folder: &Path) -> Messages {
+    let mut messages = Messages::default();
+    for entry in stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+        messages.programs.extend(entry["executable"].as_str().map(PathBuf::from));
+        messages.log += text(&entry["message"]["rendered"]);
+        messages.findings.extend(finding(&entry["message"], folder));
+    }
+    messages.log += stderr;
+    // Cargo indents what a build script's compilers printed.
+    let lines: Vec<_> = stderr.lines().map(str::trim_start).collect();
+    messages.findings.extend(diagnostics::parse(&lines.join("\n"), folder));
+    if !messages.findings.iter().any(Finding::is_error) {
+        messages.findings.extend(own_error(&lines, folder));
+    }
+    messages
+}
+
+fn finding(message: &Value, folder: &Path) -> Option<Finding> {
+    let make = match message["level"].as_str()? {
+        "error" => Finding::error,
+        "warning" => Finding::warning,
+        _ => return None,
+    };
+    let (primary, others): (Vec<_>, Vec<_>) =
+        list(&message["spans"]).partition(|span| span["is_primary"] == true);
+    let mut said = vec![text(&message["message"])];
+    said.extend(primary.first().and_then(|span| span["label"].as_str()));
+    let notes = list(&message["children"]).flat_map(|child| text(&child["message"]).lines());
+    said.extend(notes.filter_map(|note| note.find("undefined ").map(|start| &note[start..])));
+
+    let help =
+        list(&message["children"]).filter(|child| child["level"] == "help").map(
+            |child| match child["spans"][0]["suggested_replacement"].as_str().map(str::trim) {
+                None | Some("") => format!("Help: {}.", text(&child["message"])),
+                Some(code) => format!("Help: {}: `{code}`.", text(&child["message"])),
+            },
+        );
+    let mut finding = make(haloscope_base::DIAGNOSTIC, said.join(": "))
+        .because(help.collect::<Vec<_>>().join(" "));
+    if let Some((place, column)) = primary.first().and_then(|span| locate(span, folder)) {
+        finding = finding.at(place).with("column", column);
+    }
+    for span in others {
+        finding = finding.see(text(&span["label"]), locate(span, folder).map(|(place, _)| place));
+    }
+    Some(finding)
+}
+
+/// A fault inside a macro is placed where the macro is used.
+fn locate(span: &Value, folder: &Path) -> Option<(Location, u64)> {
+    if span["expansion"].is_object() {
+        return locate(&span["expansion"]["span"], folder);
+    }
+    let place = place(span["file_name"].as_str()?, span["line_start"].as_u64()? as u32, folder)?;
+    Some((place, span["column_start"].as_u64()?))
+}
+
+/// Names are relative to the workspace's root, which may be above `folder`.
+fn place(name: &str, line: u32, folder: &Path) -> Option<Location> {
+    let file = folder.ancestors().map(|root| root.join(name)).find(|file| file.exists())?;
+    Some(Location { file: file.display().to_string(), line })
+}
+
+/// A fault in a manifest, a download or a build script.
+fn own_error(lines: &[&str], folder: &Path) -> Option<Finding> {
+    let lines = &lines[lines.iter().position(|line| line.starts_with("error: "))?..];
+    let mut said = vec![&lines[0]["error: ".len()..]];
+    let after = |is_lead: fn(&str) -> bool| lines.windows(2).rfind(|pair| is_lead(pair[0]));
+    let cause = after(|line| line.contains(" panicked at ")).or(after(|line| line == "Caused by:"));
+    said.extend(cause.map(|pair| pair[1]));
+    let location = lines.iter().find_map(|line| {
+        let mut parts = line.strip_prefix("--> ")?.split(':');
+        place(parts.next()?, parts.next()?.parse().ok()?, folder)
+    });
+    let remedy = REMEDIES.iter().find(|(sign, _)| lines.iter().any(|line| line.contains(sign)));
+    let remedy = remedy.map_or("", |(_, remedy)| remedy);
+    Some(Finding::error(haloscope_base::DIAGNOSTIC, said.join(": ")).at(location).because(remedy))
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_script_that_lacks_libclang_gets_the_remedy() {
+        let stderr = "error: failed to run custom build command for `mpi-sys v0.2.4`\n\nCaused by:\n  \
+                      process didn't exit successfully\n  --- stderr\n  thread 'main' panicked at lib.rs:6:2:\n  \
+                      Unable to find libclang: \"none\"\n";
+        let [finding] = &read("", stderr, Path::new("/w")).findings[..] else { panic!() };
+        assert!(finding.symptom.ends_with("v0.2.4`: Unable to find libclang: \"none\""));
+        assert!(finding.diagnosis.contains("apt install libclang"));
+    }
+
+    #[test]
+    fn fuzz_cargos_messages() {
+        let samples = [
+            r#"{"reason":"compiler-message","message":{"level":"error","message":"m","code":{"code":"E1"},"children":[{"level":"help","message":"h","spans":[]}],"spans":[{"is_primary":true,"file_name":"a.rs","line_start":2,"column_start":3,"label":"l"}]}}"#,
+            "error: bad key\n --> Cargo.toml:3:1\n\nCaused by:\n  thread 'main' panicked at a.rs:6:2:\n  why\n",
+        ];
+        haloscope_fuzz::text(&samples, |text| read(text, text, Path::new("/w")));
+    }
+}

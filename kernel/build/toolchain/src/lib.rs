@@ -1,0 +1,93 @@
+//! Building: picks compilers and MPI wrappers, runs them, and reads what they say.
+
+mod cargo;
+mod cmake;
+pub mod diagnostics;
+mod gpu;
+mod history;
+mod ledger;
+mod make;
+pub mod models;
+pub mod mpi;
+pub mod product;
+mod project;
+mod provenance;
+mod runner;
+mod shims;
+mod source;
+mod sources;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use haloscope_base::Finding;
+use haloscope_host::Host;
+
+pub use gpu::{
+    Choice, Gpu, devices, for_running, may_have_real_gpu, other_arch, usual_arch,
+    virtual_gpu_compiler,
+};
+pub use history::{Builds, Built};
+pub use provenance::{Provenance, STALE};
+pub use runner::Monitor;
+
+/// What to build.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Sources { files: Vec<PathBuf>, output: Option<PathBuf>, flags: Vec<String> },
+    Project(Project),
+}
+
+/// A folder that Make, CMake or Cargo builds.
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub folder: PathBuf,
+    pub targets: Vec<String>,
+    /// Each as `NAME=value`.
+    pub variables: Vec<String>,
+    pub jobs: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub gpu: Gpu,
+    pub arch: Option<String>,
+    pub mpi: Option<mpi::Flavour>,
+    pub release: bool,
+    /// Compiles SYCL kernels for the CPU now, and not at their first launch.
+    pub ahead_of_time: bool,
+    /// Builds OpenMP code for Archer, to run on the host's threads.
+    pub races: bool,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub success: bool,
+    /// The programs that now exist.
+    pub programs: Vec<PathBuf>,
+    pub diagnostics: Vec<Finding>,
+    /// Each command, followed by what it printed.
+    pub log: String,
+}
+
+/// A build that ran and failed is an [`Outcome`]; one that could not be tried is an error.
+pub fn build(
+    subject: &Subject,
+    options: &Options,
+    host: &Host,
+    monitor: &Monitor,
+) -> Result<Outcome> {
+    let mut host = options.gpu.host_for(host, options)?;
+    models::put_on_path(&mut host, options)?;
+    let runner = runner::Runner::new(host, monitor);
+    let programs = match subject {
+        Subject::Sources { files, output, flags } if cargo::takes(files) => {
+            cargo::build_sources(files, output.as_deref(), flags, options, &runner)
+        }
+        Subject::Sources { files, output, flags } => {
+            sources::build(files, output.as_deref(), flags, options, &runner)
+        }
+        Subject::Project(project) => project::build(project, options, &runner),
+    };
+    runner.finish(programs)
+}

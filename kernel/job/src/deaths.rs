@@ -1,0 +1,127 @@
+//! Telling of ranks that were killed. That can happen at any moment, also between cells.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, anyhow};
+use haloscope_base::{Finding, RankSet};
+use haloscope_host::process::Interrupted;
+use haloscope_report::{Block, Failed, Report, Tone};
+use haloscope_wire::Ending;
+
+use super::summary::signal_name;
+use super::{Job, RankState, TICK};
+
+/// A launcher that has lost its ranks leaves at once, unless the machine is very busy.
+const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct Deaths {
+    findings: Vec<Finding>,
+    /// Where no rank has failed by itself, nothing else tells why ranks are gone.
+    from_outside: Option<String>,
+}
+
+impl Deaths {
+    pub fn add_to(self, mut report: Report) -> Report {
+        report.blocks.extend(self.from_outside.map(|text| Block::Headline(Tone::Warning, text)));
+        report.findings(self.findings)
+    }
+}
+
+impl Job {
+    /// Changes whenever a magic turns to the job.
+    pub fn questions_asked(&self) -> (Instant, u64) {
+        (self.started, self.next_request)
+    }
+
+    /// Adds them to what came of a magic. Its error may be no more than their consequence.
+    pub fn add_deaths(&mut self, outcome: Result<Report>) -> Result<Report> {
+        self.check_unbroken()?;
+        let outcome = match outcome {
+            Ok(report) => self.await_launchers_word().map(|()| {
+                let report = self.take_deaths().add_to(report);
+                self.sources.annotate(report, &self.output)
+            }),
+            Err(error) if error.is::<Interrupted>() => return Err(error),
+            Err(error) => Err(self.with_deaths(error)),
+        };
+        self.check_unbroken().and(outcome)
+    }
+
+    /// Must come before the job is ended, which hides who ended its ranks.
+    pub(super) fn with_deaths(&mut self, error: Error) -> Error {
+        // The error itself says more than a failure of these would, short of a breakage.
+        let _ = self.catch_up().and_then(|()| self.await_launchers_word());
+        if self.breakage.is_some() {
+            return error;
+        }
+        let Deaths { findings, from_outside } = self.take_deaths();
+        let findings =
+            findings.iter().map(|it| format!("On {}: {}", it.ranks.named(), it.message()));
+        match Vec::from_iter(findings.chain(from_outside)).as_slice() {
+            [] => error,
+            causes => {
+                let message = format!("{error:#}\n{}", causes.join("\n"));
+                error.downcast::<Failed>().map(|it| it.report).unwrap_or_default().fail(message)
+            }
+        }
+    }
+
+    fn check_unbroken(&mut self) -> Result<()> {
+        self.breakage.take().map_or(Ok(()), |cause| Err(anyhow!(cause)))
+    }
+
+    /// Those that no cell has told of yet.
+    pub(super) fn take_deaths(&mut self) -> Deaths {
+        let mut killed: BTreeMap<Ending, RankSet> = BTreeMap::new();
+        for (rank, state) in (0..).zip(&mut self.ranks) {
+            if let Some(ending) = state.ending
+                && !std::mem::replace(&mut state.is_ending_told, true)
+            {
+                killed.entry(ending).or_default().insert(rank);
+            }
+        }
+        let mut deaths = Deaths::default();
+        for (ending, ranks) in killed {
+            match ending {
+                Ending::Signalled(signal) => {
+                    let name = signal_name(signal);
+                    let finding =
+                        Finding::error("crash.signal", format!("The program died of {name}."));
+                    deaths.findings.push(finding.on(ranks).with("signal", name));
+                }
+                Ending::Terminated if self.was_ended_from_outside() => {
+                    deaths.from_outside = Some(format!(
+                        "The job was ended from outside, at {}: by the launcher, by the system for lack of memory, or by someone's `kill`.",
+                        ranks.named()
+                    ));
+                }
+                _ => {}
+            }
+        }
+        deaths
+    }
+
+    /// Ranks that go down with their launcher are heard of before it is.
+    pub(super) fn await_launchers_word(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let is_news = |rank: &RankState| rank.ending.is_some() && !rank.is_ending_told;
+        while self.ranks.iter().any(is_news)
+            && self.was_ended_from_outside()
+            && self.launcher_end.is_none()
+            && started.elapsed() < LAUNCHER_PATIENCE
+        {
+            self.listen(TICK)?;
+        }
+        Ok(())
+    }
+
+    fn was_ended_from_outside(&self) -> bool {
+        let endings = || self.ranks.iter().filter_map(|rank| rank.ending);
+        !self.link.is_closed()
+            && !self.debug.has_crashed()
+            && endings().any(|ending| ending == Ending::Terminated)
+            && endings().all(|ending| matches!(ending, Ending::Terminated | Ending::Exited(0)))
+    }
+}

@@ -1,0 +1,99 @@
+//! The debugger's core in the kernel. The magics are thin layers on it.
+//!
+//! Between cells no rank runs. One that was only waiting for a stopped rank is paused too, but
+//! goes on with what it was doing as soon as any rank is set going.
+
+mod anchor;
+mod breakpoints;
+mod checkpoints;
+mod control;
+mod crash;
+mod look;
+pub mod stacks;
+mod stop;
+mod trace;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use haloscope_base::crash::Crash;
+use haloscope_base::{Rank, RankSet};
+use haloscope_inspection::{Breakpoint, Reason, Stop};
+use haloscope_wire::debug::{Answer, Notice, Query};
+
+pub use anchor::{Anchor, displacement};
+pub use checkpoints::Checkpoint;
+pub use look::Answers;
+pub use stop::position;
+
+use crate::Job;
+
+#[derive(Default)]
+pub struct State {
+    /// The user's, which have been planted in this job.
+    pub(crate) breakpoints: Vec<Breakpoint>,
+    /// The ranks that look magics turn to by default, if not all.
+    pub focus: Option<RankSet>,
+    stops: BTreeMap<Rank, Stop>,
+    crashes: BTreeMap<Rank, Crash>,
+    /// What each rank that is not stopped for its own sake is waiting for, as a phrase.
+    waiting: BTreeMap<Rank, String>,
+    trace: trace::Log,
+    checkpoints_added: u32,
+    /// Since the last report, how often only some ranks came to a checkpoint.
+    unchecked_passes: usize,
+    /// No report has yet said that gdb was replaced.
+    gdb_replaced: bool,
+    /// For the next report. Ranks often have the same to say.
+    remarks: BTreeSet<String>,
+}
+
+impl State {
+    /// Also true of a rank that has crashed.
+    pub fn is_stopped(&self, rank: Rank) -> bool {
+        self.stops.contains_key(&rank)
+    }
+
+    pub fn reason(&self, rank: Rank) -> Option<&Reason> {
+        self.stops.get(&rank).map(|stop| &stop.reason)
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        !self.crashes.is_empty()
+    }
+
+    pub(crate) fn absorb(&mut self, notice: Notice) {
+        match notice {
+            Notice::Stopped(rank, stop) => drop(self.stops.insert(rank, stop)),
+            Notice::Resumed(ranks) => {
+                self.stops.retain(|&rank, _| !ranks.contains(rank));
+                self.waiting.retain(|&rank, _| !ranks.contains(rank));
+            }
+            Notice::Crashed(rank, crash) => drop(self.crashes.insert(rank, crash)),
+            Notice::Traced(rows) => self.trace.extend(rows),
+            Notice::GdbReplaced => self.gdb_replaced = true,
+            Notice::Remark(remark) => {
+                self.remarks.insert(remark);
+            }
+        }
+    }
+}
+
+impl Job {
+    pub fn running(&self) -> RankSet {
+        self.living().iter().filter(|&rank| !self.debug.is_stopped(rank)).collect()
+    }
+
+    fn ask_debugger(&mut self, query: Query) -> Result<Vec<Answer>> {
+        let answers = self.ask(haloscope_wire::Query::Debug(query))?.into_iter();
+        let ours = answers.filter_map(|answer| match answer {
+            haloscope_wire::Answer::Debug(answer) => Some(answer),
+            _ => None,
+        });
+        Ok(ours.collect())
+    }
+}
+
+fn subject(ranks: &RankSet) -> String {
+    ranks.named().replacen('r', "R", 1)
+}

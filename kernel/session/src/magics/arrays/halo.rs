@@ -1,0 +1,72 @@
+use anyhow::Result;
+use haloscope_arrays::checks::{Check, When};
+use haloscope_arrays::field::cellwise;
+use haloscope_arrays::halo::{self, HaloCheck};
+use haloscope_report::Report;
+
+use super::lines::{self, Shared};
+use crate::magics::{CellMagic, Magic};
+use crate::session::Session;
+
+/// Compare each ghost cell with the cell that it mirrors
+///
+/// Faces, edges and corners are compared, across periodic boundaries too. Where values are wrong, the report
+/// says what they are if it can tell: shifted, the opposite side's, transposed, stale or never written.
+/// Stop the job just after an exchange, or name that line with `--at`.
+#[derive(Clone, clap::Parser)]
+#[command(name = "halo", args_override_self = true)]
+pub struct Halo {
+    #[command(flatten)]
+    options: halo::Halo,
+    #[command(flatten)]
+    when: When,
+    /// The array
+    #[arg(required_unless_present = "clear")]
+    array: Option<String>,
+}
+
+/// Check the halos of several arrays, one a line
+///
+/// Each line takes the options of `%halo`, and those after `%%halo` apply to every line.
+#[derive(clap::Parser)]
+#[command(name = "halo")]
+pub struct Halos {
+    #[command(flatten)]
+    shared: Shared,
+}
+
+impl Magic for Halo {
+    const TAKES_EXPRESSION: bool = true;
+
+    fn completions(session: &mut Session) -> Vec<String> {
+        crate::magics::debug::variable_names(session)
+    }
+
+    fn run(self, session: &mut Session) -> Result<Report> {
+        run(session, vec![self])
+    }
+}
+
+impl CellMagic for Halos {
+    fn run(self, body: &str, session: &mut Session) -> Result<Report> {
+        run(session, self.shared.each_line(body, &session.host)?)
+    }
+}
+
+fn run(session: &mut Session, halos: Vec<Halo>) -> Result<Report> {
+    let (mut now, mut later) = (Vec::new(), Vec::new());
+    for Halo { options, when, array } in halos {
+        if when.clear {
+            return session.arrays.clear(&mut session.jobs, "halo");
+        }
+        let check = HaloCheck::new(cellwise(&array.unwrap_or_default())?, options);
+        match when.at {
+            Some(_) => later.push((when, Box::new(check) as Box<dyn Check>)),
+            None => now.push(check),
+        }
+    }
+    let once = |check: HaloCheck| session.arrays.read(&mut session.jobs, |nodes| check.once(nodes));
+    let mut reports = now.into_iter().map(once).collect::<Result<Vec<_>>>()?;
+    reports.extend(session.arrays.arm(&mut session.jobs, later, &session.host)?);
+    Ok(lines::joined(reports))
+}
