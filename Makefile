@@ -23,7 +23,7 @@ test: build dist
 	$(VENV)/pytest --numprocesses 3 --dist worksteal
 
 soak: build
-	HALOSCOPE_SOAK=$${HALOSCOPE_SOAK:-1} $(VENV)/pytest --numprocesses 3 tests/test_faults*.py
+	HALOSCOPE_SOAK=$${HALOSCOPE_SOAK:-1} $(VENV)/pytest --numprocesses 3 tests/faults/test_faults*.py
 
 lint: test-setup
 	cargo fmt --all --check
@@ -34,7 +34,7 @@ lint: test-setup
 	setup/lint-others
 
 bench: build
-	PYTHONPATH=tests $(VENV)/python -m bench $(ONLY)
+	PYTHONPATH=tests/support:tests $(VENV)/python -m bench $(ONLY)
 
 dist: test-setup
 	rm -rf dist

@@ -3,15 +3,16 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_host::Host;
 use haloscope_scheduler::{End, Scheduler, State, Status};
+use haloscope_tunnel::{Listener, Tunnel};
 use haloscope_wire::lead::Spread;
 
 use crate::console::Timed;
-use crate::reach::Callbacks;
 use crate::record::{self, Record};
 use crate::{Console, Site, spoken};
 
@@ -28,6 +29,12 @@ pub struct Allocation {
     is_over: Cell<bool>,
     is_suspect: Cell<bool>,
     pub(crate) callbacks: OnceCell<Callbacks>,
+}
+
+/// Where the batch job's calls arrive.
+pub(crate) struct Callbacks {
+    pub listener: Listener,
+    pub calls: Receiver<Tunnel>,
 }
 
 impl Allocation {

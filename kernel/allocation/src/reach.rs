@@ -4,13 +4,14 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use haloscope_scheduler::State;
-use haloscope_tunnel::{Access, Listener, Tunnel};
+use haloscope_tunnel::{Access, Tunnel};
 
+use crate::allocation::Callbacks;
 use crate::{Allocation, Connect, Console, spoken};
 
 /// NFS may hide a new file for a minute, which is four times the usual `silence`.
@@ -21,12 +22,6 @@ pub struct Connection {
     pub tunnel: Tunnel,
     /// ssh, which ends with the tunnel.
     pub carrier: Option<Child>,
-}
-
-/// Where the batch job's calls arrive.
-pub(crate) struct Callbacks {
-    listener: Listener,
-    calls: Receiver<Tunnel>,
 }
 
 impl Allocation {

@@ -7,6 +7,18 @@ use haloscope_scheduler::Scheduler;
 
 use crate::Site;
 
+impl Site {
+    /// Whether nodes that were asked for with `other` would do. The time does not count.
+    pub fn is_served_by(&self, other: &Site, scheduler: Scheduler) -> bool {
+        let way =
+            |site: &Site| (site.site.clone(), site.connect, site.interface.clone(), site.ports);
+        let job = |site: &Site| {
+            write(scheduler, "", &Site { time: other.time, ..site.clone() }, &[]).ok()
+        };
+        way(self) == way(other) && job(self) == job(other)
+    }
+}
+
 /// The script of a job that runs `command`.
 pub fn write(scheduler: Scheduler, name: &str, site: &Site, command: &[String]) -> Result<String> {
     let (mark, directives) = match scheduler {

@@ -11,7 +11,7 @@ use haloscope_toolchain::mpi;
 use haloscope_tunnel::Network;
 use serde::{Deserialize, Serialize};
 
-use crate::{script, time};
+use crate::time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -199,16 +199,6 @@ impl Site {
         let set =
             settings.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?)));
         set.chain(self.variables.clone()).collect()
-    }
-
-    /// Whether nodes that were asked for with `other` would do. The time does not count.
-    pub fn is_served_by(&self, other: &Site, scheduler: Scheduler) -> bool {
-        let way =
-            |site: &Site| (site.site.clone(), site.connect, site.interface.clone(), site.ports);
-        let job = |site: &Site| {
-            script::write(scheduler, "", &Site { time: other.time, ..site.clone() }, &[]).ok()
-        };
-        way(self) == way(other) && job(self) == job(other)
     }
 
     pub(crate) fn network(&self) -> Network {

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use haloscope_base::{Rank, RankSet};
+use haloscope_base::RankSet;
 use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::{self, Edges};
 use haloscope_grids::task::{Goal, Task};
 use haloscope_grids::{
-    AXES, Declared, Decomposition, Fit, Home, Index, Inference, Placement, Spot, Stated, infer,
-    written,
+    AXES, BlockId, Declared, Decomposition, Fit, Home, Index, Inference, Placement, Spot, Stated,
+    infer, written,
 };
 use haloscope_report::Block;
 
@@ -23,7 +23,7 @@ pub struct Field {
     /// The first array named, whose indices reports use. `None` if there are only scalars, and then
     /// the grid has one cell for each rank.
     pub array: Option<String>,
-    pub fits: BTreeMap<Rank, (Declared, Fit)>,
+    pub fits: BTreeMap<BlockId, (Declared, Fit)>,
     /// What was assumed.
     pub notes: Vec<String>,
 }
@@ -134,8 +134,9 @@ impl Field {
         if *ranks == nodes.all_ranks() && field.placement != Placement::RankOrder {
             faults = field.grid.faults();
         }
-        for (rank, found) in &described {
-            let Some(block) = field.grid.block(*rank) else { continue };
+        let described = BTreeMap::from_iter(described);
+        for block @ haloscope_grids::Block { rank, .. } in &field.grid.blocks {
+            let found = &described[rank];
             for (name, declared) in
                 operands.iter().zip(&found.operands).filter(|(_, one)| !one.is_scalar())
             {
@@ -144,7 +145,7 @@ impl Field {
                         let doubt = doubt(declared, &fit, block, field.grid.dims, &declaration);
                         let doubt = doubt.map(|why| misfit(*rank, &format!("`{name}` {why}")));
                         faults.extend(doubt.map(|finding| finding.with("problem", SURPLUS)));
-                        field.fits.entry(*rank).or_insert((declared.clone(), fit));
+                        field.fits.entry(block.id()).or_insert((declared.clone(), fit));
                     }
                     Err(why) => faults.push(misfit(*rank, &format!("`{name}` {why}"))),
                 }
@@ -234,7 +235,7 @@ impl Field {
                 block.stagger[axis] == 0
                     && self
                         .fits
-                        .get(&block.rank)
+                        .get(&block.id())
                         .is_some_and(|(_, fit)| fit.stored.end[axis] == end)
             })
         };
@@ -253,7 +254,7 @@ impl Field {
             ));
         }
         let larger = self.grid.blocks.iter().find_map(|block| {
-            let (_, fit) = self.fits.get(&block.rank).filter(|(_, fit)| !fit.flat)?;
+            let (_, fit) = self.fits.get(&block.id()).filter(|(_, fit)| !fit.flat)?;
             let (has, used) = (fit.stored.size(), block.held().size());
             (0..3).any(|axis| has[axis] > used[axis] + 2).then_some((block.rank, has, used))
         });
@@ -262,7 +263,7 @@ impl Field {
             format!("On rank {rank} the grid covers {used} of the {has} elements of `{name}`.")
         }));
         let lacks_ghosts = |block: &haloscope_grids::Block| {
-            self.fits.get(&block.rank).is_some_and(|(_, fit)| !fit.stored.encloses(&block.held()))
+            self.fits.get(&block.id()).is_some_and(|(_, fit)| !fit.stored.encloses(&block.held()))
         };
         if self.grid.blocks.iter().any(lacks_ghosts) {
             notes.push(format!("By its size, `{name}` has fewer ghosts than the grid."));
@@ -278,9 +279,9 @@ impl Field {
         notes.into_iter().map(Block::Note).collect()
     }
 
-    /// The element that holds `cell` on `rank`, as the program would write it.
-    pub fn element(&self, rank: Rank, cell: Index) -> String {
-        match (&self.array, self.fits.get(&rank)) {
+    /// The element that holds `cell` in `block`, as the program would write it.
+    pub fn element(&self, block: BlockId, cell: Index) -> String {
+        match (&self.array, self.fits.get(&block)) {
             (Some(name), Some((declared, fit))) => declared.element_name(name, fit, cell),
             _ => String::new(),
         }
@@ -292,7 +293,11 @@ impl Field {
             return format!("on rank {rank}");
         }
         let global = written(cell, self.grid.dims, ", ");
-        format!("at ({global}), `{}` on rank {rank}", self.element(rank, cell))
+        let holders =
+            self.grid.blocks.iter().filter(|it| it.rank == rank && it.held().contains(cell));
+        let holder = holders.max_by_key(|it| it.owned().contains(cell));
+        let element = holder.map(|block| self.element(block.id(), cell)).unwrap_or_default();
+        format!("at ({global}), `{element}` on rank {rank}")
     }
 }
 
@@ -329,6 +334,6 @@ fn doubt(
 
 pub fn edges(nodes: &mut Nodes, grid: &Decomposition, expr: &Expr) -> Result<Edges> {
     let task = Task::new(expr.clone(), grid.domain, Goal::Edges);
-    let parts = nodes.work_by_rank(&[(grid, task)])?.remove(0);
-    Ok(Edges(parts.into_iter().map(|(rank, part)| (rank, part.patches)).collect()))
+    let parts = nodes.work_by_block(&[(grid, task)])?.remove(0);
+    Ok(Edges(parts.into_iter().map(|(block, part)| (block, part.patches)).collect()))
 }

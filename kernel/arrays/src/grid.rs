@@ -71,10 +71,7 @@ fn neighbours(grid: &Decomposition, block: &haloscope_grids::Block) -> Vec<(Stri
 
 /// Where blocks overlap, and where there is none.
 fn flaws(grid: &Decomposition) -> Vec<Vec<Region>> {
-    let owned: Vec<Region> = grid.blocks.iter().map(|block| block.owned()).collect();
-    let pairs =
-        owned.iter().enumerate().flat_map(|(n, a)| owned[..n].iter().map(|b| a.intersect(b)));
-    let all = pairs.filter(|shared| !shared.is_empty()).chain(grid.holes());
+    let all = grid.overlapping().map(|(.., shared)| shared).chain(grid.holes());
     all.take(MOST_ROWS).map(|flaw| vec![flaw]).collect()
 }
 

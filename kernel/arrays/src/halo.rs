@@ -109,12 +109,12 @@ impl HaloCheck {
         }
         self.last
             .mismatches
-            .retain(|side| ranks.as_ref().is_none_or(|ranks| ranks.contains(side.rank)));
+            .retain(|side| ranks.as_ref().is_none_or(|ranks| ranks.contains(side.block.rank)));
         self.telling |= !self.last.uniform;
         self.earlier.insert(0, edges);
         self.earlier.truncate(PASSES_KEPT);
         let name = self.expr.to_string();
-        let element = |rank, cell| field.element(rank, cell);
+        let element = |block, cell| field.element(block, cell);
         Ok(self
             .last
             .mismatches
@@ -134,7 +134,7 @@ fn with_halos(field: Field, depth: Option<i64>) -> Result<Field> {
     );
     let short = blocks.iter().filter(|block| {
         let ghost = block.ghost.map(|width| width.min(depth.unwrap_or(width)));
-        !field.fits[&block.rank]
+        !field.fits[&block.id()]
             .1
             .stored
             .encloses(&haloscope_grids::Block { ghost, ..**block }.held())

@@ -10,7 +10,7 @@ use haloscope_base::{Finding, Rank, RankSet};
 use haloscope_grids::expression::misspelled_function;
 use haloscope_grids::halo::Edges;
 use haloscope_grids::task::{Outcome, Task};
-use haloscope_grids::{BAD_GRID, Decomposition, Stated};
+use haloscope_grids::{BAD_GRID, BlockId, Decomposition, Stated};
 use haloscope_job::{Job, Jobs};
 use haloscope_report::{Report, Tone};
 use haloscope_wire::arrays::{Batch, Description, Query, Reply, Visit};
@@ -174,11 +174,11 @@ impl Nodes<'_> {
         Ok(each.collect())
     }
 
-    /// For each task, the outcome on each rank that has cells of its region.
-    pub fn work_by_rank(
+    /// For each task, the outcome on each block that has cells of its region.
+    pub fn work_by_block(
         &mut self,
         tasks: &[(&Decomposition, Task)],
-    ) -> Result<Vec<Vec<(Rank, Outcome)>>> {
+    ) -> Result<Vec<Vec<(BlockId, Outcome)>>> {
         let mut batches: Vec<Batch> = Vec::new();
         for run in tasks.chunk_by(|(a, first), (b, second)| a == b && first.region == second.region)
         {
@@ -191,9 +191,10 @@ impl Nodes<'_> {
         let ranks =
             batches.iter().flat_map(|batch| &batch.blocks).map(|block| block.rank).collect();
         let mut outcomes = vec![Vec::new(); tasks.len()];
-        for (rank, reply) in self.ask(Query::Work { batches, visit: self.visit }, &ranks)? {
+        for reply in self.ask(Query::Work { batches, visit: self.visit }, &ranks)?.into_values() {
             if let Reply::Done(done) = reply {
-                done.into_iter().for_each(|(task, outcome)| outcomes[task].push((rank, outcome)));
+                done.into_iter()
+                    .for_each(|(task, block, outcome)| outcomes[task].push((block, outcome)));
             }
         }
         Ok(outcomes)
@@ -201,7 +202,7 @@ impl Nodes<'_> {
 
     /// For each task, the outcome over all ranks.
     pub fn work_all(&mut self, tasks: &[(&Decomposition, Task)]) -> Result<Vec<Outcome>> {
-        let each = tasks.iter().zip(self.work_by_rank(tasks)?);
+        let each = tasks.iter().zip(self.work_by_block(tasks)?);
         Ok(each
             .map(|((_, task), parts)| task.merge(parts.into_iter().map(|(_, part)| part)))
             .collect())

@@ -65,8 +65,10 @@ impl Selection {
     pub fn of(&self, nodes: &mut Nodes, expr: Expr) -> Result<Part> {
         let field = Field::to_show(nodes, &operands(&expr), &self.storage, self.ranks.as_ref())?;
         let dims = field.grid.dims;
-        let alone = self.ranks.as_ref().filter(|ranks| ranks.len() == 1).and_then(RankSet::first);
-        let fit = alone.and_then(|rank| field.fits.get(&rank)).map(|(_, fit)| fit);
+        let is_alone =
+            self.ranks.as_ref().is_some_and(|it| it.len() == 1) && field.grid.blocks.len() == 1;
+        let fit =
+            field.fits.get(&field.grid.blocks[0].id()).filter(|_| is_alone).map(|(_, fit)| fit);
         let ghosts = fit.is_some() && !self.owned;
         let shift = fit.map_or([0; 3], |fit| fit.own_indices([0; 3]));
         let whole = match fit {

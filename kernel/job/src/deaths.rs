@@ -119,7 +119,7 @@ impl Job {
 
     fn was_ended_from_outside(&self) -> bool {
         let endings = || self.ranks.iter().filter_map(|rank| rank.ending);
-        !self.link.is_closed()
+        self.link.is_some()
             && !self.debug.has_crashed()
             && endings().any(|ending| ending == Ending::Terminated)
             && endings().all(|ending| matches!(ending, Ending::Terminated | Ending::Exited(0)))

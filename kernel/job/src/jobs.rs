@@ -1,6 +1,7 @@
 //! One job after another, and what each hands on to the next.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -13,7 +14,7 @@ use haloscope_report::{Output, Report};
 
 use crate::Job;
 use crate::debug::{Anchor, displacement};
-use crate::plan::{Launch, Start};
+use crate::plan::{Launch, LaunchOptions, Start};
 use crate::wait::Lull;
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Jobs {
     /// Kept after it is killed too, for a restart.
     last: Option<Job>,
     is_killed: bool,
+    /// What a restart repeats, in which folder, and where it first stops.
+    command: Option<(LaunchOptions, PathBuf, Option<Start>)>,
     /// Breakpoints for the next job under the debugger.
     waiting: Vec<Breakpoint>,
     /// Of those that the user has set on a line. A front end moves its own.
@@ -68,12 +71,18 @@ impl Jobs {
         self.begin()
     }
 
+    /// Makes a restart repeat a command that was run in a job of its own.
+    pub fn remember(&mut self, options: &LaunchOptions, folder: &Path) {
+        self.command = Some((options.clone(), folder.to_owned(), None));
+    }
+
     /// The last launch again, with the program as it is now. Breakpoints and checks are kept.
     pub fn restart(&mut self, cluster: &mut Cluster) -> Result<Report> {
-        let last = self.last.as_ref().map(|job| &job.plan.launch);
-        let last = last.context("there is nothing to restart. Start a job with %run or %debug.")?;
-        let mut launch = Launch::new(&last.options, &last.host.directory, cluster)?;
-        let stops_at_start = last.start.filter(|&start| start != Start::Running);
+        let last = self.command.as_ref();
+        let (options, folder, start) =
+            last.context("there is nothing to restart. Start a job with %run or %debug.")?;
+        let mut launch = Launch::new(options, folder, cluster)?;
+        let stops_at_start = start.filter(|&start| start != Start::Running);
         let heirs = self.last.as_mut().map(Job::heirs).unwrap_or_default();
         let breakpoints = self.breakpoints();
         let needs_gdb = !heirs.is_empty() || !breakpoints.is_empty();
@@ -86,6 +95,8 @@ impl Jobs {
     fn replace(&mut self, launch: Launch, output: &Output) -> Result<&mut Job> {
         // Only at the last moment, so that a mistake in the cell does not cost the job being looked at.
         let job = Job::start(launch, output, || drop(self.kill()))?;
+        let Launch { options, host, start, .. } = &job.plan.launch;
+        self.command = Some((options.clone(), host.directory.clone(), *start));
         (self.is_killed, self.last_number) = (false, 0);
         Ok(self.last.insert(job))
     }

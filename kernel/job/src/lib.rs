@@ -20,7 +20,7 @@ mod wait;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use haloscope_base::{Device, Event, Fact, Finding, Rank, RankSet, merge_across_ranks};
 use haloscope_host::process::Interrupted;
 use haloscope_report::Output;
@@ -34,6 +34,8 @@ pub use observers::Observer;
 pub use plan::{Launch, LaunchOptions, Plan, Start, rank_count};
 
 use merge::Merger;
+
+const ENDED: &str = "the job has ended. Start another with %run or %debug.";
 
 /// How long a wait goes without looking up.
 pub const TICK: Duration = Duration::from_millis(20);
@@ -52,7 +54,8 @@ pub struct Job {
     /// What the observers have yet to hear.
     facts: Vec<(Rank, Fact)>,
     sources: sources::State,
-    link: Box<dyn Link>,
+    /// `None` once the job has been ended.
+    link: Option<Box<dyn Link>>,
     merger: Merger,
     /// From inside the ranks, by rank and key, each with whether a report has shown it.
     observed: BTreeMap<(Rank, String), (Finding, bool)>,
@@ -104,7 +107,7 @@ impl Job {
             observers,
             facts: Vec::new(),
             sources,
-            link,
+            link: Some(link),
             merger: Merger::new(size),
             observed: BTreeMap::new(),
             launcher_end: None,
@@ -134,17 +137,18 @@ impl Job {
     pub fn ask(&mut self, query: Query) -> Result<Vec<Answer>> {
         self.next_request += 1;
         let request = Request { id: self.next_request, query };
-        self.link.send(&request)?;
+        self.link()?.send(&request)?;
         let mut answers = Vec::new();
         loop {
-            match self.link.receive(TICK)? {
+            match self.link()?.receive(TICK)? {
                 Some(Notice::Answer { id, answer }) if id == request.id => answers.push(answer),
                 Some(Notice::AllAnswered { id }) if id == request.id => break,
                 Some(notice) => self.absorb(notice)?,
                 None if self.output.check_interrupt().is_ok() => {}
                 None => {
                     self.next_request += 1;
-                    self.link.send(&Request { id: self.next_request, query: Query::Abandon })?;
+                    let abandon = Request { id: self.next_request, query: Query::Abandon };
+                    self.link()?.send(&abandon)?;
                     return Err(Interrupted.into());
                 }
             }
@@ -155,12 +159,12 @@ impl Job {
     /// Takes in what has arrived, waiting up to `patience` for the first of it.
     pub fn listen(&mut self, patience: Duration) -> Result<()> {
         let deadline = Instant::now() + TICK;
-        let mut next = self.link.receive(patience)?;
+        let mut next = self.link()?.receive(patience)?;
         while let Some(notice) = next.take() {
             self.absorb(notice)?;
             // A flood of output must not keep the caller from its timeout or an interrupt.
             if Instant::now() < deadline {
-                next = self.link.receive(Duration::ZERO)?;
+                next = self.link()?.receive(Duration::ZERO)?;
             }
         }
         self.merger.show_ripe(&self.output);
@@ -171,7 +175,7 @@ impl Job {
     /// Takes in and shows all that the ranks have printed or recorded so far.
     pub fn catch_up(&mut self) -> Result<()> {
         // Ranks that have all failed may have lost their launcher, and the answer would bring that news.
-        if !self.link.is_closed() && !self.succeeded() {
+        if self.link.is_some() && !self.succeeded() {
             self.ask(Query::Flush)?;
         }
         self.merger.show_all(&self.output);
@@ -180,16 +184,17 @@ impl Job {
 
     /// Ends every rank that is left. What is known of the job stays.
     pub fn end(&mut self) {
-        self.abandon();
+        self.link = None;
         self.merger.show_all(&self.output);
-    }
-
-    /// As [`Job::end`], with nothing more shown.
-    fn abandon(&mut self) {
-        self.link.close();
         for rank in &mut self.ranks {
             rank.ending.get_or_insert(Ending::Terminated);
         }
+    }
+
+    /// As [`Job::end`], and its output is dropped.
+    fn abandon(&mut self) {
+        self.merger = Merger::new(0);
+        self.end();
     }
 
     /// Findings from inside the ranks that no report has shown yet, or all of them once it is over.
@@ -248,6 +253,10 @@ impl Job {
             }
         }
         Ok(())
+    }
+
+    fn link(&mut self) -> Result<&mut Box<dyn Link>> {
+        self.link.as_mut().context(ENDED)
     }
 
     fn rank(&mut self, rank: Rank) -> Result<&mut RankState> {

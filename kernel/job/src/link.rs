@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use haloscope_allocation::{Allocation, Connection, Console, Health};
 use haloscope_host::Host;
 use haloscope_report::Output;
@@ -22,25 +22,18 @@ use serde::Serialize;
 /// Small, so that a rank which prints faster than we show is held back and memory stays flat.
 const NOTICES_QUEUED: usize = 64;
 const CLOSING_TIME: Duration = Duration::from_secs(5);
-const ENDED: &str = "the job has ended. Start another with %run or %debug.";
 
-/// A job's way to its nodes.
+/// A job's way to its nodes. Dropping it ends the ranks, and waits for that.
 pub trait Link {
     /// To every node that has a rank.
     fn send(&mut self, request: &Request) -> Result<()>;
 
     fn receive(&mut self, patience: Duration) -> Result<Option<Notice>>;
-
-    /// Returns once the ranks have been ended.
-    fn close(&mut self);
-
-    fn is_closed(&self) -> bool;
 }
 
 pub struct Lead {
     socket: UnixStream,
     messages: Receiver<FromLead>,
-    is_closed: bool,
     /// The process at the socket's other end, if it is ours: the lead, its keeper, or ssh.
     child: Option<Child>,
     health: Health,
@@ -81,13 +74,12 @@ impl Lead {
             allocation.set_suspect(false);
             Cluster { allocation, host: host.clone(), output: output.clone(), has_asked: false }
         });
-        let mut link = Lead { socket, messages, is_closed: false, child, health, cluster };
+        let mut link = Lead { socket, messages, child, health, cluster };
         link.write(orders)?;
         Ok(link)
     }
 
     fn write(&mut self, message: &impl Serialize) -> Result<()> {
-        ensure!(!self.is_closed, ENDED);
         match frame::send(&mut self.socket, message) {
             // `receive` finds out why.
             Err(error) if error.raw_os_error().is_some() => Ok(()),
@@ -119,7 +111,6 @@ impl Link for Lead {
         let message = match self.messages.recv_timeout(patience) {
             Ok(message) => message,
             Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(_) if self.is_closed => bail!(ENDED),
             Err(_) => self.why_lost(),
         };
         let (notice, is_unreachable) = match message {
@@ -131,15 +122,10 @@ impl Link for Lead {
             None => notice,
         }))
     }
+}
 
-    fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
-    fn close(&mut self) {
-        if std::mem::replace(&mut self.is_closed, true) {
-            return;
-        }
+impl Drop for Lead {
+    fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Write);
         let last = std::iter::repeat_with(|| self.messages.recv_timeout(CLOSING_TIME))
             .find_map(Result::err);
@@ -153,12 +139,6 @@ impl Link for Lead {
             // In an allocation the lead stays a little, to see its launchers out.
             std::thread::spawn(move || child.wait());
         }
-    }
-}
-
-impl Drop for Lead {
-    fn drop(&mut self) {
-        self.close();
     }
 }
 

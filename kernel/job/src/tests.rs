@@ -16,7 +16,6 @@ use super::*;
 struct MadeUp {
     queue: VecDeque<Notice>,
     acts: VecDeque<Vec<Notice>>,
-    is_closed: bool,
 }
 
 impl Link for MadeUp {
@@ -47,14 +46,6 @@ impl Link for MadeUp {
         }
         Ok(self.queue.pop_front())
     }
-
-    fn close(&mut self) {
-        self.is_closed = true;
-    }
-
-    fn is_closed(&self) -> bool {
-        self.is_closed
-    }
 }
 
 /// Holds that the running ranks wait, and stops the job at its second pass of a checkpoint.
@@ -83,7 +74,7 @@ fn place(line: u32) -> Place {
 /// Of two ranks. The first act plays at once.
 fn job<const N: usize>(acts: [Vec<Notice>; N]) -> Job {
     let mut acts = VecDeque::from(acts);
-    let link = MadeUp { queue: acts.pop_front().unwrap().into(), acts, is_closed: false };
+    let link = MadeUp { queue: acts.pop_front().unwrap().into(), acts };
     let mut plan = Plan::default();
     plan.launch.options.ranks = 2;
     let output = Output::new(Box::new(drop), Default::default());
@@ -113,7 +104,7 @@ fn text(report: &Report) -> String {
 fn ranks_that_exit_end_the_wait() {
     let mut job = job([vec![ends(0, Ending::Exited(0)), ends(1, Ending::Exited(3))]]);
     assert_eq!(summary(&job.run_on().unwrap()), (State::Exited, vec![0, 3], vec![]));
-    assert!(job.link.is_closed());
+    assert!(job.link.is_none());
 }
 
 #[test]

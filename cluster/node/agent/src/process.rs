@@ -55,15 +55,11 @@ pub fn signal_group(leader: u32, signal: Signal) {
 
 /// Whether a process has been sent SIGKILL, or is gone. It can be waited for only some time later.
 pub fn is_killed(pid: u32) -> bool {
-    let shows_kill = |status: String| {
-        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
-        let pending = pending.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    match procfs::process::Process::new(pid as i32).and_then(|process| process.status()) {
         // One that is reaped while this is read shows no threads, and no signals either.
-        pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
-            || status.contains("\nThreads:\t0\n")
-    };
-    let is_gone = |_| kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH);
-    std::fs::read_to_string(format!("/proc/{pid}/status")).map_or_else(is_gone, shows_kill)
+        Ok(status) => status.shdpnd & 1 << (libc::SIGKILL - 1) != 0 || status.threads == 0,
+        Err(_) => kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH),
+    }
 }
 
 pub fn ends_within(child: &mut Child, patience: Duration) -> bool {

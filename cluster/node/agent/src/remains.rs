@@ -26,10 +26,9 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 fn children() -> Vec<Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let lists: String =
-        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
-    lists.split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect()
+    let threads = procfs::process::Process::myself().and_then(|own| own.tasks());
+    let lists = threads.into_iter().flatten().flatten().flat_map(|thread| thread.children());
+    lists.flatten().map(|child| Pid::from_raw(child as i32)).collect()
 }
 
 /// Collects the orphans that have ended. Those in `awaited` are left to whoever started them.

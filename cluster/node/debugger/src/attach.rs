@@ -4,46 +4,16 @@ use haloscope_base::whose::is_user_module;
 use haloscope_base::{Rank, RankSet};
 use haloscope_inspection::{Reason, Stop};
 
-use crate::breakpoints::{Entry, LIBRARY_LOADED};
+use crate::command::ThreadId;
 use crate::gdb::Gdb;
-use crate::inferior::{Inferior, Phase, ThreadId};
+use crate::inferior::{Inferior, Phase};
 use crate::mi::Field;
 use crate::{Debugger, Error, Result};
 
 impl Debugger {
     /// Attaches to a process and leaves it paused. Attach to all ranks before planting.
     pub fn attach(&mut self, rank: Rank, pid: u32) -> Result<()> {
-        if self.is_all_stop() {
-            return self.attach_alone(rank, pid);
-        }
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        let group = self.gdb.run("-add-inferior")?["inferior"].text().to_owned();
-        let command = format!("-target-attach --thread-group {group} {pid}");
-        self.inferiors.insert(rank, Inferior::new(pid, group, Reason::Paused.into()));
-        if let Err(error) = self.gdb.run(&command) {
-            self.inferiors.remove(&rank);
-            let Error::Refused(cause) = error else { return Err(error) };
-            return Err(Error::CannotAttach { rank, cause });
-        }
-        self.await_halts()?;
-        // Their kernels are loaded at the first launch, and breakpoints must follow them there.
-        let loads_kernels = |it: &String| it.contains("/libsycl") || it.contains("/libomptarget");
-        if self.inferior(rank)?.libraries.keys().any(loads_kernels) {
-            self.gdb.run("-gdb-set auto-solib-add on")?;
-        }
-        if status.contains("(stopped)") {
-            // Ends the stop by signal, which takes the new anchor with it.
-            let inferior = self.inferior(rank)?;
-            inferior.signal(libc::SIGCONT);
-            inferior.signal(libc::SIGSTOP);
-        }
-        let context = self.inferior(rank)?.context();
-        if let Some(number) =
-            self.gdb.run(&format!("-catch-load {context} ."))?["bkpt"]["number"].number()
-        {
-            self.breakpoints.entries.insert(number, Entry::new(LIBRARY_LOADED, rank.into()));
-        }
-        self.read_own_libraries(rank)
+        self.mode.attach(self, rank, pid)
     }
 
     /// Breakpoints must be able to find the user's own libraries, however late they are loaded.
@@ -66,8 +36,7 @@ impl Debugger {
     /// dead gdb's breakpoints, and only that gdb knew what they replaced.
     pub fn revive(&mut self) -> Result<()> {
         self.gdb.give_up();
-        if self.is_all_stop() {
-            // A driver does not take a second debugger in the place of one that never let go.
+        if !self.mode.can_revive() {
             return Err(Error::GdbDied);
         }
         self.inferiors.retain(|_, inferior| inferior.phase != Phase::Exited);

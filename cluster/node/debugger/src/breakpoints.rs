@@ -10,8 +10,8 @@ use haloscope_inspection::{
 };
 use serde_json::Value;
 
-use crate::control::Goal;
-use crate::inferior::ThreadId;
+use crate::command::ThreadId;
+use crate::goal::Goal;
 use crate::mi::Field;
 use crate::{Debugger, Result};
 
@@ -149,7 +149,7 @@ impl Debugger {
     ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let here = event["frame"]["addr"].address().unwrap_or_default();
-        let is_on_host = self.is_all_stop() && self.inferior(rank)?.kernel.is_none();
+        let is_astray = self.mode.is_astray(self, rank)?;
         for (number, addresses) in hits.counted {
             // gdb also counts, without stopping, when a signal comes just as a thread leaves.
             if !addresses.is_empty() && !addresses.contains(&here) {
@@ -160,8 +160,7 @@ impl Debugger {
                 continue;
             };
             let (id, on_device) = (entry.id, entry.on_device.contains_key(&rank));
-            // Until a real GPU has its kernel, the breakpoint sits on some line of the host's.
-            if id == THREAD_CLOSING || (on_device && is_on_host) {
+            if id == THREAD_CLOSING || (on_device && is_astray) {
                 continue;
             }
             if id == THREAD_SOUGHT {

@@ -1,56 +1,18 @@
 //! Setting ranks going, and stopping them.
-//!
-//! gdb forgets a step when anything else stops the thread: a tracepoint, a hit that does not count,
-//! a pause while the step waits for another rank. So each rank has a [`Goal`], which can be taken
-//! up again from wherever the thread is.
 
 use std::time::{Duration, Instant};
 
-use haloscope_base::{Language, Location, Rank, RankSet};
+use haloscope_base::{Language, Rank, RankSet};
 use haloscope_inspection::{Motion, Origin, Reason, Stop};
 
 use crate::breakpoints::THREAD_CLOSING;
-use crate::focus::Seek;
+use crate::command::ThreadId;
 use crate::gdb::PATIENCE;
-use crate::inferior::{Phase, Thread, ThreadId};
-use crate::look::with_options;
+use crate::goal::{Goal, Move};
+use crate::inferior::{Phase, Thread};
 use crate::{Debugger, Error, Result};
 
-const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
-/// Halting a GPU that is full of threads takes seconds.
-const DEVICE_HALT: Duration = Duration::from_secs(10);
-
-/// A depth counts frames from the outermost, so that it stays true while calls come and go.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Goal {
-    Run,
-    /// Any line of the user's but `from`; one in a deeper call only if `into`.
-    Line {
-        depth: usize,
-        from: Option<Location>,
-        into: bool,
-        arrival: Reason,
-    },
-    /// The user's code at this depth or above.
-    Out {
-        depth: usize,
-        arrival: Reason,
-    },
-    /// A later block of the running GPU kernel, and then a thread in it.
-    Block(Seek),
-    Lane(Seek),
-    /// A thread of a real GPU, for which a breakpoint waits.
-    Sought,
-    /// Wherever the thread is.
-    Here(Reason),
-}
-
-/// What a thread's goal asks for, where the thread is now.
-pub(crate) enum Move {
-    Arrived(Reason),
-    /// An MI command and its options.
-    Go(String),
-}
+pub(crate) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 impl Debugger {
     /// Sets a stopped rank going. One that has crashed stays where it is.
@@ -98,17 +60,7 @@ impl Debugger {
         let inferior = self.inferior(rank)?;
         (inferior.phase, inferior.asked) = (Phase::Halting(stop), Instant::now());
         inferior.settle();
-        if self.is_all_stop() {
-            return self.interrupt_together(rank);
-        }
-        // Asked by `--thread-group`, gdb misses a thread that it has paused for its own ends.
-        for (thread, state) in self.inferior(rank)?.threads.clone() {
-            if state == Thread::Running {
-                // The stop is the answer that matters; waiting for gdb's would hold up the rest.
-                self.gdb.send(&format!("-exec-interrupt --thread {thread}"))?;
-            }
-        }
-        Ok(())
+        self.mode.interrupt(self, rank)
     }
 
     pub(crate) fn await_halts(&mut self) -> Result<()> {
@@ -125,28 +77,12 @@ impl Debugger {
 
     /// A request that gdb has lost, or has carried out without a word, would hang the cell.
     pub(crate) fn repeat_halts(&mut self) -> Result<()> {
-        let is_all_stop = self.is_all_stop();
         for rank in self.live_ranks().iter() {
             let inferior = self.inferior(rank)?;
-            let Phase::Halting(stop) = inferior.phase.clone() else { continue };
-            if inferior.asked.elapsed() < if is_all_stop { DEVICE_HALT } else { ASK_AGAIN_AFTER } {
-                continue;
-            }
-            if is_all_stop {
-                return self.halt(rank, stop);
-            }
-            let mut threads = inferior.threads.clone();
-            for (thread, state) in threads.iter_mut().filter(|(_, it)| **it == Thread::Running) {
-                if self.gdb.run(&format!("-thread-info {thread}"))?["threads"][0]["state"]
-                    == "stopped"
-                {
-                    *state = Thread::Stopped;
-                }
-            }
-            // A stop that gdb has reported in the meantime must be seen as one.
-            if !self.gdb.has_backlog() {
-                self.inferior(rank)?.threads = threads;
-                self.halt(rank, stop)?;
+            if let (Phase::Halting(stop), waited) =
+                (inferior.phase.clone(), inferior.asked.elapsed())
+            {
+                self.mode.insist(self, rank, stop, waited)?;
             }
         }
         Ok(())
@@ -195,22 +131,17 @@ impl Debugger {
             return Ok(());
         }
         let goal = self.leave_focus(rank, goal)?;
-        if self.is_all_stop() {
-            self.prepare_motion(rank, &goal)?;
-        }
-        let inferior = self.inferior(rank)?;
-        inferior.goal = goal;
-        let (leader, threads) = (inferior.thread, inferior.threads.clone());
+        self.inferior(rank)?.goal = goal;
+        self.mode.prepare(self, rank)?;
+        let (leader, others) = (self.inferior(rank)?.thread, self.mode.moved_singly(self, rank)?);
         let command = match self.next_move(rank, false)? {
             Move::Arrived(reason) => return self.arrive(rank, leader, reason.into()),
             Move::Go(command) => command,
         };
         self.inferior(rank)?.phase = Phase::Running;
         // The others run freely during a step: the stepped line may wait for them.
-        for (thread, state) in threads {
-            if thread != leader && state == Thread::Stopped && !self.is_all_stop() {
-                self.go(rank, thread, "-exec-continue")?;
-            }
+        for thread in others.into_iter().filter(|&thread| thread != leader) {
+            self.go(rank, thread, "-exec-continue")?;
         }
         self.go(rank, leader, &command)
     }
@@ -262,21 +193,15 @@ impl Debugger {
     }
 
     pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
-        let command = match self.is_all_stop() {
-            true => self.go_together(rank, thread, command)?,
-            false => with_options(command, &format!("--thread {thread}")),
-        };
+        let (command, moved) = self.mode.aim(self, rank, thread, command)?;
         let inferior = self.inferior(rank)?;
-        inferior.threads.insert(thread, Thread::Running);
+        inferior.threads.extend(moved.iter().map(|&it| (it, Thread::Running)));
         if inferior.thread == thread {
             inferior.select(thread);
         }
         match self.gdb.run(&command) {
             Err(Error::Refused(cause)) => {
-                let is_all_stop = self.is_all_stop();
-                let threads = self.inferior(rank)?.threads.iter_mut();
-                let unmoved = threads.filter(|(it, _)| is_all_stop || **it == thread);
-                unmoved.for_each(|(_, state)| *state = Thread::Stopped);
+                self.inferior(rank)?.threads.extend(moved.iter().map(|&it| (it, Thread::Stopped)));
                 self.arrive(rank, thread, Reason::Other(cause).into())
             }
             other => other.map(drop),

@@ -84,8 +84,7 @@ impl Engine {
 }
 
 fn on_path(name: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(name).is_file())
+    which::which(name).is_ok()
 }
 
 /// Beside the runtime that the process has loaded.

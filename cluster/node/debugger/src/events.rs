@@ -6,8 +6,9 @@ use haloscope_base::Rank;
 use haloscope_inspection::{Reason, Stop, shorten_floats};
 use serde_json::Value;
 
-use crate::control::{Goal, Move};
-use crate::inferior::{Phase, Thread, ThreadId};
+use crate::command::ThreadId;
+use crate::goal::{Goal, Move};
+use crate::inferior::{Phase, Thread};
 use crate::mi::{Field, Record};
 use crate::{Debugger, Result};
 
@@ -33,16 +34,13 @@ impl Debugger {
             Record::Log(text) => self.breakpoints.note_complaint(&text),
             Record::Event { class, fields } if class == "breakpoint-modified" => {
                 self.breakpoints.note_count(&fields["bkpt"]);
-                if self.is_all_stop() {
-                    self.check_condition(&fields["bkpt"])?;
-                }
+                self.mode.review(self, &fields["bkpt"])?;
             }
-            Record::Event { class, fields } if class == "stopped" && self.is_all_stop() => {
-                if let Some(stop) = self.stop_together(&fields)? {
+            Record::Event { class, fields } if class == "stopped" => {
+                if let Some(stop) = self.mode.stop_of(self, fields)? {
                     self.on_stop(&stop)?;
                 }
             }
-            Record::Event { class, fields } if class == "stopped" => self.on_stop(&fields)?,
             Record::Event { class, fields } => self.on_change(&class, &fields)?,
             _ => {}
         }
@@ -50,7 +48,6 @@ impl Debugger {
     }
 
     fn on_change(&mut self, class: &str, fields: &Value) -> Result<()> {
-        let is_all_stop = self.is_all_stop();
         let names = ["group-id", "thread-group", "id"].map(|field| fields[field].text());
         let mut inferiors = self.inferiors.iter_mut();
         let Some((&rank, inferior)) = inferiors.find(|(_, it)| names.contains(&it.group.as_str()))
@@ -59,38 +56,19 @@ impl Debugger {
         };
         let id = &fields["id"];
         match (class, id.number::<ThreadId>()) {
-            ("thread-created", Some(thread)) if is_all_stop => {
-                let state = inferior.threads.values().next().copied().unwrap_or(Thread::Running);
-                inferior.threads.insert(thread, state);
-            }
-            ("thread-created", Some(thread)) => {
-                // One that is born during a halt has missed the request. An attach stops its own.
-                let attached = inferior.threads.contains_key(&inferior.thread);
-                inferior.threads.insert(thread, Thread::Running);
-                if let (Phase::Halting(stop), true) = (inferior.phase.clone(), attached) {
-                    self.halt(rank, stop)?;
-                }
-            }
             ("thread-exited", Some(thread)) => {
                 inferior.threads.remove(&thread);
                 if inferior.thread == thread {
                     inferior.goal = Goal::Run;
                 }
                 inferior.settle();
-                // cuda-gdb may fail in the driver at a rank's exit, and then not report that.
-                if is_all_stop && inferior.threads.is_empty() {
-                    inferior.phase = Phase::Exited;
-                }
             }
             ("thread-group-exited", _) => inferior.phase = Phase::Exited,
-            // A vendor's debugger reads all symbols, to find its driver's among them.
-            ("library-loaded", _) => {
-                inferior.libraries.insert(id.text().to_owned(), is_all_stop);
-            }
-            ("library-unloaded", _) => drop(inferior.libraries.remove(id.text())),
+            ("library-loaded", _) => _ = inferior.libraries.insert(id.text().to_owned(), false),
+            ("library-unloaded", _) => _ = inferior.libraries.remove(id.text()),
             _ => {}
         }
-        Ok(())
+        self.mode.note(self, rank, class, fields)
     }
 
     fn on_stop(&mut self, event: &Value) -> Result<()> {

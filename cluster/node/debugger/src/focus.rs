@@ -5,23 +5,11 @@ use haloscope_gpu_abi::debug::{self as abi, REACHED_SYMBOL};
 use haloscope_inspection::{Extent, Focusing, Frame, HostThread, Index, Reason, Threads};
 
 use crate::breakpoints::{BLOCK_REACHED, THREAD_CLOSING};
-use crate::control::{Goal, Move};
-use crate::inferior::ThreadId;
+use crate::goal::{Goal, Move, Seek};
 use crate::{Debugger, Error, Result};
 
 /// What a GPU thread calls before the closing brace of its kernel.
 const CLOSING_SYMBOL: &str = "__haloscope_closing";
-
-/// A goal of one GPU thread, in the block that is running.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Seek {
-    thread: u32,
-    block: u64,
-    address: u64,
-    /// What the thread then does, for which it must be the one running. With none, it is enough
-    /// that it is about to run the address.
-    then: Option<Box<Goal>>,
-}
 
 pub(crate) fn inside(extent: Extent, index: &Index, part: &str, whole: &str) -> Result<u64> {
     extent.linear(index).ok_or_else(|| {
@@ -36,7 +24,7 @@ impl Debugger {
         let kernel = inferior.kernel.take();
         let (chosen, level) = (inferior.thread, inferior.level);
         let mut host = Vec::new();
-        for thread in self.thread_ids(rank)? {
+        for thread in self.mode.host_threads(self, rank)? {
             self.inferior(rank)?.select(thread);
             let frame =
                 self.stack(rank).ok().and_then(|stack| stack.into_iter().find(Frame::is_user));
@@ -51,14 +39,6 @@ impl Debugger {
             return Ok(Threads { host, gpu, lanes, real: Some(real) });
         }
         Ok(Threads { host, gpu, lanes: self.lanes(rank)?, real: None })
-    }
-
-    /// Of the host, with the main thread first.
-    fn thread_ids(&mut self, rank: Rank) -> Result<Vec<ThreadId>> {
-        match self.is_all_stop() {
-            true => self.host_threads(),
-            false => Ok(self.stopped(rank)?.threads.keys().copied().collect()),
-        }
     }
 
     /// Turns to a GPU thread if the rank is in a kernel, and otherwise to a host thread.
@@ -102,7 +82,7 @@ impl Debugger {
     }
 
     fn focus_on_host(&mut self, rank: Rank, thread: Option<&Index>) -> Result<Focusing> {
-        let threads = self.thread_ids(rank)?;
+        let threads = self.mode.host_threads(self, rank)?;
         let inferior = self.stopped(rank)?;
         let Some(thread) = thread else {
             return Err(Error::Refused(format!(

@@ -3,8 +3,10 @@
 use std::ops::RangeInclusive;
 
 use haloscope_base::{Language, Rank};
-use haloscope_inspection::{Frame, Variable};
+use haloscope_fortran::Outline;
+use haloscope_inspection::{Frame, Origin, Variable, mpi_name};
 
+use crate::command::location_of;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -18,6 +20,14 @@ fn is_intrinsic(word: &str) -> bool {
 
 fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
+}
+
+/// An expression as gdb needs it written.
+pub(crate) fn spelled(expression: &str, language: Language, function: &str) -> String {
+    match language {
+        Language::Fortran => spell_fortran(expression, function),
+        _ => expression.to_owned(),
+    }
 }
 
 /// A Fortran expression as gdb needs it written, to be evaluated in `function`.
@@ -101,32 +111,39 @@ pub(crate) fn c_type(type_name: &str) -> Option<&'static str> {
 /// Whether a frame is on the heading or the declarations of a Fortran procedure. The code there sets
 /// up the bounds of arrays, so that the first statement is a more useful place to stop.
 pub(crate) fn is_in_head(frame: &Frame) -> bool {
-    let Some(place) = frame.location.as_ref().filter(|_| frame.language() == Language::Fortran)
-    else {
-        return false;
-    };
-    let source = std::fs::read(&place.file).unwrap_or_default();
-    let line = source.split(|&byte| byte == b'\n').nth(place.line.saturating_sub(1) as usize);
-    declares(&String::from_utf8_lossy(line.unwrap_or_default()))
-}
-
-fn declares(line: &str) -> bool {
-    let line = line.trim_start_matches('\u{feff}').to_ascii_lowercase();
-    let code = line.split(['!', '\'', '"']).next().unwrap_or_default();
-    let words: Vec<&str> = code.split_whitespace().collect();
-    // In `allocate (real :: x)` the colons are inside brackets.
-    let has_attributes = code.split_once("::").is_some_and(|(head, _)| {
-        head.matches(['(', '[']).count() == head.matches([')', ']']).count()
-    });
-    match words[..] {
-        ["end", ..] | [_, "=", ..] => false,
-        // Not `use`: gfortran can put a call of a module's procedure on that line.
-        ["program", ..] => true,
-        _ => has_attributes || words.contains(&"subroutine") || words.contains(&"function"),
-    }
+    let place = frame.location.as_ref();
+    place.is_some_and(|place| Outline::read(&place.file).is_some_and(|it| it.declares(place.line)))
 }
 
 impl Debugger {
+    /// As [`Debugger::stack`], with the true line of each call of MPI. Steps go by gdb's own lines.
+    pub fn shown_stack(&mut self, rank: Rank) -> Result<Vec<Frame>> {
+        let mut stack = self.stack(rank)?;
+        for level in 1..stack.len() {
+            let callee = Some(&stack[level - 1])
+                .filter(|it| it.origin == Origin::Library && stack[level].is_user());
+            if let Some(call) = callee.and_then(|it| mpi_name(&it.function))
+                && let Some(place) = &mut stack[level].location
+                && let Some(outline) = Outline::read(&place.file)
+            {
+                let before = || self.line_before(rank, level, place.line);
+                place.line = *outline.lines_of_call(&call, place.line, before).start();
+            }
+        }
+        Ok(stack)
+    }
+
+    /// Of the code that precedes the call which a frame is in.
+    fn line_before(&mut self, rank: Rank, level: usize, own: u32) -> Option<u32> {
+        let frame = self.mi(rank, &format!("-stack-info-frame --frame {level}")).ok()?;
+        let back = frame["frame"]["addr"].address()?;
+        let listing = self.mi(rank, &format!("-data-disassemble -a {back:#x} -- 4")).ok()?;
+        let mut earlier = listing["asm_insns"].items().iter().rev().filter(|line| {
+            line["line_asm_insn"][0]["address"].address().is_some_and(|at| at < back)
+        });
+        earlier.find_map(|line| Some(location_of(line)?.line).filter(|&line| line != own))
+    }
+
     /// The variables of a module, whether or not the selected frame uses it.
     pub fn module_variables(&mut self, rank: Rank, module: &str) -> Result<Vec<Variable>> {
         let names = self.module_symbols(rank, &format!("^{}::", module.to_ascii_lowercase()))?;
@@ -184,16 +201,6 @@ mod tests {
     }
 
     #[test]
-    fn statements_are_told_from_declarations() {
-        for line in ["pure REAL function f(x)", "real(8), dimension(n) :: a = 1\r"] {
-            assert!(declares(line), "{line}");
-        }
-        for line in ["end subroutine", "allocate (real :: x)", "use mpi", "call f ! a function"] {
-            assert!(!declares(line), "{line}");
-        }
-    }
-
-    #[test]
     fn elements_go_in_column_order_from_the_true_bounds() {
         let shape = bounds("real(kind=8), allocatable (-1:0,2)");
         let elements: Vec<_> = (0..).map_while(|offset| subscripts(&shape, offset)).collect();
@@ -212,12 +219,7 @@ mod tests {
             "real(8) :: a(2) ! b",
         ];
         haloscope_fuzz::text(&samples, |text| {
-            (
-                spell_fortran(text, "f"),
-                component_in_cpp(text),
-                subscripts(&bounds(text), 13),
-                declares(text),
-            )
+            (spell_fortran(text, "f"), component_in_cpp(text), subscripts(&bounds(text), 13))
         });
     }
 

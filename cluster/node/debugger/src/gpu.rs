@@ -19,8 +19,7 @@ use crate::{Debugger, Error, Result};
 const RUNTIME: &str = "/libamdhip64.so";
 const LONGEST_NAME: usize = 512;
 /// The program counter, the stack pointer and the frame pointer.
-const REGISTERS: [&str; 3] =
-    ["$pc", "$sp", if cfg!(target_arch = "aarch64") { "$x29" } else { "$rbp" }];
+const REGISTERS: [&str; 3] = ["$pc", "$sp", "$rbp"];
 
 /// The runtime's state in a rank's memory.
 pub(crate) struct Runtime {
@@ -241,7 +240,7 @@ impl Debugger {
     fn line_at(&mut self, rank: Rank, address: u64) -> Result<Option<Location>> {
         let command = format!("-data-disassemble -s {address:#x} -e {:#x} -- 4", address + 1);
         let listing = unless_refused(self.mi(rank, &command))?;
-        Ok(listing.and_then(|listing| crate::stack::location_of(&listing["asm_insns"][0])))
+        Ok(listing.and_then(|listing| crate::command::location_of(&listing["asm_insns"][0])))
     }
 
     /// A question in gdb's own language that needs no frame.

@@ -7,13 +7,11 @@ use haloscope_base::Language;
 use haloscope_binary::Vendor;
 use haloscope_inspection::{Frame, Stop};
 
-use crate::control::Goal;
-use crate::device::InKernel;
+use crate::command::ThreadId;
 use crate::engine::vendor_of;
+use crate::goal::Goal;
 use crate::gpu::Loan;
-
-/// gdb's number for a thread, unique over all ranks.
-pub(crate) type ThreadId = u32;
+use crate::vendor::InKernel;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {

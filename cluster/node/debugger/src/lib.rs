@@ -7,6 +7,7 @@
 
 mod attach;
 mod breakpoints;
+mod command;
 mod control;
 mod device;
 mod engine;
@@ -15,22 +16,27 @@ mod events;
 mod focus;
 mod fortran;
 mod gdb;
+mod goal;
 mod gpu;
 mod inferior;
 mod look;
 mod loop_end;
 pub mod mi;
+mod mode;
 mod plant;
 mod preload;
 mod printers;
+mod shared;
 mod stack;
 mod values;
+mod vendor;
 mod watch;
 
 use std::collections::BTreeMap;
 
 use haloscope_base::Rank;
 
+pub use command::language_option;
 pub use device::SHADOW;
 pub use engine::Engine;
 pub use error::{Error, Result};
@@ -41,6 +47,7 @@ pub use look::ABANDON;
 
 pub struct Debugger {
     engine: Engine,
+    mode: &'static dyn mode::Mode,
     wake: Wake,
     gdb: gdb::Gdb,
     inferiors: BTreeMap<Rank, inferior::Inferior>,
@@ -52,6 +59,7 @@ impl Debugger {
     pub fn start(engine: Engine, wake: Wake) -> Result<Debugger> {
         Ok(Debugger {
             gdb: gdb::Gdb::start(&engine, wake.clone())?,
+            mode: if engine.vendor.is_some() { &device::Alone } else { &shared::Shared },
             engine,
             wake,
             inferiors: BTreeMap::new(),
@@ -75,11 +83,6 @@ impl Debugger {
     /// The process that is, or was, attached as this rank.
     pub fn pid(&self, rank: Rank) -> Option<u32> {
         self.inferiors.get(&rank).map(|inferior| inferior.pid)
-    }
-
-    /// A vendor's debugger stops and resumes all threads of its one rank together.
-    fn is_all_stop(&self) -> bool {
-        self.engine.vendor.is_some()
     }
 
     fn inferior(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {

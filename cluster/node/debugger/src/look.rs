@@ -3,15 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use haloscope_base::{Language, Rank};
+use haloscope_base::{Language, Rank, process};
 use haloscope_inspection::{Reading, shorten_floats};
 use serde_json::Value;
 
-use crate::device::{plain_type, split_level};
+use crate::command::{ThreadId, language_option, split_level, with_options};
+use crate::fortran::{self, spelled};
 use crate::gdb::PATIENCE;
-use crate::inferior::ThreadId;
 use crate::mi::{Field, quote};
-use crate::{Debugger, Error, Result, fortran};
+use crate::{Debugger, Error, Result};
 
 /// A function called by an expression may wait for a rank that is stopped.
 const LONGEST_CALL: Duration = Duration::from_secs(5);
@@ -20,28 +20,6 @@ const LOOK_UP_EVERY: Duration = Duration::from_secs(1);
 
 /// Set from another thread, it cuts short the user's own commands and calls until it is cleared.
 pub static ABANDON: AtomicBool = AtomicBool::new(false);
-
-/// An expression as gdb needs it written.
-pub(crate) fn spelled(expression: &str, language: Language, function: &str) -> String {
-    match language {
-        Language::Fortran => fortran::spell_fortran(expression, function),
-        _ => expression.to_owned(),
-    }
-}
-
-pub(crate) fn with_options(command: &str, options: &str) -> String {
-    let (operation, arguments) = command.split_once(' ').unwrap_or((command, ""));
-    format!("{operation} {options} {arguments}")
-}
-
-pub(crate) fn language_option(language: Language) -> &'static str {
-    match language {
-        Language::C => "--language c",
-        Language::Cpp => "--language c++",
-        Language::Fortran => "--language fortran",
-        Language::Rust => "--language rust",
-    }
-}
 
 impl Debugger {
     /// Runs an MI command on the rank's selected thread, and gives the fields of its answer.
@@ -59,16 +37,7 @@ impl Debugger {
 
     /// Sends all the commands before it waits for the first answer.
     pub fn mi_batch(&mut self, commands: &[(Rank, String)]) -> Vec<Result<Value>> {
-        if self.is_all_stop() {
-            // In a kernel, each command takes another to select its frame.
-            return commands.iter().map(|(rank, command)| self.mi(*rank, command)).collect();
-        }
-        let send = |(rank, command): &(Rank, String)| {
-            let command = self.on_thread(*rank, command)?;
-            self.gdb.send(&command)
-        };
-        let tokens: Vec<Result<u64>> = commands.iter().map(send).collect();
-        tokens.into_iter().map(|token| self.gdb.answer(token?)).collect()
+        self.mode.run_batch(self, commands)
     }
 
     /// As [`Debugger::mi`], in the selected frame and its language.
@@ -108,21 +77,6 @@ impl Debugger {
         // It may have changed a register or a return address.
         self.inferior(rank)?.stack = None;
         Ok(std::mem::take(&mut self.gdb.console))
-    }
-
-    /// What `ptype` prints for an expression in a frame, with every alias resolved.
-    pub fn type_in(
-        &mut self,
-        rank: Rank,
-        level: usize,
-        language: &str,
-        expression: &str,
-    ) -> Result<String> {
-        // Only to tell its type, gdb makes room for the whole of a Fortran component.
-        let question = format!("with max-value-size unlimited -- ptype/rmt {expression}");
-        let question = quote(&format!("with language {language} -- {question}"));
-        self.mi(rank, &format!("-interpreter-exec --frame {level} console {question}"))?;
-        Ok(plain_type(self.gdb.console.trim_end()))
     }
 
     /// Runs a command whose expression may call the program's functions.
@@ -209,7 +163,7 @@ impl Debugger {
         })
     }
 
-    fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
+    pub(crate) fn on_thread(&mut self, rank: Rank, command: &str) -> Result<String> {
         let inferior = self.stopped(rank)?;
         match inferior.kernel {
             Some(kernel) => self.in_kernel(rank, kernel, command),
@@ -228,10 +182,6 @@ impl Debugger {
 
 /// Tells a call that is under way from a gdb that is merely slow.
 fn has_running_thread(pid: u32) -> bool {
-    let mut threads =
-        std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.any(|thread| {
-        let status = std::fs::read_to_string(thread.path().join("status"));
-        status.is_ok_and(|status| !status.contains("(tracing stop)"))
-    })
+    let threads = process::of(pid).and_then(|it| it.tasks().ok()).into_iter().flatten().flatten();
+    threads.flat_map(|thread| thread.stat()).any(|status| status.state != 't')
 }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use haloscope_base::{Language, Rank, RankSet};
 use haloscope_inspection::{Breakpoint, Placement};
 
-use crate::look::spelled;
+use crate::fortran::spelled;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -22,8 +22,11 @@ impl Debugger {
         let mut placements = Vec::new();
         for rank in ranks.iter() {
             let context = self.inferior(rank)?.context();
-            let addresses =
-                if self.is_all_stop() { Vec::new() } else { self.steps(rank, file, lines)? };
+            let addresses = if self.engine.vendor.is_some() {
+                Vec::new()
+            } else {
+                self.steps(rank, file, lines)?
+            };
             if addresses.is_empty() {
                 return Err(Error::Refused(format!(
                     "that line has no code, and the next that has lies outside its loop. Choose a statement between lines {} and {}.",

@@ -10,11 +10,11 @@ use haloscope_inspection::{Action, Breakpoint, BreakpointId, LAUNCH_STUB, Placem
 use serde_json::Value;
 
 use crate::breakpoints::{Entry, Number, START};
-use crate::control::Goal;
+use crate::command::{language_option, location_of};
 use crate::error::unless_refused;
-use crate::look::{language_option, spelled};
+use crate::fortran::spelled;
+use crate::goal::Goal;
 use crate::mi::{Field, quote};
-use crate::stack::location_of;
 use crate::{Debugger, Error, Result};
 
 /// One location of one of gdb's breakpoints.
@@ -37,14 +37,17 @@ impl Debugger {
             Site::Change(expression) => {
                 self.watch(breakpoint, &ranks, expression).map(|()| Vec::new())
             }
-            Site::Line { file, line } => {
-                self.insert(breakpoint, ranks, &format!("--source {} --line {line}", quote(file)))
-            }
+            Site::Line { file, line } => self.mode.insert(
+                self,
+                breakpoint,
+                ranks,
+                &format!("--source {} --line {line}", quote(file)),
+            ),
             Site::LoopEnd { file, lines } => {
                 self.insert_at_loop_end(breakpoint, &ranks, file, lines)
             }
             Site::Function(name) => {
-                self.insert(breakpoint, ranks, &format!("--function {}", quote(name)))
+                self.mode.insert(self, breakpoint, ranks, &format!("--function {}", quote(name)))
             }
         };
         match placed {
@@ -146,16 +149,12 @@ impl Debugger {
         }
     }
 
-    fn insert(
+    pub(crate) fn insert_shared(
         &mut self,
         breakpoint: &Breakpoint,
         ranks: RankSet,
         place: &str,
     ) -> Result<Vec<Placement>> {
-        if self.is_all_stop() {
-            let insert = |rank| self.insert_alone(breakpoint, rank, place);
-            return ranks.first().map_or(Ok(Vec::new()), insert);
-        }
         let shared = self.insert_for(breakpoint.id, ranks.clone(), place)?;
         let mut spots = self.spots(shared)?;
         spots.retain(|spot| !spot.is_twin && spot.rank.is_some_and(|rank| ranks.contains(rank)));

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use haloscope_base::Rank;
 use haloscope_base::maps::{Mapping, mappings};
 use haloscope_base::whose::{NVCC_STUBS, is_user_module, is_user_source};
-use haloscope_base::{Location, Rank};
 use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
+use crate::command::location_of;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -23,12 +24,6 @@ pub(crate) fn readable(function: &str) -> String {
         Some(&rest[..rest.rmatch_indices("_l").find(is_line)?.0])
     };
     host().map_or_else(|| function.to_owned(), |host| format!("{host} (target region)"))
-}
-
-/// The source line of one of gdb's frames or breakpoints.
-pub(crate) fn location_of(fields: &Value) -> Option<Location> {
-    let file = fields["fullname"].as_str().or(fields["file"].as_str())?;
-    Some(Location { file: file.to_owned(), line: fields["line"].number()? })
 }
 
 /// Where a process has code, and from which files.

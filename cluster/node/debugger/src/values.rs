@@ -4,7 +4,7 @@ use haloscope_base::{Language, Rank};
 use haloscope_inspection::{Origin, Reading, Variable, shorten_floats};
 use serde_json::Value;
 
-use crate::device::plain_type;
+use crate::command::plain_type;
 use crate::error::unless_refused;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};

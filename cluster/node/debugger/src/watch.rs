@@ -25,7 +25,8 @@ impl Debugger {
     ) -> Result<()> {
         for rank in ranks.iter() {
             if self.kernel_focus(rank)?.is_some() {
-                return Err(crate::device::no_kernel_watch());
+                let why = "a real GPU's kernels cannot be watched; use %break with a condition";
+                return Err(Error::Refused(why.into()));
             }
             let language = self.selected_frame(rank)?.language();
             let place = self.fixed_place(rank, expression, language)?;

@@ -19,8 +19,11 @@ pub enum Step {
     Offset(i64),
     /// Through a pointer.
     Follow,
-    /// Through a vector, which must hold this many bytes as its siblings do.
-    FollowVector(u64),
+    /// Through a vector, whose pointer to its end is at `end`. It must hold as much as its siblings do.
+    FollowRange {
+        end: i64,
+        bytes: u64,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -130,9 +133,10 @@ pub fn address(
             ensure!(row != 0, "one of its rows is a null pointer");
             Ok(row)
         }
-        Step::FollowVector(bytes) => {
-            let [start, end] = process.words(at)?;
-            ensure!(end.wrapping_sub(start) == bytes, "its rows differ in length");
+        Step::FollowRange { end, bytes } => {
+            let ([start], [past]) =
+                (process.words(at)?, process.words(at.wrapping_add_signed(end))?);
+            ensure!(past.wrapping_sub(start) == bytes, "its rows differ in length");
             Ok(start)
         }
     })

@@ -4,10 +4,30 @@ use anyhow::{Context, Result, bail, ensure};
 use haloscope_grids::{Bounds, Declared, Element, Notation, Pointed};
 
 use crate::array::{Array, Step, address};
-use crate::c_type::{CType, Layer};
+use crate::containers::Container;
 use crate::heap;
 use crate::process::Process;
-use crate::scope::Gdb;
+use crate::scope::{Form, Gdb};
+
+/// No array has more, and a class may hold pointers to its own kind.
+const DEEPEST: usize = 8;
+
+/// One of the pointers, arrays and containers that lie around the elements.
+struct Layer {
+    /// Of the pointer or the array, if that is a member of a container.
+    offset: Option<i64>,
+    holder: Holder,
+    /// The size of what it holds; 0 where that is not known.
+    stride: i64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Array(Option<i64>),
+    Pointer,
+    /// A pointer, with another this many bytes on that points past the last item.
+    Range(i64),
+}
 
 pub struct Recipe {
     /// What the debugger evaluates.
@@ -16,8 +36,10 @@ pub struct Recipe {
     /// For each layer, the index that picks from it; `None` if it is an axis.
     picks: Vec<Option<String>>,
     element: Element,
-    /// The size of what is inside the layers, and where in that the element is.
-    core: (i64, i64),
+    /// Where the element is, in what the layers hold.
+    offset: i64,
+    /// The head is itself a pointer, which may be in a register or be worked out.
+    is_pointer: bool,
     /// For `&a[j][i]`, an expression for the distance to the same place in the next row.
     next_row: Option<String>,
 }
@@ -87,31 +109,56 @@ fn elements_before(
     }
 }
 
+/// The layers of an expression from the outside in, with an expression for the first thing inside.
+fn peel(gdb: &mut Gdb, expression: &str) -> Result<(Vec<Layer>, String)> {
+    let (mut layers, mut inside) = (Vec::new(), format!("({expression})"));
+    while layers.len() < DEEPEST {
+        let mut container = Container { items: inside.clone(), offset: 0, end: None };
+        let mut form = gdb.shape(if layers.is_empty() { expression } else { &inside })?.form;
+        let is_contained = form == Form::Record;
+        if is_contained {
+            let Some(found) = Container::of(gdb, &inside)? else { break };
+            (form, container) = (gdb.shape(&found.items)?.form, found);
+        }
+        let first = format!("({})[0]", container.items);
+        let [Some(stride)] = gdb.integers([format!("sizeof({first})")])? else { break };
+        let holder = match form {
+            Form::Array(length) => Holder::Array((length > 0).then_some(length)),
+            _ => container.end.map_or(Holder::Pointer, Holder::Range),
+        };
+        layers.push(Layer {
+            offset: is_contained.then_some(container.offset),
+            holder,
+            stride: stride[0],
+        });
+        inside = first;
+    }
+    Ok((layers, inside))
+}
+
 impl Recipe {
     pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
         let (head, mut picks, member) = split(operand);
-        let mut whole = CType::parse(&gdb.type_of(head)?);
-        if whole.layers.starts_with(&[Layer::Pointer, Layer::Array(None)]) && picks.is_empty() {
-            // gdb does not know the row length behind such a pointer, but the grid does.
-            whole.layers.retain(|&layer| layer != Layer::Array(None));
+        let (mut layers, first) = peel(gdb, head)?;
+        let is_pointer =
+            layers.first().is_some_and(|it| it.holder == Holder::Pointer && it.offset.is_none());
+        // gdb does not know the row length behind such a pointer, but the grid does.
+        while picks.is_empty()
+            && matches!(&layers[..], [outer, inner, ..] if [outer.holder, inner.holder] == [Holder::Pointer, Holder::Array(None)])
+        {
+            layers[0].stride = layers.remove(1).stride;
         }
-        ensure!(picks.len() <= whole.layers.len(), "it has more subscripts than dimensions");
-        picks.resize(whole.layers.len(), None);
-        let (inner, core) = if member.is_empty() {
-            (whole.clone(), None)
-        } else {
-            let first = whole.layers.iter().fold(format!("({head})"), |outer, layer| match layer {
-                Layer::Vector => outer + "._M_impl._M_start[0]",
-                Layer::StdArray(_) => outer + "._M_elems[0]",
-                _ => outer + "[0]",
-            });
-            let offset = gdb.integer(&format!("(char *)&{first}{member} - (char *)&{first}"))?;
-            let inner = CType::parse(&gdb.type_of(&format!("{first}{member}"))?);
-            ensure!(inner.layers.is_empty(), "its member {member} is not a number");
-            (inner, Some((gdb.integer(&format!("sizeof({first})"))?, offset)))
-        };
-        let Some(element) = inner.element() else {
-            match inner.core.as_str() {
+        ensure!(picks.len() <= layers.len(), "it has more subscripts than dimensions");
+        picks.resize(layers.len(), None);
+        let (inner, mut offset) = (format!("{first}{member}"), 0);
+        if !member.is_empty() {
+            offset = gdb.integer(&format!("(long)&{inner} - (long)&{first}"))?;
+            ensure!(peel(gdb, &inner)?.0.is_empty(), "its member {member} is not a number");
+        }
+        // The sign takes a reference away.
+        let sample = if layers.is_empty() { format!("+{inner}") } else { inner.clone() };
+        let Some(element) = gdb.element(&sample)? else {
+            match gdb.shape(&inner)?.type_name.trim_start_matches("const ") {
                 "void" => bail!("it points to void; give it a type, as in (double *){head}"),
                 core => bail!(
                     "it holds `{core}`, not integers, floats or doubles; name a member, as in \
@@ -119,52 +166,40 @@ impl Recipe {
                 ),
             }
         };
-        let core = core.unwrap_or((element.size() as i64, 0));
         let next_row = head.strip_prefix('&').map(split).and_then(|(rows, picks, _)| {
             let [Some(row), Some(column)] = &picks[..] else { return None };
             Some(format!("&{rows}[({row}) + 1][{column}] - {head}"))
         });
-        Ok(Recipe { head: head.to_owned(), layers: whole.layers, picks, element, core, next_row })
-    }
-
-    /// The size of what is inside layer `outer`.
-    fn stride(&self, outer: usize) -> Result<i64> {
-        self.layers[outer + 1..].iter().rev().try_fold(self.core.0, |inner, layer| match *layer {
-            Layer::Array(length) => {
-                Ok(inner * length.context("the length of its rows is unknown")?)
-            }
-            Layer::StdArray(length) => Ok(inner * length),
-            Layer::Pointer => Ok(8),
-            Layer::Handle(bytes) => Ok(bytes),
-            Layer::Vector => Ok(24),
-        })
+        Ok(Recipe { head: head.to_owned(), layers, picks, element, offset, is_pointer, next_row })
     }
 
     pub fn follow(&mut self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
         let head = &self.head;
         let mut base = match self.layers.first() {
             None => return Ok(Array::scalar(gdb.number(head)?, self.element, Notation::C)),
-            // It may be in a register, or be worked out.
-            Some(Layer::Pointer) => gdb.integer(&format!("(long)({head})"))?,
+            Some(_) if self.is_pointer => gdb.integer(&format!("(long)({head})"))?,
             Some(_) => gdb.integer(&format!("(long)&({head})"))?,
         } as u64;
         let (mut steps, mut axes, mut room) = (Vec::new(), Vec::new(), None);
         let mut before: Vec<i64> = Vec::new();
-        for (depth, (&layer, pick)) in self.layers.iter().zip(&self.picks).enumerate() {
-            let stride = self.stride(depth)?;
-            let extent = match layer {
-                Layer::Array(length) => length,
-                Layer::StdArray(length) => Some(length),
-                Layer::Pointer | Layer::Handle(_) => {
-                    steps.extend((depth > 0 || layer != Layer::Pointer).then_some(Step::Follow));
+        for (depth, (layer, pick)) in self.layers.iter().zip(&self.picks).enumerate() {
+            let stride = layer.stride;
+            ensure!(stride > 0, "the length of its rows is unknown");
+            steps.extend(layer.offset.map(Step::Offset));
+            let extent = match layer.holder {
+                Holder::Array(length) => length,
+                Holder::Pointer => {
+                    steps.extend((depth > 0 || !self.is_pointer).then_some(Step::Follow));
                     None
                 }
-                Layer::Vector => {
-                    let [start, end] = process.words(address(process, base, &steps, [0; 3], 0)?)?;
-                    ensure!(start != end, "the vector is empty");
+                Holder::Range(end) => {
+                    let at = address(process, base, &steps, [0; 3], 0)?;
+                    let ([start], [past]) =
+                        (process.words(at)?, process.words(at.wrapping_add_signed(end))?);
+                    ensure!(start != past, "the vector is empty");
                     let bytes =
-                        end.checked_sub(start).context("the vector is not constructed yet")?;
-                    steps.push(Step::FollowVector(bytes));
+                        past.checked_sub(start).context("the vector is not constructed yet")?;
+                    steps.push(Step::FollowRange { end, bytes });
                     Some(bytes as i64 / stride)
                 }
             };
@@ -201,7 +236,7 @@ impl Recipe {
                 }
             }
         }
-        steps.push(Step::Offset(self.core.1));
+        steps.push(Step::Offset(self.offset));
         if axes.is_empty() {
             let mut bytes = vec![0; self.element.size()];
             process.gather(&[address(process, base, &steps, [0; 3], 0)?], &mut bytes)?;

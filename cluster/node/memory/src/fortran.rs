@@ -1,13 +1,14 @@
 //! Fortran arrays: of any bounds and strides, in modules and derived types, whole or in sections.
 
 use anyhow::{Context, Result, bail, ensure};
-use haloscope_debugger::mi::Field;
 use haloscope_debugger::spell_fortran;
 use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
 use crate::process::Process;
-use crate::scope::Gdb;
+use crate::scope::{Form, Gdb};
+
+const ABSENT: &str = "it is not allocated, or not associated";
 
 pub struct Recipe {
     /// The whole array.
@@ -18,8 +19,8 @@ pub struct Recipe {
     member: String,
     element: Element,
     is_array: bool,
-    /// Arrays met before, by type and address. Programs swap a few of them back and forth.
-    known: Vec<(String, i64, Whole)>,
+    /// Arrays met before, by bounds and address. Programs swap a few of them back and forth.
+    known: Vec<([Option<Vec<i64>>; 3], Whole)>,
 }
 
 #[derive(Clone)]
@@ -42,7 +43,7 @@ pub fn spelled(gdb: &mut Gdb, expression: &str) -> Result<String> {
             && !done.ends_with(['%', '.'])
             && !done.ends_with("::")
             && !rest.starts_with("::");
-        let is_unknown = is_free && gdb.type_of(name).is_err();
+        let is_unknown = is_free && gdb.shape(name).is_err();
         let qualified = if is_unknown { qualified(gdb, name, rest)? } else { None };
         done += qualified.as_deref().unwrap_or(name);
     }
@@ -52,7 +53,7 @@ pub fn spelled(gdb: &mut Gdb, expression: &str) -> Result<String> {
 /// A variable that shares its name with an intrinsic, such as `rank`, needs its procedure's too.
 fn qualified(gdb: &mut Gdb, name: &str, rest: &str) -> Result<Option<String>> {
     let local = spell_fortran(name, &gdb.function()?);
-    if !rest.starts_with('(') && local != name && gdb.type_of(&local).is_ok() {
+    if !rest.starts_with('(') && local != name && gdb.shape(&local).is_ok() {
         return Ok(Some(local));
     }
     Ok(gdb.debugger.qualify(gdb.rank, name)?)
@@ -80,44 +81,6 @@ fn split(operand: &str) -> (&str, Vec<Option<String>>, &str) {
     (operand, Vec::new(), "")
 }
 
-/// The dimensions in a type such as `real(kind=8), allocatable (-1:10,4)`; `None` for a scalar.
-fn dimensions(type_name: &str) -> Option<&str> {
-    let (_, inside) = type_name.strip_suffix(')')?.rsplit_once(" (")?;
-    inside.chars().all(|c| c.is_ascii_digit() || "-:,*".contains(c)).then_some(inside)
-}
-
-fn bounds(dimension: &str) -> Result<Bounds> {
-    let (lower, upper) = dimension.split_once(':').unwrap_or(("1", dimension));
-    let lower: i64 = lower.parse().ok().context("it is not allocated, or not associated")?;
-    let extent = upper.parse().ok().map(|upper: i64| upper.saturating_sub(lower).saturating_add(1));
-    ensure!(extent.is_none_or(|extent| extent > 0), "it has no elements");
-    Ok(Bounds { lower, extent })
-}
-
-/// flang leaves the kind out of a type's name, so that is the debugger's `size` of one element.
-fn element(type_name: &str, size: impl FnOnce() -> Result<i64>) -> Result<Element> {
-    let name = type_name.trim_start_matches("PTR TO -> ( ").trim_start_matches("REF TO -> ( ");
-    let (family, rest) =
-        name.split_at(name.find(|c: char| !c.is_alphabetic()).unwrap_or(name.len()));
-    let digits = rest.trim_start_matches("(kind=").trim_start_matches('*');
-    let kind = digits.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    let is_unsaid = kind.is_empty() && ["real", "integer", "logical"].contains(&family);
-    let kind = if is_unsaid { size()?.to_string() } else { kind.to_owned() };
-    Ok(match (family, kind.as_str()) {
-        ("real", "4") => Element::F32,
-        ("real", "8") | ("double", _) => Element::F64,
-        ("integer" | "logical", "1") => Element::I8,
-        ("integer" | "logical", "2") => Element::I16,
-        ("integer" | "logical", "4") => Element::I32,
-        ("integer" | "logical", "8") => Element::I64,
-        _ => bail!(
-            "it holds `{}`, not integers or reals of up to 8 bytes; name a component, as in \
-             grid%u or cells(:,:)%rho",
-            name.lines().next().unwrap_or_default()
-        ),
-    })
-}
-
 impl Recipe {
     pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
         let operand = spelled(gdb, operand)?;
@@ -127,29 +90,39 @@ impl Recipe {
             !ranged,
             "a section takes whole dimensions, as in q(2,:,:); --window narrows a view"
         );
-        let type_name = gdb.type_of(head)?;
         let mut recipe = Recipe {
             head: head.to_owned(),
-            is_array: !picks.is_empty() || dimensions(&type_name).is_some(),
+            is_array: !picks.is_empty() || matches!(gdb.shape(head)?.form, Form::Array(_)),
             picks,
             member: member.to_owned(),
             element: Element::F64,
             known: Vec::new(),
         };
-        let first = |recipe: &mut Recipe, gdb: &mut Gdb| -> Result<String> {
-            if !recipe.is_array {
-                return Ok(recipe.head.clone());
-            }
+        let mut first = recipe.head.clone();
+        if recipe.is_array {
             let lower: Vec<_> = recipe.whole(gdb)?.dimensions.iter().map(|it| it.0.lower).collect();
-            Ok(recipe.subscripted(&lower))
+            first = recipe.subscripted(&lower);
+        }
+        // A variable of gdb's own carries the type over to C, in which it can be asked about.
+        let shape = gdb.shape(&first)?;
+        let mut element = None;
+        if shape.form == Form::Plain {
+            gdb.value(&format!("$haloscope = {first}"))?;
+            element = gdb.element("$haloscope")?;
+        }
+        recipe.element = match element {
+            // `logical` is unsigned there.
+            Some(Element::U8) => Element::I8,
+            Some(Element::U16) => Element::I16,
+            Some(Element::U32) => Element::I32,
+            Some(Element::U64) => Element::I64,
+            Some(element) => element,
+            None => bail!(
+                "it holds `{}`, not integers or reals of up to 8 bytes; name a component, as in \
+                 grid%u or cells(:,:)%rho",
+                shape.type_name
+            ),
         };
-        let type_name = match member {
-            "" => type_name,
-            _ => first(&mut recipe, gdb).and_then(|first| gdb.type_of(&first))?,
-        };
-        let size =
-            || first(&mut recipe, gdb).and_then(|first| gdb.integer(&format!("kind({first})")));
-        recipe.element = element(&type_name, size)?;
         Ok(recipe)
     }
 
@@ -159,24 +132,22 @@ impl Recipe {
     }
 
     fn whole(&mut self, gdb: &mut Gdb) -> Result<Whole> {
-        // Unlike `whatis`, a variable object costs the same whatever the array's size.
-        let commands = [
-            gdb.command("-var-create haloscope_array *", &self.head),
-            gdb.command("-data-evaluate-expression", &format!("loc({})", self.head)),
-            (gdb.rank, "-var-delete haloscope_array".to_owned()),
-        ];
-        let mut answers = gdb.debugger.mi_batch(&commands).into_iter();
-        let mut next = || answers.next().expect("each command is answered");
-        let type_name = next()?["type"].text().to_owned();
-        let all = dimensions(&type_name).context("it is not an array")?;
-        let axes = all.split(',').map(bounds).collect::<Result<Vec<_>>>()?;
-        let lowest: i64 =
-            next()?["value"].number().filter(|&at| at != 0).context("it is not allocated")?;
-        if let Some((.., whole)) =
-            self.known.iter().find(|known| known.0 == type_name && known.1 == lowest)
-        {
+        let facts =
+            gdb.integers(["lbound", "ubound", "loc"].map(|it| format!("{it}({})", self.head)))?;
+        if let Some((_, whole)) = self.known.iter().find(|(known, _)| *known == facts) {
             return Ok(whole.clone());
         }
+        let Form::Array(last) = gdb.shape(&self.head)?.form else { bail!("it is not an array") };
+        let [Some(lower), Some(upper), Some(lowest)] = &facts else { bail!(ABSENT) };
+        let lowest = Some(lowest[0]).filter(|&at| at != 0).context(ABSENT)?;
+        let bounds = |(&lower, &upper): (&i64, &i64)| Bounds {
+            lower,
+            extent: Some(upper.saturating_sub(lower).saturating_add(1)),
+        };
+        let mut axes = Vec::from_iter(lower.iter().zip(upper).map(bounds));
+        ensure!(axes.iter().all(|axis| axis.extent > Some(0)), "it has no elements");
+        // gdb gives `a(n, *)` a last upper bound that is the lower one, but no items.
+        axes.last_mut().filter(|_| last == 0).into_iter().for_each(|axis| axis.extent = None);
         let lower: Vec<i64> = axes.iter().map(|axis| axis.lower).collect();
         let mut place =
             |indices: &[i64]| gdb.integer(&format!("loc({})", self.subscripted(indices)));
@@ -196,7 +167,7 @@ impl Recipe {
             whole.first += backwards as u64;
         }
         self.known.truncate(7);
-        self.known.insert(0, (type_name, lowest, whole.clone()));
+        self.known.insert(0, (facts, whole.clone()));
         Ok(whole)
     }
 
@@ -240,27 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn types_give_element_and_bounds() {
-        let name = "real(kind=8), allocatable (-1:6,3)";
-        let element = |name| element(name, || Ok(8));
-        assert_eq!((element(name).unwrap(), dimensions(name)), (Element::F64, Some("-1:6,3")));
-        assert_eq!(element("real (100)").unwrap(), Element::F64);
-        assert_eq!(element("real(kind=4) (100)").unwrap(), Element::F32);
-        assert_eq!(bounds("-1:6").unwrap(), Bounds { lower: -1, extent: Some(8) });
-        assert_eq!(bounds("0:*").unwrap(), Bounds { lower: 0, extent: None });
-        assert!(bounds(":").is_err() && element("complex(kind=8) (4)").is_err());
-        assert_eq!(dimensions("integer(kind=4)"), None);
-    }
-
-    #[test]
-    fn fuzz_operands_and_types() {
-        let samples = ["c(n)%q(k(1),:,:)%rho", "PTR TO -> ( real(kind=8), allocatable (-1:10,4)"];
-        haloscope_fuzz::text(&samples, |text| {
-            (
-                split(text).1,
-                element(text, || Ok(4)),
-                dimensions(text).map(|all| Vec::from_iter(all.split(',').map(bounds))),
-            )
-        });
+    fn fuzz_operands() {
+        haloscope_fuzz::text(&["c(n)%q(k(1),:,:)%rho"], |text| split(text).1);
     }
 }

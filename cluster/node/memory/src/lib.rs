@@ -4,12 +4,10 @@
 
 mod array;
 mod c;
-mod c_type;
+mod containers;
 mod device;
 mod fortran;
 mod heap;
-mod mapped;
-mod ndarray;
 mod process;
 mod rust;
 mod scope;
@@ -75,13 +73,23 @@ impl<'a> Reader<'a> {
     ) -> Self {
         let pid = debugger.pid(rank).unwrap_or_default();
         let mut process = Process::new(pid);
-        process.mapped = mapped::Mapped::of(&process, pid, rank_dir);
+        process.mapped = process::mapped::Mapped::of(&process, pid, rank_dir);
         process.device = Device::of(debugger, rank);
         Reader { debugger, rank, process, recipes }
     }
 
     pub fn integer(&mut self, expression: &str) -> Result<i64> {
-        scope::integer(self.debugger, self.rank, expression)
+        if let Ok(literal) = expression.parse() {
+            return Ok(literal);
+        }
+        let found = scope::search(self.debugger, self.rank, |gdb| match gdb.scope.language {
+            Language::Fortran => {
+                let expression = fortran::spelled(gdb, expression)?;
+                gdb.integer(&expression)
+            }
+            _ => gdb.integer(expression),
+        });
+        Ok(found.with_context(|| format!("`{expression}`"))?.1)
     }
 
     pub fn declared(&mut self, operand: &str) -> Result<Declared> {

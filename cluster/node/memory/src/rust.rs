@@ -1,62 +1,75 @@
 //! Arrays in Rust: vectors, slices, arrays and raw pointers, and those of ndarray.
+//!
+//! A vector keeps a pointer to bytes, so only the name of its type tells what it holds.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use haloscope_grids::{Bounds, Declared, Element, Notation};
 
 use crate::array::{Array, Step};
+use crate::heap;
 use crate::process::Process;
-use crate::scope::Gdb;
-use crate::{heap, ndarray};
+use crate::scope::{Form, Gdb};
 
-pub enum Recipe {
-    Dense(Dense),
-    Strided(ndarray::Recipe),
-}
-
-pub struct Dense {
+pub struct Recipe {
     element: Element,
-    /// An expression whose value has the address in it; the value itself for a scalar.
+    /// An expression for the first item's address; the value itself for a scalar.
     address: String,
-    /// An expression for each extent, the fastest first. `None` behind a raw pointer.
-    extents: Vec<Option<String>>,
+    layout: Layout,
 }
 
-pub fn element(name: &str) -> Option<Element> {
+enum Layout {
+    /// An expression for each extent, the fastest first. `None` behind a raw pointer.
+    Dense(Vec<Option<String>>),
+    /// An expression for the record that has ndarray's `dim` and `strides`.
+    Strided(String),
+}
+
+fn element(name: &str) -> Option<Element> {
     use Element::*;
     let name = name.replace("size", "64").replace("bool", "u8");
     [F32, F64, I8, I16, I32, I64, U8, U16, U32, U64].into_iter().find(|one| one.to_string() == name)
 }
 
-impl Recipe {
-    pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
-        let text = gdb.type_of(operand)?;
-        let name = text.split(" {").next().unwrap_or_default().trim_start_matches("struct ");
-        match ndarray::Recipe::new(operand, name) {
-            Some(recipe) => Ok(Recipe::Strided(recipe)),
-            None => Dense::new(operand, name).map(Recipe::Dense),
-        }
-    }
-
-    pub fn follow(&self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
-        match self {
-            Recipe::Dense(recipe) => recipe.follow(gdb, process),
-            Recipe::Strided(recipe) => recipe.follow(gdb),
-        }
-    }
+/// The way to it changes with the compiler.
+fn pointer_in(gdb: &mut Gdb, record: &str) -> Result<String> {
+    let mut pointers = gdb.members(record, "pointer")?.into_iter();
+    let (path, _) = pointers.find(|(_, it)| it.form == Form::Plain).context("it has no pointer")?;
+    Ok(format!("({record}){path}"))
 }
 
-impl Dense {
-    fn new(operand: &str, name: &str) -> Result<Dense> {
+impl Recipe {
+    pub fn new(gdb: &mut Gdb, operand: &str) -> Result<Recipe> {
+        let name = &gdb.shape(operand)?.type_name;
+        let refusal = || {
+            format!(
+                "it is a `{name}`, not a vector, slice or array of numbers; name a field, as in grid.u"
+            )
+        };
         // gdb shows a reference as a raw pointer, and looks through it for a field.
         let pointee = name.strip_prefix("*mut ").or(name.strip_prefix("*const "));
         let field = |field: &str| format!("({operand}).{field}");
         let target = pointee.unwrap_or(name);
+        if let Some((before, parameters)) =
+            target.split_once("ndarray::Array").filter(|(before, _)| !before.contains('<'))
+        {
+            let first = parameters
+                .split([',', '>'])
+                .next()
+                .and_then(|it| it.rsplit(['<', '&', ' ']).next());
+            let element = first.and_then(element).with_context(refusal)?;
+            // `ArrayRef` is unsized, so a reference to it is a structure.
+            let whole = if before.is_empty() { operand.to_owned() } else { field("data_ptr") };
+            let (path, _) = gdb.members(&whole, "strides")?.pop().with_context(refusal)?;
+            let parts =
+                format!("({whole}){}", path.trim_end_matches(".strides").replace(".__", "."));
+            let address = pointer_in(gdb, &format!("{parts}.ptr"))?;
+            return Ok(Recipe { element, address, layout: Layout::Strided(parts) });
+        }
         let slice = ["&[", "&mut [", "alloc::boxed::Box<["]
             .iter()
             .find_map(|start| target.strip_prefix(start));
         let (inner, address, mut extents) = match (target.strip_prefix("alloc::vec::Vec<"), slice) {
-            // The way from `buf` to the pointer changes with the compiler.
-            (Some(inner), _) => (inner, field("buf"), vec![Some(field("len"))]),
+            (Some(inner), _) => (inner, pointer_in(gdb, &field("buf"))?, vec![Some(field("len"))]),
             (_, Some(inner)) => (inner, field("data_ptr"), vec![Some(field("length"))]),
             _ if target.starts_with('[') && pointee.is_none() => {
                 (target, format!("&({operand})"), vec![])
@@ -67,48 +80,58 @@ impl Dense {
             _ => (target, operand.to_owned(), vec![None]),
         };
         let mut pieces = inner.trim_start_matches('[').split([';', ']', ',', '>']).map(str::trim);
-        let element = pieces.next().and_then(element).with_context(|| {
-            format!("it is a `{name}`, not a vector, slice or array of numbers; name a field, as in grid.u")
-        })?;
+        let element = pieces.next().and_then(element).with_context(refusal)?;
         let lengths = pieces.filter(|piece| piece.parse::<u64>().is_ok());
         extents.splice(..0, lengths.map(|length| Some(length.to_owned())));
-        Ok(Dense { element, address, extents })
+        Ok(Recipe { element, address, layout: Layout::Dense(extents) })
     }
 
-    fn follow(&self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
-        let (element, notation) = (self.element, Notation::C);
-        if self.extents.is_empty() {
-            return Ok(Array::scalar(gdb.number(&self.address)?, element, notation));
+    pub fn follow(&self, gdb: &mut Gdb, process: &Process) -> Result<Array> {
+        let (element, size) = (self.element, self.element.size() as i64);
+        if matches!(&self.layout, Layout::Dense(extents) if extents.is_empty()) {
+            return Ok(Array::scalar(gdb.number(&self.address)?, element, Notation::C));
         }
-        let text = gdb.value(&self.address)?;
-        let digits = text
-            .split("0x")
-            .nth(1)
-            .and_then(|rest| rest.split(|c: char| !c.is_ascii_hexdigit()).next());
-        let base = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        let base = base.with_context(|| format!("its address is not in {text}"))?;
+        let base = gdb.integer(&format!("({}) as isize", self.address))? as u64;
         let (mut axes, mut steps, mut room) = (Vec::new(), Vec::new(), None);
-        let mut stride = element.size() as i64;
-        for extent in &self.extents {
-            let extent = extent.as_deref().map(|extent| gdb.integer(extent)).transpose()?;
-            if extent.is_none() {
-                room = heap::room(process, base)?.map(|bytes| bytes as i64 / stride);
+        match &self.layout {
+            Layout::Dense(extents) => {
+                let mut stride = size;
+                for extent in extents {
+                    let extent = extent.as_deref().map(|extent| gdb.integer(extent)).transpose()?;
+                    if extent.is_none() {
+                        room = heap::room(process, base)?.map(|bytes| bytes as i64 / stride);
+                    }
+                    axes.push(Bounds { lower: 0, extent });
+                    steps.insert(0, Step::Index(stride));
+                    stride = stride.saturating_mul(extent.unwrap_or(1));
+                }
             }
-            axes.push(Bounds { lower: 0, extent });
-            steps.insert(0, Step::Index(stride));
-            stride = stride.saturating_mul(extent.unwrap_or(1));
+            Layout::Strided(parts) => {
+                let (extents, strides) = (
+                    per_axis(gdb, &format!("{parts}.dim"))?,
+                    per_axis(gdb, &format!("{parts}.strides"))?,
+                );
+                axes.extend(
+                    extents.iter().rev().map(|&extent| Bounds { lower: 0, extent: Some(extent) }),
+                );
+                steps.extend(strides.iter().map(|stride| Step::Index(stride.wrapping_mul(size))));
+            }
         }
-        Array::new(Declared { room, ..Declared::new(element, notation, axes) }, base, steps)
+        Array::new(Declared { room, ..Declared::new(element, Notation::C, axes) }, base, steps)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fuzz_types() {
-        let samples = ["*mut alloc::vec::Vec<[f64; 3], alloc::alloc::Global>", "&mut [[i32; 2]]"];
-        haloscope_fuzz::text(&samples, |text| Dense::new("a", text));
-    }
+/// The numbers in one of ndarray's `Dim`, whose number of axes need not be in its type.
+fn per_axis(gdb: &mut Gdb, dim: &str) -> Result<Vec<i64>> {
+    let numbers =
+        match gdb.integers(["", ".0.0", ".0.1"].map(|part| format!("{dim}.index{part}")))? {
+            [Some(fixed), ..] => fixed,
+            [_, Some(count), Some(room)] => room.into_iter().take(count[0] as usize).collect(),
+            _ => Vec::new(),
+        };
+    ensure!(
+        (1..=3).contains(&numbers.len()),
+        "it is not an ndarray array of one to three dimensions"
+    );
+    Ok(numbers)
 }

@@ -1,9 +1,14 @@
-//! Finds the frame and the language in which a name means something.
+//! Questions to the debugger about an expression, in the frame and language where it means something.
+//!
+//! Answers are numbers, or fields of a variable object. What gdb prints for people is not read: it
+//! changes from one release to the next, and its Python is missing on many clusters.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use haloscope_base::{Language, Rank};
 use haloscope_debugger::mi::{Field, quote};
-use haloscope_debugger::{Debugger, Error};
+use haloscope_debugger::{Debugger, Error, language_option};
+use haloscope_grids::Element;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scope {
@@ -18,24 +23,43 @@ pub struct Gdb<'a> {
     pub scope: Scope,
 }
 
-impl Gdb<'_> {
-    fn language(&self) -> &'static str {
-        match self.scope.language {
-            Language::C => "c",
-            Language::Cpp => "c++",
-            Language::Fortran => "fortran",
-            Language::Rust => "rust",
-        }
-    }
+/// What an expression is, which can be told without reading it.
+pub struct Shape {
+    pub form: Form,
+    /// For messages, and to hand back to gdb.
+    pub type_name: String,
+}
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// Of this many items, or 0 where that is not known.
+    Array(i64),
+    Record,
+    /// A number or a pointer.
+    Plain,
+}
+
+impl Shape {
+    fn of(object: &Value) -> Shape {
+        let form = match object["value"].text().chars().next() {
+            Some('[') => Form::Array(object["numchild"].number().unwrap_or(0)),
+            Some('{') => Form::Record,
+            _ => Form::Plain,
+        };
+        Shape { form, type_name: object["type"].text().to_owned() }
+    }
+}
+
+impl Gdb<'_> {
     pub fn function(&mut self) -> Result<String> {
         Ok(self.debugger.stack(self.rank)?.swap_remove(self.scope.level).function)
     }
 
     /// An MI command in this scope.
-    pub fn command(&self, operation: &str, expression: &str) -> (Rank, String) {
+    fn command(&self, operation: &str, expression: &str) -> (Rank, String) {
         let (operation, arguments) = operation.split_once(' ').unwrap_or((operation, ""));
-        let options = format!("--frame {} --language {}", self.scope.level, self.language());
+        let options =
+            format!("--frame {} {}", self.scope.level, language_option(self.scope.language));
         (self.rank, format!("{operation} {options} {arguments} {}", quote(expression)))
     }
 
@@ -56,19 +80,103 @@ impl Gdb<'_> {
         whole.with_context(|| format!("{expression} is {text}, which is not a whole number"))
     }
 
-    /// The type of an expression, with every alias resolved.
-    pub fn type_of(&mut self, expression: &str) -> Result<String> {
-        let text =
-            self.debugger.type_in(self.rank, self.scope.level, self.language(), expression)?;
-        let (_, name) = text.split_once("type = ").with_context(|| text.clone())?;
-        // Such as `y0` or `index`, where the program's own is out of scope.
-        if name.contains("<unknown return type>") || name.contains("no debug info>") {
-            bail!(Error::Refused(format!(
-                "No symbol \"{expression}\" with debug information here."
-            )));
+    /// Several at once, each `None` where gdb makes nothing of it. A short list gives its numbers.
+    pub fn integers<const N: usize>(
+        &mut self,
+        expressions: [String; N],
+    ) -> Result<[Option<Vec<i64>>; N]> {
+        let commands = expressions.map(|it| self.command("-data-evaluate-expression", &it));
+        let mut all = [const { None }; N];
+        for (numbers, answer) in all.iter_mut().zip(self.debugger.mi_batch(&commands)) {
+            match answer {
+                Err(Error::Refused(_)) => {}
+                answer => *numbers = list(answer?["value"].text()),
+            }
         }
-        Ok(name.trim().to_owned())
+        Ok(all)
     }
+
+    pub fn shape(&mut self, expression: &str) -> Result<Shape> {
+        let shape = self.with_object(expression, |_, object| Ok(Shape::of(object)))?;
+        // Such as `y0` or `index`, where the program's own is out of scope.
+        let why = || format!("No symbol \"{expression}\" with debug information here.");
+        ensure!(!shape.type_name.contains("no debug info>"), Error::Refused(why()));
+        Ok(shape)
+    }
+
+    /// The members of this name at any depth of a record, each with the path that leads to it.
+    pub fn members(&mut self, record: &str, name: &str) -> Result<Vec<(String, Shape)>> {
+        let mut all = self.with_object(record, |gdb, object| gdb.members_of(object, ""))?;
+        all.retain(|(path, _)| path.rsplit('.').next() == Some(name));
+        Ok(all)
+    }
+
+    fn members_of(&mut self, object: &Value, path: &str) -> Result<Vec<(String, Shape)>> {
+        let command = format!("-var-list-children --all-values {}", quote(object["name"].text()));
+        let mut all = Vec::new();
+        for child in self.debugger.mi(self.rank, &command)?["children"].items() {
+            let (own, shape) = (child["exp"].text(), Shape::of(child));
+            // C++ has a level with no type for `public` and the like, and one for each base class.
+            if shape.type_name.is_empty() || shape.type_name == own {
+                all.extend(self.members_of(child, path)?);
+                continue;
+            }
+            let path = format!("{path}.{own}");
+            if shape.form == Form::Record {
+                all.extend(self.members_of(child, &path)?);
+            }
+            all.push((path, shape));
+        }
+        Ok(all)
+    }
+
+    fn with_object<T>(
+        &mut self,
+        expression: &str,
+        look: impl FnOnce(&mut Self, &Value) -> Result<T>,
+    ) -> Result<T> {
+        let (rank, command) = self.command("-var-create - *", expression);
+        // Its own refusal does not say why.
+        let object = self
+            .debugger
+            .mi(rank, &command)
+            .or_else(|refusal| self.value(expression).and(Err(refusal.into())))?;
+        let seen = look(self, &object);
+        self.debugger.mi(rank, &format!("-var-delete {}", object["name"].text()))?;
+        seen
+    }
+
+    /// The kind of number that `sample` is, which is an expression of C. It is not evaluated.
+    pub fn element(&mut self, sample: &str) -> Result<Option<Element>> {
+        let cast = format!("(typeof({sample}))");
+        let facts =
+            [format!("sizeof({sample})"), format!("{cast}0.5 * 2 > 0"), format!("{cast}-1 < 0")];
+        let language = std::mem::replace(&mut self.scope.language, Language::Cpp);
+        let facts = self.integers(facts);
+        self.scope.language = language;
+        let [Some(size), Some(is_real), Some(is_signed)] = facts?.map(|it| it?.pop()) else {
+            return Ok(None);
+        };
+        Ok(match (size, is_real != 0, is_signed != 0) {
+            (4, true, _) => Some(Element::F32),
+            (8, true, _) => Some(Element::F64),
+            (_, true, _) => None,
+            (_, _, true) => [Element::I8, Element::I16, Element::I32, Element::I64]
+                .into_iter()
+                .find(|it| it.size() as i64 == size),
+            _ => [Element::U8, Element::U16, Element::U32, Element::U64]
+                .into_iter()
+                .find(|it| it.size() as i64 == size),
+        })
+    }
+}
+
+/// From `3`, `(-1, 1)` or `[3, 4]`. Rust keeps a negative stride as a `usize`.
+fn list(text: &str) -> Option<Vec<i64>> {
+    let one = |text: &str| {
+        text.parse::<i128>().ok().map(|it| it as i64).or_else(|| Some(number(text)? as i64))
+    };
+    text.trim_matches(['(', ')', '[', ']']).split(", ").map(one).collect()
 }
 
 /// A value as gdb writes it: `97 'a'`, `@0x7ffc: 3`, `-nan(0x8000)`, `.TRUE.`
@@ -114,20 +222,6 @@ pub fn search<T>(
     let telling = |why: &&String| !why.starts_with("No symbol") && !why.contains("syntax error");
     let why = refusals.iter().find(telling).unwrap_or(&refusals[0]);
     Err(anyhow!("{} It was looked for in {} and its callers.", why, stack[innermost.level]))
-}
-
-pub fn integer(debugger: &mut Debugger, rank: Rank, expression: &str) -> Result<i64> {
-    if let Ok(literal) = expression.parse() {
-        return Ok(literal);
-    }
-    let found = search(debugger, rank, |gdb| match gdb.scope.language {
-        Language::Fortran => {
-            let expression = crate::fortran::spelled(gdb, expression)?;
-            gdb.integer(&expression)
-        }
-        _ => gdb.integer(expression),
-    });
-    Ok(found.with_context(|| format!("`{expression}`"))?.1)
 }
 
 #[cfg(test)]

@@ -7,8 +7,7 @@ use std::sync::OnceLock;
 
 use haloscope_base::settings;
 
-use crate::call::{Word, peek};
-use crate::library;
+use crate::library::{self, Word, peek};
 
 /// Room for one status of any MPI.
 pub type StatusRoom = [u64; 8];

@@ -6,21 +6,10 @@ use haloscope_mpi_record::ANY;
 
 use crate::abi::abi;
 use crate::buffers::Region;
-use crate::call::Call;
+use crate::call::{Call, Checked, Unusable};
 use crate::comms::Comm;
-use crate::spec::Role;
-use crate::tracer::{INVALID, Tracer, fault};
-
-/// The call cannot be modelled. It still goes to the library, which has the last word.
-pub struct Unusable;
-
-pub type Checked<T> = Result<T, Unusable>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    Send,
-    Receive,
-}
+use crate::spec::{Direction, Role};
+use crate::{INVALID, Tracer, fault};
 
 /// The roles that make up one direction of a call.
 pub struct Roles {

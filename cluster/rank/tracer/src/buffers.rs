@@ -9,11 +9,11 @@ use haloscope_base::Severity;
 use haloscope_mpi_record::{Amount, FREED_HERE, Fault, IN_USE, SiteId};
 use twox_hash::XxHash64;
 
-use crate::arguments::Direction;
-use crate::call::{Call, Word};
+use crate::call::Call;
 use crate::datatypes::{Datatype, merge};
-use crate::tracer::{Tracer, fault};
-use crate::{device, frees};
+use crate::library::Word;
+use crate::spec::Direction;
+use crate::{Tracer, device, fault, frees};
 
 /// No program has memory below this address.
 const NULL_PAGE: i64 = 4096;

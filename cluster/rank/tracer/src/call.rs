@@ -4,14 +4,15 @@ use haloscope_mpi_record::SiteId;
 
 use crate::abi::abi;
 use crate::entry::{FORMS, PROFILING, WIDE};
-use crate::library::Real;
-use crate::spec::{Role, Spec};
+use crate::library::{Real, Word, peek};
+use crate::spec::{MOST_ARGUMENTS, Role, Spec};
 use crate::table::{Function, SPECS};
 
-/// An argument of any type. Above a narrower type's own bits it holds rubbish.
-pub type Word = usize;
+/// The call cannot be modelled. It still goes to the library, which has the last word.
+pub struct Unusable;
 
-pub const MOST_ARGUMENTS: usize = 13;
+pub type Checked<T> = Result<T, Unusable>;
+
 const NAMES: usize = SPECS.len() * FORMS as usize;
 
 static REALS: [Real; NAMES] = [const { Real::new() }; NAMES];
@@ -115,12 +116,4 @@ impl Call {
             self.args[place] = statuses as Word;
         }
     }
-}
-
-/// Reads an element of an array that the program has handed to MPI.
-#[inline]
-pub fn peek<T: Copy>(array: Word, index: usize) -> T {
-    // SAFETY: callers refuse null, and read only what the library reads or has written. A wild
-    // pointer faults here, in the same call in which it would have faulted there.
-    unsafe { (array as *const T).add(index).read_unaligned() }
 }

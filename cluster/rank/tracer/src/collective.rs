@@ -3,16 +3,14 @@
 use haloscope_mpi_record::{Amount, Collective, Entry, Op, OpKind, Root, Share};
 
 use crate::abi::abi;
-use crate::arguments::{Checked, Direction};
 use crate::buffers::Region;
-use crate::call::{Call, Word};
+use crate::call::{Call, Checked};
 use crate::comms::Comm;
-use crate::device;
-use crate::library::pmpi;
+use crate::library::{Word, pmpi};
 use crate::pending::Place;
-use crate::spec::{Pattern, Role};
+use crate::spec::{Direction, Pattern, Role};
 use crate::table::Function;
-use crate::tracer::{self, Tracer};
+use crate::{Tracer, device};
 
 /// What this member gives or takes, and the buffer for it if that is all in one piece.
 #[derive(Default)]
@@ -188,9 +186,9 @@ impl Tracer {
 }
 
 pub fn join(call: &mut Call, pattern: Pattern) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let Ok(place) = tracer.begin_collective(call, pattern) else {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     let (comm, strict) = (call.word(Role::Comm), tracer.strict && pattern != Pattern::Barrier);
     let blocks = !call.has(Role::Request);

@@ -8,11 +8,11 @@ use std::rc::Rc;
 use haloscope_mpi_record::{Cartesian, CommId, Communicator, Mode, OpKind, Record, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Tracer;
 use crate::abi::abi;
-use crate::call::{Call, Word};
-use crate::library::pmpi;
+use crate::call::Call;
+use crate::library::{Word, pmpi};
 use crate::spec::Role;
-use crate::tracer::{self, Tracer};
 
 pub struct Comm {
     pub id: CommId,
@@ -175,10 +175,10 @@ pub fn described(comm: &Comm, site: SiteId) -> Communicator {
 }
 
 pub fn derive(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let checked = tracer.results(call).and(tracer.pointer(call, Role::New, "new communicator"));
     let Ok(parent) = checked.and_then(|()| tracer.comm(call)) else {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     let origin = (parent.id, parent.collectives.get());
     let op = tracer.join_plainly(call, &parent, OpKind::Collective);
@@ -197,10 +197,10 @@ pub fn derive(call: &mut Call) -> i32 {
 }
 
 pub fn assemble(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let checked = tracer.pointer(call, Role::New, "new communicator");
     let Ok(parent) = checked.and_then(|()| tracer.comm(call)) else {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     // `MPI_Comm_create_group` is a collective of the very communicator that it makes.
     let (op, early) = if call.has(Role::Group) {
@@ -232,11 +232,11 @@ pub fn assemble(call: &mut Call) -> i32 {
 
 pub fn free(call: &mut Call) -> i32 {
     let handle = (call.args[0] != 0).then(|| abi().handle_at(call.args[0], 0));
-    let id = handle.and_then(|handle| Some(tracer::lock().comms.get(handle)?.id));
-    tracer::enter(call).show(call, Mode::Unmodelled);
+    let id = handle.and_then(|handle| Some(crate::lock().comms.get(handle)?.id));
+    crate::enter(call).show(call, Mode::Unmodelled);
     // Attribute callbacks may still use the communicator.
     let result = call.forward();
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     if let (0, Some(handle), Some(id)) = (result, handle, id) {
         // Another thread may have been given the same handle by now.
         if tracer.comms.get(handle).is_some_and(|comm| comm.id == id) {

@@ -6,11 +6,11 @@ use haloscope_base::Severity;
 use haloscope_mpi_record::{ANY, Channel, Fault, Mode, Op, OpKind};
 
 use crate::abi::{StatusRoom, abi};
-use crate::call::{Call, Word, peek};
-use crate::library::pmpi;
+use crate::call::Call;
+use crate::library::{Word, peek, pmpi};
 use crate::pending::{Place, matched};
 use crate::spec::{Quantity, Role};
-use crate::tracer::{self, Tracer, fault};
+use crate::{Tracer, fault};
 
 const LEAK: &str = "mpi.leak";
 /// Among requests that share a handle, how many are searched for the one at the same address.
@@ -109,7 +109,7 @@ fn completed(call: &Call, quantity: Quantity, count: usize) -> Vec<(usize, usize
 }
 
 pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let checked = tracer.request_count(call).and_then(|count| {
         tracer.pointer(call, Role::Flag, "flag")?;
         tracer.pointer(call, Role::Index, "index")?;
@@ -118,7 +118,7 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
         }
         Ok(count)
     });
-    let Ok(count) = checked else { return tracer::pass(tracer, call) };
+    let Ok(count) = checked else { return crate::pass(tracer, call) };
     let mut claims: Vec<_> = (0..count).map(|index| tracer.await_request(call, index)).collect();
     let places = || claims.iter().flatten().map(|claim| claim.place);
 
@@ -143,7 +143,7 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
         pmpi!(Wait(&raw mut barrier, abi().named("MPI_STATUS_IGNORE")));
     }
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     let known = result == 0 || (count == 1 && quantity == Quantity::All && matched(result));
     let mut done: Vec<(Place, usize)> = (known.then(|| completed(call, quantity, count)))
         .into_iter()
@@ -174,9 +174,9 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
 
 /// `MPI_Request_get_status`, which completes an operation and leaves its request.
 pub fn peek_at(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     if tracer.results(call).is_err() {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     }
     let claim = tracer.claim(call, abi().handle(call.args[0]), 0);
     let mut status = StatusRoom::default();
@@ -186,7 +186,7 @@ pub fn peek_at(call: &mut Call) -> i32 {
     drop(tracer);
     let result = call.forward();
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     let done = result == 0 && call.flag();
     if let Some(claim) = claim {
         if done {
@@ -203,7 +203,7 @@ pub fn peek_at(call: &mut Call) -> i32 {
 }
 
 pub fn cancel(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     if let Some(claim) = tracer.results(call).ok().and_then(|()| tracer.claim_at(call, 0)) {
         let op = tracer.pending[claim.place].op;
         if op.position != 0 && op.peer != ANY {
@@ -219,7 +219,7 @@ pub fn cancel(call: &mut Call) -> i32 {
 }
 
 pub fn free(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     if tracer.results(call).is_ok() {
         tracer.requests.persistent.remove(&call.handle_at(Role::Request, 0));
         if let Some(claim) = tracer.claim_at(call, 0) {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use haloscope_gpu_abi::{ARENA, HOST_USE_SYMBOL, HostUse};
 
-use crate::call::{Call, Word};
-use crate::library::symbol_in;
+use crate::call::Call;
+use crate::library::{Word, symbol_in};
 use crate::spec::Role;
 
 /// Tells the virtual GPU that it may guard its memory: MPI's buffers are announced to it.

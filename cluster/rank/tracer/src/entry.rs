@@ -3,16 +3,12 @@
 //!
 //! Nothing here knows a handle's type, so a program of any MPI passes through unharmed.
 
-use crate::call::{Call, Word};
-
 /// Added to a function's number: it was called by its `PMPI_` name.
 pub const PROFILING: u32 = 1;
 /// Added to a function's number: it is the `_c` form, whose counts have 64 bits.
 pub const WIDE: u32 = 2;
 /// How many names one function can have.
 pub const FORMS: u32 = 4;
-
-const IN_REGISTERS: usize = 6;
 
 macro_rules! export {
     ($name:expr, $number:expr) => {
@@ -40,26 +36,10 @@ macro_rules! export {
                     "ret",
                     ".cfi_endproc",
                     number = const $number,
-                    arrive = sym $crate::entry::arrive
+                    arrive = sym $crate::arrive
                 );
             }
         };
     };
 }
 pub(crate) use export;
-
-/// A C++ error handler may throw through here.
-pub unsafe extern "C-unwind" fn arrive(
-    registers: &[Word; IN_REGISTERS],
-    stack: *const Word,
-    number: u32,
-    caller: usize,
-) -> i32 {
-    let mut call = Call::new(number, caller, stack as usize);
-    call.args[..IN_REGISTERS].copy_from_slice(registers);
-    for place in IN_REGISTERS..call.spec.arity {
-        // SAFETY: the caller put the arguments beyond the registers on its stack, a word each.
-        call.args[place] = unsafe { *stack.add(place - IN_REGISTERS) };
-    }
-    crate::dispatch(&mut call)
-}

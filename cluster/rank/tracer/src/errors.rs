@@ -12,9 +12,9 @@ use haloscope_runtime::Stack;
 use haloscope_runtime::reports::{self, Key};
 
 use crate::abi::abi;
-use crate::call::{Call, Word};
-use crate::library::pmpi;
-use crate::tracer::{self, INVALID, fault};
+use crate::call::Call;
+use crate::library::{Word, pmpi};
+use crate::{INVALID, fault};
 
 /// More than any library's `MPI_MAX_ERROR_STRING`.
 const LONGEST_MESSAGE: usize = 4096;
@@ -97,14 +97,14 @@ extern "C" fn on_error(_comm: Word, &error: &i32) {
     let in_message = ["MPI_ERR_TRUNCATE", "MPI_ERR_IN_STATUS"].map(|name| abi().int(name));
     let symptom = format!("The MPI library refused a call and ended the job: {}.", text_of(class));
     // A message that was too long is better explained by the kernel, which knows its sender.
-    if let (true, Some(mut tracer)) = (in_message.contains(&class), tracer::try_lock()) {
+    if let (true, Some(mut tracer)) = (in_message.contains(&class), crate::try_lock()) {
         let site = tracer.sites.latest();
         tracer.report("truncated", fault("mpi.mismatch", site, symptom, ""));
     } else if !EXPLAINED.get() {
         let refusal = || reports::draft(symptom, "").at(Stack::here().site());
         reports::report(Key::new(INVALID, ()), Severity::Error, refusal);
     }
-    if let Some(mut tracer) = tracer::try_lock() {
+    if let Some(mut tracer) = crate::try_lock() {
         let site = tracer.init_site;
         tracer.record.set_phase(Phase::Refused, site);
     }

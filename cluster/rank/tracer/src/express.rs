@@ -6,11 +6,11 @@
 use haloscope_mpi_record::{ANY, Channel, Entry, Mode, Op, OpKind, Transfer};
 
 use crate::buffers::Region;
-use crate::call::{Call, Word};
-use crate::device;
+use crate::call::Call;
+use crate::library::Word;
 use crate::pending::{EXPRESS_PLACE, VACANT, matched};
 use crate::spec::Role;
-use crate::tracer::{self, Locked, Tracer};
+use crate::{Locked, Tracer, device};
 
 /// Buffer, count, datatype, peer, tag and communicator.
 const ARGUMENTS: usize = 6;
@@ -61,7 +61,7 @@ pub fn run(mut tracer: Locked, call: &Call, mut op: Op) -> i32 {
     drop(tracer);
     let result = call.forward();
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     if !matched(result) {
         tracer.give_up_on(op.comm, call.site);
     } else if op.kind == OpKind::Receive {

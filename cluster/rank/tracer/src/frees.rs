@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use haloscope_runtime::symbols;
 
-use crate::{THREAD, tracer};
+use crate::THREAD;
 
 /// The starts of buffers in flight, by a hash. Of two that meet, the earlier goes unseen.
 static IN_FLIGHT: [AtomicUsize; 1 << 10] = [const { AtomicUsize::new(0) }; 1 << 10];
@@ -41,7 +41,7 @@ unsafe extern "C" fn free(block: *mut c_void) {
 #[cold]
 fn is_kept(address: usize) -> bool {
     let is_the_programs = crate::lifecycle::following() && !THREAD.with(|it| it.inside.get());
-    is_the_programs && tracer::try_lock().is_some_and(|mut tracer| tracer.keep_freed(address))
+    is_the_programs && crate::try_lock().is_some_and(|mut tracer| tracer.keep_freed(address))
 }
 
 /// # Safety

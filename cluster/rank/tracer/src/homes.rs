@@ -6,9 +6,9 @@ use haloscope_mpi_record::{BufferUse, FrameSlot, Home, Record};
 use haloscope_runtime::locate;
 
 use crate::buffers::{Region, is_mapped};
-use crate::call::{Call, Word, peek};
-use crate::tracer::Tracer;
-use crate::{device, sites};
+use crate::call::Call;
+use crate::library::{Word, peek};
+use crate::{Tracer, device, sites};
 
 /// How often one site's buffers are looked at. It is done again only when one reaches further.
 const MOST_LOOKS: u32 = 16;

@@ -3,6 +3,8 @@
 //! Every call comes in through `entry`, is described by `table`, and is handed to the module that
 //! models it. That module notes the call in the rank's record before and after the library runs
 //! it. The tracer sends no messages of its own, except the barriers of strict mode.
+//!
+//! Here is its state, and the lock under which that and the record change together.
 
 mod abi;
 mod arguments;
@@ -13,6 +15,7 @@ mod comms;
 mod completion;
 mod datatypes;
 mod device;
+mod dispatch;
 mod entry;
 mod errors;
 mod express;
@@ -28,12 +31,26 @@ mod ptracer;
 mod sites;
 mod spec;
 mod table;
-mod tracer;
 
 use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use call::Call;
-use spec::Model;
+use haloscope_mpi_record::{Fault, InCall, MOST_THREADS, Mode, Record, SiteId, Writer};
+use rustc_hash::FxHashSet;
+
+use crate::call::Call;
+use crate::comms::Comms;
+use crate::datatypes::Datatypes;
+use crate::library::Word;
+use crate::one_sided::Windows;
+use crate::operators::Operators;
+use crate::pending::Pending;
+use crate::point_to_point::Requests;
+use crate::sites::Sites;
+use crate::spec::{Model, Role};
+
+const IN_REGISTERS: usize = 6;
 
 /// What the tracer knows about the calling thread.
 struct Thread {
@@ -46,62 +63,201 @@ thread_local! {
     static THREAD: Thread = const { Thread { inside: Cell::new(false), place: Cell::new(None) } };
 }
 
-/// Puts a thread's `inside` back, also when an error handler throws.
-struct Restore<'a>(&'a Cell<bool>, bool);
+static TRACER: Mutex<Option<Tracer>> = Mutex::new(None);
 
-impl Drop for Restore<'_> {
-    fn drop(&mut self) {
-        self.0.set(self.1);
-    }
+struct Tracer {
+    pub record: Writer,
+    pub sites: Sites,
+    pub comms: Comms,
+    pub windows: Windows,
+    pub datatypes: Datatypes,
+    pub operators: Operators,
+    pub pending: Pending,
+    pub requests: Requests,
+    pub in_flight: buffers::InFlight,
+    pub strict: bool,
+    /// False under `--no-check`.
+    pub judging: bool,
+    pub any_thread_may_call: bool,
+    pub highest_tag: i32,
+    pub init_site: SiteId,
+    pub finalize_site: SiteId,
+    /// Differs for each holding of the lock.
+    pub serial: u64,
+    /// How many communicators and datatypes have been freed.
+    pub frees: u64,
+    threads: usize,
+    reported: FxHashSet<(SiteId, &'static str)>,
+}
+
+// SAFETY: the `Rc`s in it are cloned and dropped only under the lock.
+unsafe impl Send for Tracer {}
+
+struct Locked(MutexGuard<'static, Option<Tracer>>);
+
+fn install(record: Writer) {
+    *TRACER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Tracer {
+        record,
+        sites: Sites::default(),
+        comms: Comms::default(),
+        windows: Windows::default(),
+        datatypes: Datatypes::default(),
+        operators: Operators::new(),
+        pending: Pending::default(),
+        requests: Requests::default(),
+        in_flight: buffers::InFlight::default(),
+        strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
+        judging: haloscope_runtime::is_checking(),
+        any_thread_may_call: false,
+        highest_tag: i32::MAX,
+        init_site: 0,
+        finalize_site: 0,
+        serial: 0,
+        frees: 0,
+        threads: 0,
+        reported: FxHashSet::default(),
+    });
 }
 
 #[inline]
-fn dispatch(call: &mut Call) -> i32 {
-    THREAD.with(|thread| {
-        // These run the program's attribute callbacks, whose calls count as its own. And a handle
-        // must be forgotten whoever frees it, since its number will be used again.
-        let frees = matches!(call.spec.model, Model::Finalize | Model::FreeComm | Model::FreeType);
-        let nested = thread.inside.get();
-        if nested && !frees {
-            return call.forward();
-        }
-        let _restore = Restore(&thread.inside, nested);
-        thread.inside.set(nested || !frees);
-        if !lifecycle::following() {
-            return lifecycle::unfollowed(call);
-        }
-        call.thread = thread.place.get().unwrap_or_else(|| {
-            let place = tracer::lock().admit_thread();
-            thread.place.set(Some(place));
-            place
-        });
-        follow(call)
-    })
+fn lock() -> Locked {
+    Locked::new(TRACER.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn follow(call: &mut Call) -> i32 {
-    match call.spec.model {
-        Model::Init => call.forward(),
-        Model::Finalize => lifecycle::finalize(call),
-        Model::Transfer(mode) => point_to_point::transfer(call, mode),
-        Model::Persistent(mode) => point_to_point::prepare(call, mode),
-        Model::Start => point_to_point::start(call),
-        Model::Probe => point_to_point::probe(call),
-        Model::ReceiveProbed => point_to_point::receive_probed(call),
-        Model::Wait(quantity) => completion::complete(call, quantity, true),
-        Model::Test(quantity) => completion::complete(call, quantity, false),
-        Model::Peek => completion::peek_at(call),
-        Model::Cancel => completion::cancel(call),
-        Model::FreeRequest => completion::free(call),
-        Model::Collective(pattern) => collective::join(call, pattern),
-        Model::Derive => comms::derive(call),
-        Model::Assemble => comms::assemble(call),
-        Model::FreeComm => comms::free(call),
-        Model::MakeType => datatypes::make(call),
-        Model::CommitType | Model::FreeType => datatypes::commit_or_free(call),
-        Model::SetHandler => errors::set_handler(call),
-        Model::GetHandler => errors::get_handler(call),
-        Model::Window(epoch) => one_sided::synchronise(call, epoch),
-        Model::Untracked | Model::Apart => tracer::pass(tracer::enter(call), call),
+/// For code that may run while this very thread holds the lock.
+fn try_lock() -> Option<Locked> {
+    TRACER.try_lock().ok().filter(|tracer| tracer.is_some()).map(Locked::new)
+}
+
+/// Locks, and finds where the call comes from.
+#[inline]
+fn enter(call: &mut Call) -> Locked {
+    let mut locked = lock();
+    let tracer = &mut *locked;
+    call.site = tracer.sites.find(call, &mut tracer.record);
+    locked
+}
+
+/// Runs a call about which nothing more can be said than that the rank is in it.
+fn pass(mut tracer: Locked, call: &Call) -> i32 {
+    device::announce_all(call);
+    tracer.show(call, Mode::Unmodelled);
+    drop(tracer);
+    let result = call.forward();
+    let mut tracer = lock();
+    let communicates = !matches!(call.spec.model, Model::Apart | Model::MakeType);
+    if result == 0 && communicates {
+        tracer.give_up_on_comm(call);
     }
+    tracer.leave(call);
+    result
+}
+
+impl Tracer {
+    pub fn admit_thread(&mut self) -> usize {
+        if self.threads < MOST_THREADS {
+            // SAFETY: no preconditions.
+            self.record.name_thread(self.threads, unsafe { libc::gettid() } as u32);
+        }
+        self.threads += 1;
+        self.threads - 1
+    }
+
+    /// Whether the order in which calls are noted is the order in which the library got them.
+    #[inline]
+    pub fn keeps_order(&self) -> bool {
+        !self.any_thread_may_call || self.threads <= 1
+    }
+
+    /// Publishes the call. It waits for the operations marked under this holding of the lock.
+    #[inline]
+    pub fn show(&mut self, call: &Call, mode: Mode) {
+        self.record.set_call(call.thread, InCall { serial: self.serial, site: call.site, mode });
+        if mode != Mode::Polling {
+            self.record.advance();
+        }
+    }
+
+    #[inline]
+    pub fn leave(&mut self, call: &Call) {
+        self.show(call, Mode::Outside);
+    }
+
+    /// The ledger no longer accounts for the call's communicator.
+    pub fn give_up_on_comm(&mut self, call: &Call) {
+        if let Some(comm) = self.comms.get(call.handle(Role::Comm)) {
+            self.give_up_on(comm.id, call.site);
+        }
+    }
+
+    pub fn give_up_on(&mut self, comm: u64, site: SiteId) {
+        if self.comms.abandon(comm) {
+            self.record.record(&Record::Unmodelled(site, comm));
+        }
+    }
+
+    /// Reports a bug, once for each `kind` at each site.
+    #[cold]
+    pub fn report(&mut self, kind: &'static str, fault: Fault) {
+        if fault.code == INVALID {
+            errors::explained();
+        }
+        if self.judging && self.reported.insert((fault.location.unwrap_or(0), kind)) {
+            self.record.record(&Record::Fault(Box::new(fault)));
+        }
+    }
+}
+
+const INVALID: &str = "mpi.invalid-argument";
+
+fn fault(code: &str, site: SiteId, symptom: String, diagnosis: &str) -> Fault {
+    Fault::error(code, symptom).because(diagnosis).at(site)
+}
+
+impl Locked {
+    #[inline]
+    fn new(guard: MutexGuard<'static, Option<Tracer>>) -> Locked {
+        let mut locked = Locked(guard);
+        locked.serial = locked.record.begin();
+        locked
+    }
+}
+
+impl Drop for Locked {
+    #[inline]
+    fn drop(&mut self) {
+        self.record.end();
+    }
+}
+
+impl Deref for Locked {
+    type Target = Tracer;
+
+    #[inline]
+    fn deref(&self) -> &Tracer {
+        self.0.as_ref().expect("locked only once installed")
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Tracer {
+        self.0.as_mut().expect("locked only once installed")
+    }
+}
+
+/// A C++ error handler may throw through here.
+unsafe extern "C-unwind" fn arrive(
+    registers: &[Word; IN_REGISTERS],
+    stack: *const Word,
+    number: u32,
+    caller: usize,
+) -> i32 {
+    let mut call = Call::new(number, caller, stack as usize);
+    call.args[..IN_REGISTERS].copy_from_slice(registers);
+    for place in IN_REGISTERS..call.spec.arity {
+        // SAFETY: the caller put the arguments beyond the registers on its stack, a word each.
+        call.args[place] = unsafe { *stack.add(place - IN_REGISTERS) };
+    }
+    dispatch::dispatch(&mut call)
 }

@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_runtime::symbols;
 
-use crate::call::{MOST_ARGUMENTS, Word};
+use crate::spec::MOST_ARGUMENTS;
+
+/// An argument of any type. Above a narrower type's own bits it holds rubbish.
+pub type Word = usize;
 
 /// A function of the MPI library, looked up when first called.
 pub struct Real(AtomicUsize);
@@ -52,8 +55,8 @@ impl Real {
 macro_rules! pmpi {
     ($name:ident($($argument:expr),*)) => {{
         static REAL: $crate::library::Real = $crate::library::Real::new();
-        let mut args = [0; $crate::call::MOST_ARGUMENTS];
-        let given = [$($argument as $crate::call::Word),*];
+        let mut args = [0; $crate::spec::MOST_ARGUMENTS];
+        let given = [$($argument as $crate::library::Word),*];
         args[..given.len()].copy_from_slice(&given);
         // SAFETY: each use passes what the MPI standard asks of that function.
         unsafe { REAL.call(|| concat!("PMPI_", stringify!($name)).to_owned(), &args) }
@@ -84,4 +87,12 @@ pub fn world_handle() -> Option<Word> {
     let name = "ompi_mpi_comm_world";
     let open_mpi = symbol_in(libc::RTLD_DEFAULT, name).or_else(|| symbol(name));
     open_mpi.or_else(|| symbol("MPIR_Dup_fn").map(|_| MPICH_WORLD))
+}
+
+/// Reads an element of an array that the program has handed to MPI.
+#[inline]
+pub fn peek<T: Copy>(array: Word, index: usize) -> T {
+    // SAFETY: callers refuse null, and read only what the library reads or has written. A wild
+    // pointer faults here, in the same call in which it would have faulted there.
+    unsafe { (array as *const T).add(index).read_unaligned() }
 }

@@ -13,11 +13,10 @@ use haloscope_mpi_record::{Mode, Phase, Writer};
 use haloscope_runtime::{rank_dir, reports};
 
 use crate::abi::{self, abi};
-use crate::call::{Call, Word, peek};
-use crate::library::{self, pmpi};
+use crate::call::Call;
+use crate::library::{self, Word, peek, pmpi};
 use crate::spec::Model;
-use crate::tracer::{self, INVALID, fault};
-use crate::{device, errors, ptracer};
+use crate::{INVALID, device, errors, fault, ptracer};
 
 /// The launcher ends the job as soon as a rank exits without `MPI_Finalize`. The rank stays this
 /// long, so that peers which wait for it can be found deadlocked first.
@@ -53,7 +52,7 @@ pub fn unfollowed(call: &mut Call) -> i32 {
                 "only the first MPI program of a script has its calls checked."
             )
         });
-        tracer::install(record.ok()?);
+        crate::install(record.ok()?);
         Some(std::process::id())
     });
     if call.spec.model == Model::Init {
@@ -74,7 +73,7 @@ fn report_misplaced(call: &mut Call) {
     let uses_world = call.handle(crate::spec::Role::Comm) == abi().named("MPI_COMM_WORLD");
     let has_sessions = library::symbol("PMPI_Session_init").is_some();
     if (started == 0 || finished != 0) && (uses_world || !has_sessions) {
-        let mut tracer = tracer::enter(call);
+        let mut tracer = crate::enter(call);
         let when = if started == 0 { "before MPI_Init" } else { "after MPI_Finalize" };
         let symptom = format!("{} was called {when}.", call.spec.name);
         let remedy = "All communication belongs between MPI_Init and MPI_Finalize.";
@@ -109,7 +108,7 @@ fn init(call: &mut Call) -> i32 {
 }
 
 fn follow(call: &mut Call, world: Word, library_threads: u32) {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     tracer.init_site = call.site;
     tracer.register_predefined(call);
 
@@ -141,12 +140,12 @@ fn follow(call: &mut Call, world: Word, library_threads: u32) {
 }
 
 pub fn finalize(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     tracer.finalize_site = call.site;
     tracer.show(call, Mode::Unmodelled);
     drop(tracer);
     let result = call.forward();
-    tracer::lock().leave(call);
+    crate::lock().leave(call);
     result
 }
 
@@ -156,7 +155,7 @@ extern "C" fn not_copied(_: Word, _: Word, _: Word, _: Word, _: Word, copy: &mut
 }
 
 extern "C" fn finalizing() -> c_int {
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     let site = tracer.finalize_site;
     tracer.report_unfinished_requests();
     tracer.record.set_phase(Phase::Finalized, site);
@@ -190,7 +189,7 @@ extern "C" fn exited() {
     // A library that aborts the job exits from inside a call.
     let aborting = || crate::THREAD.with(|thread| thread.inside.get());
     if let (true, Some(&0)) = (following() && !aborting(), EXIT_STATUS.get())
-        && let Some(mut tracer) = tracer::try_lock()
+        && let Some(mut tracer) = crate::try_lock()
     {
         let site = tracer.init_site;
         tracer.record.set_phase(Phase::Exited, site);

@@ -12,13 +12,12 @@ use haloscope_mpi_record::{
 use rustc_hash::FxHashMap;
 
 use crate::abi::abi;
-use crate::arguments::{Checked, Direction, Unusable};
-use crate::call::{Call, Word};
+use crate::call::{Call, Checked, Unusable};
 use crate::comms::{Comm, described, digest};
-use crate::device;
+use crate::library::Word;
 use crate::pending::Place;
-use crate::spec::{Epoch, Role};
-use crate::tracer::{self, Locked, Tracer};
+use crate::spec::{Direction, Epoch, Role};
+use crate::{Locked, Tracer, device};
 
 pub type Windows = FxHashMap<Word, Window>;
 
@@ -151,7 +150,7 @@ impl Tracer {
 }
 
 pub fn synchronise(call: &mut Call, epoch: Epoch) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let handle = match epoch {
         Epoch::Create => return create(tracer, call),
         Epoch::Free if call.args[0] != 0 => abi().handle_at(call.args[0], 0),
@@ -159,13 +158,13 @@ pub fn synchronise(call: &mut Call, epoch: Epoch) -> i32 {
     };
     let begun = tracer.pointer(call, Role::Flag, "flag");
     let Ok(ending) = begun.and_then(|()| tracer.begin_epoch(call, epoch, handle)) else {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     tracer.show(call, if call.has(Role::Flag) { Mode::Polling } else { Mode::All });
     drop(tracer);
     let result = call.forward();
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     if let (true, Ok(window)) = (result != 0, tracer.window(handle)) {
         let id = window.comm.id;
         tracer.give_up_on(id, call.site);
@@ -180,7 +179,7 @@ pub fn synchronise(call: &mut Call, epoch: Epoch) -> i32 {
 fn create(mut tracer: Locked, call: &Call) -> i32 {
     let checked = tracer.pointer(call, Role::New, "window");
     let Ok(parent) = checked.and_then(|()| tracer.comm(call)) else {
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     if call.has(Role::Buf) {
         device::announce(call, call.word(Role::Buf), call.args[1] as u64, true);

@@ -2,12 +2,12 @@
 
 use haloscope_mpi_record::Class::{self, *};
 
+use crate::Tracer;
 use crate::abi::abi;
-use crate::arguments::Checked;
-use crate::call::{Call, Word};
+use crate::call::{Call, Checked};
 use crate::datatypes::Datatype;
+use crate::library::Word;
 use crate::spec::Role;
-use crate::tracer::Tracer;
 
 /// What a reduction with the program's own function is called in the ledger.
 const USER_DEFINED: &str = "a user-defined operator";

@@ -10,12 +10,11 @@ use haloscope_mpi_record::{ANY, Channel, CommId, Entry, Mode, Op, OpKind, Record
 
 use crate::abi::abi;
 use crate::buffers::Watch;
-use crate::call::{Call, Word};
+use crate::call::Call;
 use crate::comms::Comm;
-use crate::errors;
-use crate::library::pmpi;
+use crate::library::{Word, pmpi};
 use crate::spec::Role;
-use crate::tracer::{self, Locked, Tracer};
+use crate::{Locked, Tracer, errors};
 
 /// An operation's place, here and in the record.
 pub type Place = usize;
@@ -275,7 +274,7 @@ impl Locked {
         self.show(call, if blocks { Mode::All } else { Mode::Outside });
         drop(self);
         let result = by(call);
-        let mut tracer = tracer::lock();
+        let mut tracer = crate::lock();
         for &place in ops {
             if !blocks && result == 0 {
                 tracer.attach(call.word(Role::Request), 0, place);

@@ -7,16 +7,14 @@ use haloscope_mpi_record::{ANY, Channel, Entry, Mode, Op, OpKind, Transfer};
 use rustc_hash::FxHashMap;
 
 use crate::abi::{StatusRoom, abi};
-use crate::arguments::{Checked, Direction};
 use crate::buffers::Region;
-use crate::call::{Call, Word};
+use crate::call::{Call, Checked};
 use crate::comms::Comm;
-use crate::express;
-use crate::library::pmpi;
+use crate::library::{Word, pmpi};
 use crate::pending::Place;
-use crate::spec::{Role, SendMode};
+use crate::spec::{Direction, Role, SendMode};
 use crate::table::Function;
-use crate::tracer::{self, INVALID, Locked, Tracer, fault};
+use crate::{INVALID, Locked, Tracer, express, fault};
 
 /// The handles that the program holds.
 #[derive(Default)]
@@ -148,7 +146,7 @@ fn exchange_synchronously(call: &Call) -> i32 {
 
 #[inline]
 pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     match tracer.express(call) {
         Some(op) => express::run(tracer, call, op),
         None => transfer_afresh(tracer, call, mode),
@@ -157,7 +155,7 @@ pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
 
 #[inline(never)]
 fn transfer_afresh(mut tracer: Locked, call: &mut Call, mode: SendMode) -> i32 {
-    let Ok([send, receive]) = tracer.plans(call, mode) else { return tracer::pass(tracer, call) };
+    let Ok([send, receive]) = tracer.plans(call, mode) else { return crate::pass(tracer, call) };
     if let (Some(send), Some(receive), false) = (&send, &receive, call.has(Role::Buf))
         && send.op.abandoned == 0
         && receive.op.abandoned == 0
@@ -180,8 +178,8 @@ fn transfer_afresh(mut tracer: Locked, call: &mut Call, mode: SendMode) -> i32 {
 }
 
 pub fn prepare(call: &mut Call, mode: SendMode) -> i32 {
-    let mut tracer = tracer::enter(call);
-    let Ok([send, receive]) = tracer.plans(call, mode) else { return tracer::pass(tracer, call) };
+    let mut tracer = crate::enter(call);
+    let Ok([send, receive]) = tracer.plans(call, mode) else { return crate::pass(tracer, call) };
     // This call never blocks, so the lock, which guards the plan, can be kept.
     let result = call.forward();
     if let (0, Some(plan)) = (result, send.or(receive)) {
@@ -191,8 +189,8 @@ pub fn prepare(call: &mut Call, mode: SendMode) -> i32 {
 }
 
 pub fn start(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
-    let Ok(count) = tracer.request_count(call) else { return tracer::pass(tracer, call) };
+    let mut tracer = crate::enter(call);
+    let Ok(count) = tracer.request_count(call) else { return crate::pass(tracer, call) };
     let mut started = Vec::new();
     for index in 0..count {
         let handle = call.handle_at(Role::Request, index);
@@ -207,7 +205,7 @@ pub fn start(call: &mut Call) -> i32 {
     drop(tracer);
     let result = call.forward();
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     for (index, before, place) in started {
         // Open MPI may swap the request for a new one.
         let after = call.handle_at(Role::Request, index);
@@ -226,13 +224,13 @@ pub fn start(call: &mut Call) -> i32 {
 }
 
 pub fn probe(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let checked = tracer.results(call).and(tracer.pointer(call, Role::Message, "message"));
     let planned = checked.and_then(|()| {
         let comm = tracer.comm(call)?;
         Ok((tracer.envelope(call, Direction::Receive, OpKind::Probe, &comm)?, comm))
     });
-    let Ok((op, comm)) = planned else { return tracer::pass(tracer, call) };
+    let Ok((op, comm)) = planned else { return crate::pass(tracer, call) };
     let place = tracer.add(op);
     tracer.pending[place].comm = Some(comm);
     let mut status = StatusRoom::default();
@@ -241,7 +239,7 @@ pub fn probe(call: &mut Call) -> i32 {
     drop(tracer);
     let result = call.forward();
 
-    let mut tracer = tracer::lock();
+    let mut tracer = crate::lock();
     let found = result == 0 && call.flag();
     let taken = found && call.has(Role::Message) && op.kind == OpKind::Probe;
     if let Some(channel) =
@@ -262,13 +260,13 @@ pub fn probe(call: &mut Call) -> i32 {
 }
 
 pub fn receive_probed(call: &mut Call) -> i32 {
-    let mut tracer = tracer::enter(call);
+    let mut tracer = crate::enter(call);
     let checked = tracer.results(call).and(tracer.pointer(call, Role::Message, "message"));
     let planned = checked.and_then(|()| tracer.region(call, Direction::Receive));
-    let Ok(region) = planned else { return tracer::pass(tracer, call) };
+    let Ok(region) = planned else { return crate::pass(tracer, call) };
     let Some(place) = tracer.requests.probed.remove(&call.handle_at(Role::Message, 0)) else {
         drop(region);
-        return tracer::pass(tracer, call);
+        return crate::pass(tracer, call);
     };
     tracer.use_buffer(call, &region);
     tracer.change(place, |op| *op = Op { site: call.site, ..op.carrying(region.amount()) });

@@ -8,8 +8,9 @@ use haloscope_mpi_record::{Record, SiteId, Writer};
 use haloscope_runtime::{Frame, Stack, locate, walk};
 use rustc_hash::FxHashMap;
 
-use crate::call::{Call, peek};
+use crate::call::Call;
 use crate::express::Express;
+use crate::library::peek;
 
 const DEPTH: usize = 12;
 /// Bounds the sites of a recursive program. Later ones keep only their innermost frames.

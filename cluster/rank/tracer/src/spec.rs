@@ -2,6 +2,14 @@
 
 use std::ffi::CStr;
 
+pub const MOST_ARGUMENTS: usize = 13;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Send,
+    Receive,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     SendBuf,
@@ -135,7 +143,7 @@ impl Spec {
     /// `name` ends in a zero byte. The roles come in two parts, so that variants can share one.
     pub const fn new(name: &'static str, model: Model, first: &[Role], last: &[Role]) -> Spec {
         let arity = first.len() + last.len();
-        assert!(arity <= crate::call::MOST_ARGUMENTS);
+        assert!(arity <= MOST_ARGUMENTS);
         let mut places = [ABSENT; Role::Other as usize + 1];
         let mut place = 0;
         while place < arity {

@@ -1,21 +1,34 @@
 //! Which rank owns which cells.
 
 use std::array::from_fn;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use haloscope_base::{Finding, Rank, RankSet};
+use rstar::primitives::{GeomWithData, Rectangle};
+use rstar::{AABB, RTree};
 use serde::{Deserialize, Serialize};
 
-use crate::halo::Side;
 use crate::region::plus;
+use crate::side::Side;
 use crate::{AXES, Index, Region};
 
 pub const BAD_GRID: &str = "halo.bad-grid";
 const MOST_FAULTS: usize = 8;
 
-/// One rank's part of a grid.
+/// A block's rank, and its number among that rank's blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BlockId {
+    pub rank: Rank,
+    pub number: u32,
+}
+
+/// A rectangle of a grid that lies in one array of one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub rank: Rank,
+    /// Among the blocks of its rank.
+    pub number: u32,
     pub origin: Index,
     pub cells: Index,
     pub ghost: Index,
@@ -29,7 +42,20 @@ pub struct Block {
 
 impl Block {
     pub fn new(rank: Rank, origin: Index, cells: Index, ghost: Index) -> Block {
-        Block { rank, origin, cells, ghost, shape: None, stagger: [0; 3], last_face: [0; 3] }
+        Block {
+            rank,
+            number: 0,
+            origin,
+            cells,
+            ghost,
+            shape: None,
+            stagger: [0; 3],
+            last_face: [0; 3],
+        }
+    }
+
+    pub fn id(&self) -> BlockId {
+        BlockId { rank: self.rank, number: self.number }
     }
 
     pub fn owned(&self) -> Region {
@@ -42,22 +68,42 @@ impl Block {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// A coarse index: `f64` cannot overflow in the tree's sums of wild sizes.
+type Entry = GeomWithData<Rectangle<[f64; 3]>, usize>;
+
+#[derive(Clone, Debug)]
 pub struct Decomposition {
     pub dims: usize,
     pub periodic: [bool; 3],
-    /// In the order of their ranks, and never none. A rank with no cells has no block.
+    /// In the order of their ids, and never none. A rank with no cells has no block.
     pub blocks: Vec<Block>,
     pub domain: Region,
+    /// Where each block is in `blocks`.
+    index: Arc<RTree<Entry>>,
+}
+
+impl PartialEq for Decomposition {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dims, self.periodic, &self.blocks) == (other.dims, other.periodic, &other.blocks)
+    }
+}
+
+/// With its far faces, so that it still holds a block that is staggered later.
+fn corners(region: &Region) -> [[f64; 3]; 2] {
+    [region.start, region.end].map(|corner| corner.map(|at| at as f64))
 }
 
 impl Decomposition {
     /// `None` if no block has cells.
     pub fn new(dims: usize, periodic: [bool; 3], mut blocks: Vec<Block>) -> Option<Decomposition> {
         blocks.retain(|block| !block.owned().is_empty());
-        blocks.sort_by_key(|block| block.rank);
+        blocks.sort_by_key(Block::id);
         let domain = blocks.iter().map(Block::owned).reduce(|a, b| a.hull(&b))?;
-        Some(Decomposition { dims, periodic, blocks, domain })
+        let entries = blocks.iter().map(|block| corners(&block.owned())).enumerate();
+        let entries =
+            entries.map(|(at, [low, high])| Entry::new(Rectangle::from_corners(low, high), at));
+        let index = RTree::bulk_load(entries.collect()).into();
+        Some(Decomposition { dims, periodic, blocks, domain, index })
     }
 
     /// One cell for each rank, for quantities that are not arrays.
@@ -81,13 +127,32 @@ impl Decomposition {
         self
     }
 
-    pub fn block(&self, rank: Rank) -> Option<&Block> {
-        let found = self.blocks.binary_search_by_key(&rank, |block| block.rank);
+    pub fn block(&self, id: BlockId) -> Option<&Block> {
+        let found = self.blocks.binary_search_by_key(&id, Block::id);
         found.ok().map(|position| &self.blocks[position])
     }
 
     pub fn owner(&self, cell: Index) -> Option<&Block> {
-        self.blocks.iter().find(|block| block.owned().contains(cell))
+        self.meeting(&Region::cell(cell)).next()
+    }
+
+    /// The blocks that own a cell of `region`, in their order.
+    fn meeting<'a>(&'a self, region: &Region) -> impl Iterator<Item = &'a Block> + use<'a> {
+        let ([low, high], region) = (corners(region), *region);
+        let near = self.index.locate_in_envelope_intersecting(&AABB::from_corners(low, high));
+        let places = BTreeSet::from_iter(near.map(|entry| entry.data));
+        places
+            .into_iter()
+            .map(|at| &self.blocks[at])
+            .filter(move |it| !it.owned().intersect(&region).is_empty())
+    }
+
+    /// Each pair of blocks that own the same cells, with those cells.
+    pub fn overlapping(&self) -> impl Iterator<Item = (&Block, &Block, Region)> {
+        self.blocks.iter().flat_map(move |a| {
+            let later = self.meeting(&a.owned()).filter(|b| b.id() > a.id());
+            later.map(move |b| (a, b, a.owned().intersect(&b.owned())))
+        })
     }
 
     /// `cell` brought into the domain along the periodic axes.
@@ -103,7 +168,7 @@ impl Decomposition {
     pub fn neighbours(&self, block: &Block, side: Side) -> Vec<&Block> {
         let layer = side.of(&block.owned(), &block.owned().grown([1; 3]));
         let layer = Region::sized(self.wrap(layer.start), layer.size());
-        self.blocks.iter().filter(|other| !other.owned().intersect(&layer).is_empty()).collect()
+        self.meeting(&layer).collect()
     }
 
     /// Overlaps, gaps, and halos that reach past a neighbour.
@@ -119,22 +184,24 @@ impl Decomposition {
     }
 
     fn overlaps(&self) -> impl Iterator<Item = Finding> + '_ {
-        let later = |(n, a)| self.blocks[n + 1..].iter().map(move |b| (a, b));
-        self.blocks.iter().enumerate().flat_map(later).filter_map(|(a, b): (&Block, &Block)| {
-            let shared = a.owned().intersect(&b.owned());
-            (!shared.is_empty()).then(|| {
-                let cells = shared.describe(self.dims);
-                let symptom = format!("Ranks {} and {} overlap: both own {cells}.", a.rank, b.rank);
-                Finding::error(BAD_GRID, symptom)
-                    .because("--cells must leave out the ghosts, and --origin is a global index.")
-                    .on(RankSet::from_iter([a.rank, b.rank]))
-                    .with("problem", "overlap")
-            })
+        self.overlapping().map(|(a, b, shared)| {
+            let cells = shared.describe(self.dims);
+            let symptom = format!("Ranks {} and {} overlap: both own {cells}.", a.rank, b.rank);
+            Finding::error(BAD_GRID, symptom)
+                .because("--cells must leave out the ghosts, and --origin is a global index.")
+                .on(RankSet::from_iter([a.rank, b.rank]))
+                .with("problem", "overlap")
         })
     }
 
     /// The parts of the domain that no rank owns.
     pub fn holes(&self) -> Vec<Region> {
+        let owned =
+            self.blocks.iter().map(|block| block.owned().volume()).fold(0, u64::saturating_add);
+        if owned == self.domain.volume() && owned < u64::MAX && self.overlapping().next().is_none()
+        {
+            return Vec::new();
+        }
         self.blocks.iter().fold(vec![self.domain], |holes, block| {
             holes.into_iter().flat_map(|hole| hole.without(&block.owned())).collect()
         })

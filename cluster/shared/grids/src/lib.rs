@@ -13,6 +13,7 @@ mod infer;
 mod patch;
 mod region;
 pub mod rules;
+mod side;
 mod storage;
 mod summary;
 pub mod task;
@@ -20,7 +21,7 @@ pub mod task;
 mod testing;
 
 pub use bins::Bins;
-pub use decomposition::{BAD_GRID, Block, Decomposition};
+pub use decomposition::{BAD_GRID, Block, BlockId, Decomposition};
 pub use difference::Difference;
 pub use infer::{Cartesian, Inference, Placement, Stated, infer};
 pub use patch::{Element, Number, Patch};

@@ -4,6 +4,7 @@ mod control;
 mod frame;
 mod groups;
 mod loops;
+mod place;
 mod stacks;
 mod threads;
 mod typed;
@@ -12,9 +13,10 @@ mod values;
 pub use control::{
     Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site, Stop, TraceRow,
 };
-pub use frame::{Frame, LAUNCH_STUB, Origin, Place};
+pub use frame::{Frame, LAUNCH_STUB, Origin};
 pub use groups::group_ranks;
 pub use loops::loop_around;
+pub use place::{Place, mpi_name};
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
 pub use threads::{
     Extent, Focusing, GpuPlace, HostThread, Index, Lane, LaneState, Progress, Threads,

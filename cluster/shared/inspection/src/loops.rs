@@ -3,43 +3,16 @@
 use std::ops::RangeInclusive;
 
 use haloscope_base::Language;
+use haloscope_fortran::Outline;
 
 /// The lines of the innermost loop around `line`, its head and its end included.
-pub fn loop_around(source: &str, language: Language, line: u32) -> Option<RangeInclusive<u32>> {
-    let loops = if language == Language::Fortran { do_loops(source) } else { braced_loops(source) };
+pub fn loop_around(source: &str, file: &str, line: u32) -> Option<RangeInclusive<u32>> {
+    let loops = match Language::of_file(file) {
+        Language::Fortran => Outline::of(file, source).loops(),
+        _ => braced_loops(source),
+    };
     // An inner loop ends first.
     loops.into_iter().find(|lines| *lines.start() < line && line <= *lines.end())
-}
-
-fn do_loops(source: &str) -> Vec<RangeInclusive<u32>> {
-    // Each with the label that ends it, if it has one.
-    let (mut open, mut loops) = (Vec::<(u32, Option<String>)>::new(), Vec::new());
-    for (number, line) in (1..).zip(source.lines()) {
-        let code = line.split('!').next().unwrap_or_default().to_ascii_lowercase();
-        for statement in code.split(';') {
-            let mut words =
-                statement.split([' ', '\t', ',', '(']).filter(|it| !it.is_empty()).peekable();
-            let is_label = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit());
-            let label = words.next_if(is_label);
-            words.next_if(|word| word.ends_with(':'));
-            let ends = match (words.next(), words.next()) {
-                (Some("do"), next) if next != Some("=") => {
-                    open.push((number, next.filter(is_label).map(str::to_owned)));
-                    continue;
-                }
-                (Some("enddo"), _) | (Some("end"), Some("do")) => 1,
-                _ => open
-                    .iter()
-                    .rev()
-                    .take_while(|it| label.is_some() && it.1.as_deref() == label)
-                    .count(),
-            };
-            loops.extend(
-                std::iter::from_fn(|| open.pop()).take(ends).map(|(head, _)| head..=number),
-            );
-        }
-    }
-    loops
 }
 
 fn braced_loops(source: &str) -> Vec<RangeInclusive<u32>> {
@@ -97,14 +70,14 @@ mod tests {
     #[test]
     fn a_line_lies_in_its_innermost_loop() {
         let fortran = "do i = 1, 2\n rows: DO j = 1, 2 ! end do\n do = 1\n end do rows\n\nenddo\ndo 10 k = 1, 2\n x = 1\n10 continue\nx = 2";
-        let around = |line| loop_around(fortran, Language::Fortran, line);
+        let around = |line| loop_around(fortran, "a.f90", line);
         assert_eq!(
             [4, 5, 6, 9, 10].map(around),
             [Some(2..=4), Some(1..=6), Some(1..=6), Some(7..=9), None]
         );
 
         let c = "for (;;)\n{ puts(\"}\"); // }\n if (a == '}') {\n }\n for (;;) b;\n {\n }\n}\nc;";
-        let around = |line| loop_around(c, Language::C, line);
+        let around = |line| loop_around(c, "a.c", line);
         assert_eq!([4, 7, 8, 9].map(around), [Some(1..=8), Some(1..=8), Some(1..=8), None]);
     }
 
@@ -113,7 +86,7 @@ mod tests {
         let samples =
             ["a: do 10 i = 1\n10 end do; enddo", "for (a;'\\'') { \"é\\\" /* } */ // x\n}"];
         haloscope_fuzz::text(&samples, |text| {
-            [Language::Fortran, Language::C].map(|language| loop_around(text, language, 2))
+            ["a.f90", "a.f", "a.c"].map(|file| loop_around(text, file, 2))
         });
     }
 }

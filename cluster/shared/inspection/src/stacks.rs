@@ -70,7 +70,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::frame::tests::stack;
+    use crate::place::tests::stack;
 
     #[test]
     fn ranks_part_where_their_stacks_do() {

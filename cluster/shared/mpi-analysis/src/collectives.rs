@@ -128,7 +128,7 @@ impl Checker {
                 1 => String::new(),
                 _ => format!(" (as do all of {})", camp.ranks.named()),
             };
-            let at = crate::wording::at(&place);
+            let at = crate::facts::at(&place);
             (format!("rank {} {}{at}{others}", camp.first.rank, said(&camp.value)), place)
         });
         let symptom = format!("Ranks disagree on {about}{}: {}, but {}.", comm.on(), few.0, many.0);
@@ -191,8 +191,8 @@ impl Checker {
         let symptom = format!(
             "In {name}{}, rank {from} gives {given}{}, but rank {to} expects {room} from it{}.",
             comm.on(),
-            crate::wording::at(&given_at),
-            crate::wording::at(&taken_at),
+            crate::facts::at(&given_at),
+            crate::facts::at(&taken_at),
         );
         let diagnosis = "In a collective the amounts must agree exactly, in type and in count. A \
                          count is what goes to or comes from one rank, not the total.";

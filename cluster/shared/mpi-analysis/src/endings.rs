@@ -3,9 +3,10 @@
 use haloscope_base::{Finding, Rank, RankSet};
 use haloscope_mpi_record::Phase;
 
+use crate::facts::at;
 use crate::findings::{LEAK, MISMATCH};
 use crate::receiving::Prospect;
-use crate::wording::{at, capitalised};
+use crate::wording::capitalised;
 use crate::{Checker, Liveness};
 
 impl Checker {

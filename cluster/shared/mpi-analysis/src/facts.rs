@@ -18,6 +18,11 @@ pub struct Facts {
     signatures: Vec<Signature>,
 }
 
+/// " at ring.c:12", or nothing for a program without debug information.
+pub fn at(place: &Option<Location>) -> String {
+    place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default()
+}
+
 impl Facts {
     pub fn add_site(&mut self, id: SiteId, call: String, place: Option<Location>) {
         if id as usize == self.sites.len() + 1 {
@@ -45,7 +50,7 @@ impl Facts {
 
     /// "MPI_Send at ring.c:12".
     pub fn call_at(&self, site: SiteId) -> String {
-        format!("{}{}", self.call(site), crate::wording::at(&self.place(site)))
+        format!("{}{}", self.call(site), at(&self.place(site)))
     }
 
     pub fn data(&self, amount: Amount) -> Option<Data<'_>> {

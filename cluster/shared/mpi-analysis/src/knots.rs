@@ -7,9 +7,10 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use crate::deadlock::sole_comm;
+use crate::facts::at;
 use crate::near_miss::{Difference, NearMiss, Strays};
 use crate::waits::{Peers, Stuck};
-use crate::wording::{at, capitalised, they};
+use crate::wording::{capitalised, they};
 use crate::{Checker, Link, Part};
 
 /// How many waits, or misses, a finding spells out.

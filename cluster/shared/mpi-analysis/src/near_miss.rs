@@ -4,9 +4,10 @@ use haloscope_base::{Location, Rank};
 use haloscope_mpi_record::{ANY, Op, OpKind, SiteId};
 
 use crate::Checker;
+use crate::facts::at;
 use crate::messages::Origin;
 use crate::receiving::Prospect;
-use crate::wording::{at, expectation};
+use crate::wording::expectation;
 
 /// The one thing in which they differ, the likeliest slip first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

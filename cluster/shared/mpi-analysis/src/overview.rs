@@ -8,8 +8,8 @@ use haloscope_mpi_record::{ANY, Amount, Mode, OpKind, Phase};
 use serde::Serialize;
 
 use crate::Checker;
-use crate::facts::Facts;
-use crate::wording::{at, capitalised};
+use crate::facts::{Facts, at};
+use crate::wording::capitalised;
 
 /// An operation that has begun, and that the program has not seen complete.
 #[derive(Clone, Debug, Serialize)]

@@ -1,15 +1,10 @@
 //! Phrases that several kinds of report share.
 
-use haloscope_base::{Location, RankSet};
+use haloscope_base::RankSet;
 use haloscope_mpi_record::{ANY, Op, OpKind};
 
 use crate::Checker;
 use crate::waits::Peers;
-
-/// " at ring.c:12", or nothing for a program without debug information.
-pub fn at(place: &Option<Location>) -> String {
-    place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default()
-}
 
 /// "tag 17 from rank 2".
 pub fn expectation(receive: &Op) -> String {

@@ -3,12 +3,10 @@
 use haloscope_base::{Address, Finding};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, BufferUse, Signature, SignatureId};
+use crate::{Amount, BufferUse, Signature, SignatureId, SiteId};
 
 /// The same on all members of a communicator or window.
 pub type CommId = u64;
-/// An MPI function called from one stack. Counted by each rank for itself, from 1.
-pub type SiteId = u32;
 /// Names one ledger entry of a rank. The repeats of an entry have consecutive tickets.
 pub type Ticket = u64;
 

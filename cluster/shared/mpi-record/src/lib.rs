@@ -17,9 +17,12 @@ pub use buffer::{BufferUse, FrameSlot, Home, Part};
 pub use datatype::{Amount, Basic, Class, Signature, SignatureId};
 pub use ledger::{
     COMPLETE_TAG, Cartesian, Channel, Collective, CommId, Communicator, Entry, FREED_HERE, Fault,
-    Group, IN_USE, POST_TAG, Record, Root, Share, SiteId, Ticket, Transfer,
+    Group, IN_USE, POST_TAG, Record, Root, Share, Ticket, Transfer,
 };
 pub use reader::{Reader, Update};
 pub use shared::{MOST_OPS, MOST_THREADS};
 pub use standing::{ANY, InCall, Mode, Op, OpKind, Phase, Standing};
 pub use writer::Writer;
+
+/// An MPI function called from one stack. Counted by each rank for itself, from 1.
+pub type SiteId = u32;

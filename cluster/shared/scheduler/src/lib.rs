@@ -6,9 +6,11 @@ pub mod binding;
 mod launcher;
 mod pbs;
 mod slurm;
+mod status;
 pub mod variables;
 
-pub use batch::{Commands, End, Reply, Scheduler, State, Status};
+pub use batch::Scheduler;
 pub use launcher::{Invocation, Launcher, Layout, Purpose};
+pub use status::{Commands, End, Reply, State, Status};
 
 pub type Environment = std::collections::BTreeMap<String, String>;

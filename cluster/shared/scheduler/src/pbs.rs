@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use crate::batch::{Commands, End, State, Status, read_clock};
+use crate::status::{Commands, End, State, Status, read_clock};
 
 /// A job's attributes, named as in the text form: `Resource_List.walltime`.
 type Attributes = BTreeMap<String, String>;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::batch::{Commands, End, State, Status, read_clock};
+use crate::status::{Commands, End, State, Status, read_clock};
 
 /// The name goes last, since it may hold the separator.
 const FORMAT: &str = "%T|%r|%L|%P|%N|%D|%C|%j";

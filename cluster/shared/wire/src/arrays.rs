@@ -2,7 +2,7 @@
 
 use haloscope_base::{Rank, RankSet};
 use haloscope_grids::task::{Outcome, Task};
-use haloscope_grids::{Block, Cartesian, Declared};
+use haloscope_grids::{Block, BlockId, Cartesian, Declared};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,8 +46,8 @@ pub struct Description {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Described(Description),
-    /// For each task, counted through all the batches, in which the rank has a part.
-    Done(Vec<(usize, Outcome)>),
+    /// For each task, counted through all the batches, and each block of the rank that has a part in it.
+    Done(Vec<(usize, BlockId, Outcome)>),
     /// The grid does not fit an array.
     Misfit(String),
     Failed(String),

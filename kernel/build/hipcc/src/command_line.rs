@@ -72,10 +72,11 @@ fn listed(list: &str, option: &str) -> bool {
 }
 
 fn language_of(path: &str, nvcc: bool) -> Option<Language> {
+    let is_cpp = haloscope_base::Language::of(path) == Some(haloscope_base::Language::Cpp);
     Some(match Path::new(path).extension()?.to_str()? {
         "hip" | "cu" => Language::Gpu,
-        "cpp" | "CPP" | "cc" | "cxx" | "C" | "c++" if nvcc => Language::Host("c++".into()),
-        "cpp" | "CPP" | "cc" | "cxx" | "C" | "c++" => Language::Gpu,
+        _ if is_cpp && nvcc => Language::Host("c++".into()),
+        _ if is_cpp => Language::Gpu,
         "c" => Language::Host("c".into()),
         _ => return None,
     })
@@ -88,7 +89,7 @@ fn expand(arguments: &[String]) -> Result<Vec<String>> {
         Some(path) => {
             let text =
                 std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
-            shlex::split(&text.replace(['\r', '\u{feff}'], ""))
+            shell_words::split(&text.replace(['\r', '\u{feff}'], ""))
                 .with_context(|| format!("{path} has an open quote"))
         }
     };
@@ -223,7 +224,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str, nvcc: bool) -> Result<CommandLine> {
-        CommandLine::parse(&shlex::split(text).unwrap(), nvcc)
+        CommandLine::parse(&shell_words::split(text).unwrap(), nvcc)
     }
 
     #[test]
@@ -263,7 +264,7 @@ mod tests {
         ];
         haloscope_fuzz::text(&samples, |text| {
             // `@FILE` would read outside the test.
-            let words = shlex::split(&text.replace('@', "")).unwrap_or_default();
+            let words = shell_words::split(&text.replace('@', "")).unwrap_or_default();
             [false, true].map(|nvcc| CommandLine::parse(&words, nvcc))
         });
     }

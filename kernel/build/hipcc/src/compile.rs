@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use crate::cache::{self, Cache, Compiled};
 use crate::command_line::{CommandLine, Language};
 use crate::device::{self, Refusals, Settings};
-use crate::driver::succeeds;
 use crate::llvm::Session;
+use crate::tools::succeeds;
 use crate::{Clang, HIP_VERSION, diagnostics};
 
 pub struct Build<'a> {

@@ -2,13 +2,13 @@
 
 use std::env;
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use haloscope_gpu_abi::{Node, wavefront_of};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
 use crate::compile::{Build, platform_macros};
+use crate::tools::{setting, succeeds};
 use crate::{Clang, HIP_VERSION, nvidia};
 
 /// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
@@ -39,15 +39,6 @@ pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
         Goal::Objects => compile_only(&build),
         Goal::Link => link(&build),
     }
-}
-
-pub(crate) fn succeeds(command: &mut Command) -> Result<bool> {
-    let status = command.status();
-    Ok(status.with_context(|| format!("cannot run {}", command.get_program().display()))?.success())
-}
-
-pub(crate) fn setting(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_checked() -> Result<bool> {

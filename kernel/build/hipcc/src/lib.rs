@@ -14,6 +14,7 @@ mod headers;
 mod llvm;
 mod nvidia;
 mod sdk;
+mod tools;
 
 pub use clang::Clang;
 pub use sdk::Sdk;

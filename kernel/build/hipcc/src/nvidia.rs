@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
 use crate::compile::platform_macros;
-use crate::driver::{setting, succeeds};
+use crate::tools::{setting, succeeds};
 
 pub fn run(root: &Path, line: &CommandLine, checked: bool) -> Result<bool> {
     let default = setting("HALOSCOPE_ARCH").unwrap_or_else(|| "native".into());
@@ -62,7 +62,7 @@ mod tests {
     use super::*;
 
     fn translated(text: &str) -> Result<String> {
-        let line = CommandLine::parse(&shlex::split(text).unwrap(), false)?;
+        let line = CommandLine::parse(&shell_words::split(text).unwrap(), false)?;
         Ok(arguments(&line, true, "sm_90")?.join(" "))
     }
 

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::driver::succeeds;
+use crate::tools::succeeds;
 use crate::{HIP_VERSION, headers};
 
 /// Reports know by this name that a folder is not the user's.
@@ -159,8 +159,8 @@ fn lay_out(draft: &Path, root: &Path, bin_dir: &Path, layout: &Layout) -> Result
     let driver = bin_dir.join(DRIVER);
     for (path, tool) in layout.tools {
         let words = [driver.as_os_str(), root.as_os_str(), tool.as_ref()];
-        let command = shlex::bytes::try_join(words.map(|word| word.as_encoded_bytes()))?;
-        let script = [b"#!/bin/sh\nexec ", &command[..], b" \"$@\"\n"].concat();
+        let command = shell_words::join(words.map(|word| word.to_string_lossy()));
+        let script = format!("#!/bin/sh\nexec {command} \"$@\"\n");
         haloscope_host::cache::write_script(&room_for(path)?, script)?;
     }
     for name in layout.libraries.split_whitespace() {

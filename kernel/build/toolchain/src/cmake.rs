@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use haloscope_host::Host;
 
-use crate::project::{STATE_FOLDER, bring_up_to_date, programs, settings};
+use crate::folder::programs;
+use crate::project::{STATE_FOLDER, bring_up_to_date, settings};
 use crate::runner::Runner;
 use crate::{Options, Project, shims};
-
-pub const LISTS: &str = "CMakeLists.txt";
 
 pub fn build(
     project: &Project,

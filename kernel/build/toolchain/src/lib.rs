@@ -3,6 +3,7 @@
 mod cargo;
 mod cmake;
 pub mod diagnostics;
+mod folder;
 mod gpu;
 mod history;
 mod ledger;
@@ -87,7 +88,32 @@ pub fn build(
         Subject::Sources { files, output, flags } => {
             sources::build(files, output.as_deref(), flags, options, &runner)
         }
-        Subject::Project(project) => project::build(project, options, &runner),
+        Subject::Project(project) => build_project(project, options, &runner),
     };
     runner.finish(programs)
+}
+
+fn build_project(
+    project: &Project,
+    options: &Options,
+    runner: &runner::Runner,
+) -> Result<Vec<PathBuf>> {
+    let mut host = runner.host.clone();
+    host.directory = host.path(&project.folder).canonicalize()?;
+    host.environment.insert("PWD".into(), host.directory.display().to_string());
+    let has = |name: &str| host.directory.join(name).is_file();
+    if folder::uses_cmake(&host.directory) {
+        cmake::build(project, options, host, runner)
+    } else if folder::MAKEFILES.into_iter().any(has) {
+        make::build(project, options, host, runner)
+    } else if has("Cargo.toml") {
+        cargo::build(project, options, host, runner)
+    } else {
+        let names = ["Makefile", "CMakeLists.txt", "Cargo.toml"];
+        let aside = names.map(|name| haloscope_host::text::other_case(&host.path(name))).concat();
+        anyhow::bail!(
+            "{} has no Makefile, CMakeLists.txt or Cargo.toml{aside}. To build single files, name them: %build main.c",
+            runner.host.shorten(&host.directory).display()
+        )
+    }
 }

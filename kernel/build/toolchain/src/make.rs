@@ -6,11 +6,10 @@ use anyhow::Result;
 use haloscope_host::process::Pipe;
 use haloscope_host::{Host, text};
 
-use crate::project::{bring_up_to_date, files, programs, settings};
+use crate::folder::{MAKEFILES, files, programs};
+use crate::project::{bring_up_to_date, settings};
 use crate::runner::Runner;
 use crate::{Options, Project, shims};
-
-pub const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 pub fn build(
     project: &Project,
@@ -20,7 +19,7 @@ pub fn build(
 ) -> Result<Vec<PathBuf>> {
     let make = host.require("make", "make")?;
     // Make would only find fault with its first line.
-    if let Some(name) = NAMES.into_iter().find(|name| host.path(name).is_file()) {
+    if let Some(name) = MAKEFILES.into_iter().find(|name| host.path(name).is_file()) {
         text::read(&host.path(name), name.as_ref())?;
     }
     let asks_for_optimisation = project.variables.iter().any(|variable| variable.contains("-O"));

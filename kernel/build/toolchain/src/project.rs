@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use haloscope_base::files::{Deed, Stamp};
 use haloscope_host::Host;
 
+use crate::folder::walk;
 use crate::ledger::Ledger;
 use crate::product::{self, Outdated};
 use crate::runner::Runner;
-use crate::{Options, Project, cargo, cmake, make, provenance};
+use crate::{Options, Project, provenance};
 
 /// How far below a project's folder its products are looked for.
 const DEPTH: u32 = 12;
@@ -23,33 +24,6 @@ const SETTINGS: [&str; 13] = [
     "CC", "CXX", "FC", "F90", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "FCFLAGS", "HIPFLAGS",
     "LDFLAGS", "LDLIBS", "PATH",
 ];
-
-pub fn build(project: &Project, options: &Options, runner: &Runner) -> Result<Vec<PathBuf>> {
-    let mut host = runner.host.clone();
-    host.directory = host.path(&project.folder).canonicalize()?;
-    host.environment.insert("PWD".into(), host.directory.display().to_string());
-    let has = |name: &str| host.directory.join(name).is_file();
-    if uses_cmake(&host.directory) {
-        cmake::build(project, options, host, runner)
-    } else if make::NAMES.into_iter().any(has) {
-        make::build(project, options, host, runner)
-    } else if has("Cargo.toml") {
-        cargo::build(project, options, host, runner)
-    } else {
-        let names = ["Makefile", "CMakeLists.txt", "Cargo.toml"];
-        let aside = names.map(|name| haloscope_host::text::other_case(&host.path(name))).concat();
-        bail!(
-            "{} has no Makefile, CMakeLists.txt or Cargo.toml{aside}. To build single files, name them: %build main.c",
-            runner.host.shorten(&host.directory).display()
-        )
-    }
-}
-
-/// A Makefile comes first, unless it lies beside CMakeCache.txt as CMake's own product.
-pub fn uses_cmake(folder: &Path) -> bool {
-    let has = |name: &str| folder.join(name).is_file();
-    has(cmake::LISTS) && (has("CMakeCache.txt") || !make::NAMES.into_iter().any(has))
-}
 
 /// A digest of all that decides how a source is compiled. The text of `rules` counts too.
 pub fn settings(project: &Project, options: &Options, host: &Host, rules: &[PathBuf]) -> String {
@@ -106,28 +80,4 @@ fn products(folder: &Path) -> BTreeMap<PathBuf, Stamp> {
     let compiled = walk(folder, DEPTH, &is_own).into_iter();
     let compiled = compiled.filter(|file| !file.is_symlink() && product::is_compiled(file));
     compiled.filter_map(|file| Stamp::of(&file).map(|stamp| (file, stamp))).collect()
-}
-
-/// The files in `folder` and down to `depth` below it, leaving out hidden and CMake's own folders.
-pub fn files(folder: &Path, depth: u32) -> Vec<PathBuf> {
-    walk(folder, depth, &|inner| !inner.ends_with("CMakeFiles"))
-}
-
-fn walk(folder: &Path, depth: u32, enters: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (path, is_hidden) =
-            (entry.path(), entry.file_name().to_string_lossy().starts_with('.'));
-        if !path.is_dir() {
-            found.push(path);
-        } else if depth > 0 && !is_hidden && !path.is_symlink() && enters(&path) {
-            found.extend(walk(&path, depth - 1, enters));
-        }
-    }
-    found.sort();
-    found
-}
-
-pub fn programs(folder: &Path, depth: u32) -> Vec<PathBuf> {
-    files(folder, depth).into_iter().filter(|path| product::is_program(path)).collect()
 }

@@ -81,7 +81,7 @@ pub(crate) fn stale_parts(accesses: &[Access], host: &Host) -> Vec<Finding> {
 /// The sources beside a module's file that define it.
 fn defining(module: &Path) -> BTreeSet<PathBuf> {
     let name = module.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut beside = crate::project::files(module.parent().unwrap_or(module), 0);
+    let mut beside = crate::folder::files(module.parent().unwrap_or(module), 0);
     beside.retain(|file| Language::of(file) == Some(Language::Fortran));
     beside.retain(|file| Source::read(file, file).is_ok_and(|it| it.defines.contains(&name)));
     beside.into_iter().collect()

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use haloscope_fortran::Outline;
 use haloscope_host::text;
 
-const CAPITAL_ENDINGS: [&str; 9] = ["C", "CPP", "F", "FOR", "F90", "F95", "F03", "F08", "CUF"];
+const CAPITAL_ENDINGS: [&str; 11] =
+    ["C", "CPP", "F", "FOR", "FTN", "FPP", "F90", "F95", "F03", "F08", "CUF"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -23,14 +25,14 @@ pub enum Language {
 impl Language {
     /// By the file's ending.
     pub fn of(path: &Path) -> Option<Language> {
-        let extension = path.extension()?.to_string_lossy();
-        Some(match extension.to_lowercase().as_str() {
-            "c" if extension == "c" => Language::C,
-            "c" | "cc" | "cpp" | "cxx" | "c++" => Language::Cxx,
-            "hip" => Language::Hip,
-            "cu" => Language::Cuda,
-            "f" | "for" | "f90" | "f95" | "f03" | "f08" | "cuf" => Language::Fortran,
-            "o" | "a" | "so" => Language::Object,
+        use haloscope_base::Language as Written;
+        Some(match (path.extension()?.to_ascii_lowercase().to_str()?, Written::of(path)) {
+            ("hip", _) => Language::Hip,
+            ("cu", _) => Language::Cuda,
+            ("o" | "a" | "so", _) => Language::Object,
+            (_, Some(Written::C)) => Language::C,
+            (_, Some(Written::Cpp)) => Language::Cxx,
+            (_, Some(Written::Fortran)) => Language::Fortran,
             _ => return None,
         })
     }
@@ -87,12 +89,9 @@ impl Source {
                 .filter_map(included)
                 .any(|header| names.iter().any(|name| header.starts_with(name)))
         };
-        let statements = |keyword: &str| -> Vec<String> {
-            text.lines()
-                .filter(|_| fortran)
-                .filter_map(|line| module_named(line, keyword))
-                .collect()
-        };
+        let outline = fortran.then(|| Outline::of(path, &text));
+        let statements =
+            |keyword| outline.as_ref().map(|it| it.modules(keyword)).unwrap_or_default();
         let uses = [statements("use"), statements("submodule")].concat();
         let has_directive = |start: &str| {
             text.lines().any(|line| {
@@ -141,16 +140,6 @@ fn read_with_headers(path: &Path, seen: &mut BTreeSet<PathBuf>, text: &mut Strin
 fn included(line: &str) -> Option<&str> {
     let rest = line.trim_start_matches([' ', '\t', '#']).strip_prefix("include")?.trim_start();
     rest.strip_prefix(['<', '"', '\''])?.split(['>', '"', '\'']).next()
-}
-
-/// The module in a statement such as `use, intrinsic :: name, only: x`.
-fn module_named(line: &str, keyword: &str) -> Option<String> {
-    let statement = line.split('!').next()?.trim().strip_prefix(keyword)?;
-    statement.starts_with([' ', '\t', ',', ':', '(']).then_some(())?;
-    let rest = statement.split_once("::").map_or(statement, |(_, rest)| rest);
-    let mut names =
-        rest.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| !name.is_empty());
-    names.next().map(str::to_owned)
 }
 
 /// Puts each Fortran module before its users, and otherwise keeps the order given.

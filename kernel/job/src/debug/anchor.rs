@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use haloscope_base::Language;
 use haloscope_host::{Host, files};
 use haloscope_inspection::{Placement, Site, loop_around};
 use similar::{DiffOp, TextDiff};
@@ -75,7 +74,7 @@ pub(super) fn loop_left(site: &Site, placements: &[Placement]) -> Option<Site> {
     let placed =
         placements.iter().filter_map(|it| it.location.as_ref()).min_by_key(|it| it.line)?;
     let source = (placed.line > *line).then(|| files::read_text(placed.file.as_ref()).ok())??;
-    let lines = loop_around(&source, Language::of_file(&placed.file), *line)?;
+    let lines = loop_around(&source, &placed.file, *line)?;
     (!lines.contains(&placed.line)).then(|| Site::LoopEnd { file: placed.file.clone(), lines })
 }
 

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use haloscope_job::{Launch, LaunchOptions};
-use haloscope_loop_probes::commands::{Compilation, Tongue};
+use haloscope_loop_probes::commands::{Compilation, Copies, readable};
 use haloscope_loop_probes::parse;
 use haloscope_loop_probes::profile::{Timed, nests};
 use haloscope_loop_probes::records::{self, Count, Lines};
-use haloscope_loop_probes::variant::{self, Copies, MOST_LOOPS, Purpose};
+use haloscope_loop_probes::variant::{self, MOST_LOOPS, Purpose};
 use haloscope_loop_syntax::edit::Text;
 use haloscope_loop_syntax::resolve;
 use haloscope_report::{Block, Report, Tone, counted};
@@ -74,7 +74,7 @@ impl Profile {
                 notes.push(format!(
                     "There are no counts or remarks, which need a new build of the program: {why}."
                 ));
-                let known = files.iter().filter(|file| Tongue::of(file).is_some());
+                let known = files.iter().filter(|file| readable(file).is_some());
                 known
                     .map(|file| parse::guess(file, bench.cluster.host))
                     .collect::<Result<Vec<_>>>()?

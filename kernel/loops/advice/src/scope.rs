@@ -200,6 +200,11 @@ impl Question {
             }
         };
         bench.memory.runs.extend(run.clone().map(|run| (run.program.clone(), run)));
+        if let Some(run) =
+            run.as_ref().filter(|_| !command.is_empty() && bench.jobs.open().is_none())
+        {
+            bench.jobs.remember(&run.options, &run.directory);
+        }
         let how = "that needs a command to run. Give one after the place, or use `%loops` or `%run` first.";
         Ok(run.map(|run| Means { build, run, trace_limit: self.timeout }).ok_or(how.into()))
     }

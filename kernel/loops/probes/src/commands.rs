@@ -3,39 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use haloscope_base::Language;
 use haloscope_loop_syntax::fortran::FixedForm;
 use haloscope_loop_syntax::resolve;
 
 use crate::remarks::{self, Remark};
-use crate::variant::Copies;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Tongue {
-    C,
-    Cxx,
-    Fortran,
-}
 
 /// The compiling of one source, with the user's own paths.
 #[derive(Clone, Debug)]
 pub struct Compilation {
     pub source: PathBuf,
-    pub tongue: Tongue,
+    pub language: Language,
     pub folder: PathBuf,
     pub flags: Vec<String>,
     pub remarks: Vec<Remark>,
 }
 
-impl Tongue {
-    pub fn of(path: &Path) -> Option<Tongue> {
-        match path.extension()?.to_str()? {
-            "c" => Some(Tongue::C),
-            "C" | "cc" | "cpp" | "CPP" | "cxx" | "c++" => Some(Tongue::Cxx),
-            ending => ["f", "for", "ftn", "fpp", "f77", "f90", "f95", "f03", "f08", "f18"]
-                .contains(&ending.to_lowercase().as_str())
-                .then_some(Tongue::Fortran),
-        }
-    }
+/// The language of a source whose loops can be read: not Rust, and not for a GPU.
+pub fn readable(path: &Path) -> Option<Language> {
+    let is_for_gpu = path
+        .extension()
+        .is_some_and(|it| ["hip", "cu", "cuf"].iter().any(|gpu| it.eq_ignore_ascii_case(gpu)));
+    Language::of(path).filter(|&language| language != Language::Rust && !is_for_gpu)
 }
 
 impl Compilation {
@@ -61,8 +50,7 @@ impl Compilation {
     }
 
     pub(crate) fn fixed_form(&self) -> FixedForm {
-        let by_name =
-            ["f", "for", "ftn", "fpp", "f77"].contains(&self.ending().to_lowercase().as_str());
+        let by_name = Language::is_fixed_form(&self.source);
         let is_fixed =
             self.last("-ffixed-form").is_some() || (by_name && self.last("-ffree-form").is_none());
         let width = self
@@ -74,8 +62,8 @@ impl Compilation {
     /// The flags that bear on what the source means. OpenMP's is not among them: directives are
     /// passed over.
     pub(crate) fn meaning(&self) -> Vec<&str> {
-        let starts: &[&str] = match self.tongue {
-            Tongue::Fortran => &[
+        let starts: &[&str] = match self.language {
+            Language::Fortran => &[
                 "-I",
                 "-D",
                 "-U",
@@ -103,6 +91,20 @@ impl Compilation {
 }
 
 /// From the records that the stand-in compilers left in `folder`, in the order of the build.
+/// Folders that were built in place of the user's, each with the one that it stands for.
+#[derive(Clone, Default)]
+pub struct Copies(pub(crate) Vec<(PathBuf, PathBuf)>);
+
+impl Copies {
+    pub fn original(&self, path: &Path) -> PathBuf {
+        let inside = self
+            .0
+            .iter()
+            .find_map(|(copy, original)| Some(original.join(path.strip_prefix(copy).ok()?)));
+        inside.unwrap_or_else(|| path.to_owned())
+    }
+}
+
 pub(crate) fn read(folder: &Path, copies: &Copies) -> Result<Vec<Compilation>> {
     let mut found: Vec<Compilation> = Vec::new();
     for name in std::fs::read_to_string(folder.join("order")).unwrap_or_default().lines() {
@@ -120,7 +122,7 @@ pub(crate) fn read(folder: &Path, copies: &Copies) -> Result<Vec<Compilation>> {
             let with_path = ["-I", "-isystem", "-iquote", "-include"]
                 .into_iter()
                 .find(|start| word.starts_with(start));
-            match (with_path, Tongue::of(Path::new(word))) {
+            match (with_path, readable(Path::new(word))) {
                 (Some(start), _) => {
                     let path = Some(&word[start.len()..])
                         .filter(|path| !path.is_empty())
@@ -130,8 +132,8 @@ pub(crate) fn read(folder: &Path, copies: &Copies) -> Result<Vec<Compilation>> {
                 _ if ["-D", "-U", "-o"].contains(&word) => {
                     flags.push(format!("{word}{}", words.next().unwrap_or_default()))
                 }
-                (None, Some(tongue)) if !word.starts_with('-') => {
-                    sources.push((original(word), tongue))
+                (None, Some(language)) if !word.starts_with('-') => {
+                    sources.push((original(word), language))
                 }
                 _ => flags.push(word.to_owned()),
             }
@@ -141,9 +143,12 @@ pub(crate) fn read(folder: &Path, copies: &Copies) -> Result<Vec<Compilation>> {
         sources.retain(|(source, _)| {
             source.exists() && !source.to_string_lossy().contains("/Modules/")
         });
-        for (source, tongue) in sources {
-            let tongue =
-                if tongue == Tongue::C && compiler.contains("++") { Tongue::Cxx } else { tongue };
+        for (source, language) in sources {
+            let language = if language == Language::C && compiler.contains("++") {
+                Language::Cpp
+            } else {
+                language
+            };
             let folder = copies
                 .original(ran_in)
                 .ancestors()
@@ -153,7 +158,7 @@ pub(crate) fn read(folder: &Path, copies: &Copies) -> Result<Vec<Compilation>> {
             found.retain(|earlier| earlier.source != source);
             found.push(Compilation {
                 source,
-                tongue,
+                language,
                 folder,
                 flags: flags.clone(),
                 remarks: std::mem::take(&mut remarks),

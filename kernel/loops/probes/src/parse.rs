@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
+use haloscope_base::Language;
 use haloscope_host::Host;
 use haloscope_host::process::Interrupted;
 use haloscope_loop_syntax::{Builder, c, fortran, resolve};
@@ -12,7 +13,7 @@ use haloscope_scoping::program::{Expression, Program};
 use haloscope_scoping::{Node, walk};
 use haloscope_toolchain::mpi::Mpi;
 
-use crate::commands::{Compilation, Tongue};
+use crate::commands::{Compilation, readable};
 use crate::run;
 
 /// All sources are read if that costs no more than this many C sources. One of C++ costs ten.
@@ -39,11 +40,11 @@ pub fn guess(source: &Path, host: &Host) -> Result<Vec<Compilation>> {
     let is_header = source
         .extension()
         .is_some_and(|ending| ["h", "hh", "hpp"].iter().any(|known| ending == *known));
-    let tongue = Tongue::of(source).or(is_header.then_some(Tongue::Cxx));
-    let tongue = tongue.with_context(|| {
+    let language = readable(source).or(is_header.then_some(Language::Cpp));
+    let language = language.with_context(|| {
         format!("{} is not a C, C++ or Fortran source", host.shorten(source).display())
     })?;
-    let wrapper = if tongue == Tongue::Fortran { "mpif90" } else { "mpicc" };
+    let wrapper = if language == Language::Fortran { "mpif90" } else { "mpicc" };
     let mut flags =
         Mpi::choose(host, None)?.and_then(|mpi| mpi.flags(wrapper, host).ok()).unwrap_or_default();
     flags.extend(["-ffree-line-length-none", "-DOMPI_SKIP_MPICXX"].map(String::from));
@@ -52,7 +53,7 @@ pub fn guess(source: &Path, host: &Host) -> Result<Vec<Compilation>> {
     add_with_modules(source.to_owned(), &mut Vec::new(), &mut order);
     let compilation = |source| Compilation {
         source,
-        tongue,
+        language,
         folder: folder.to_owned(),
         flags: flags.clone(),
         remarks: Vec::new(),
@@ -62,7 +63,7 @@ pub fn guess(source: &Path, host: &Host) -> Result<Vec<Compilation>> {
 
 fn add_with_modules(source: PathBuf, seen: &mut Vec<PathBuf>, order: &mut Vec<PathBuf>) {
     let names_after = |keyword: &str, path: &Path| -> Vec<String> {
-        let text = if Tongue::of(path) == Some(Tongue::Fortran) {
+        let text = if readable(path) == Some(Language::Fortran) {
             text_of(path).to_lowercase()
         } else {
             String::new()
@@ -100,9 +101,9 @@ pub fn program(
 ) -> Result<Program> {
     let mut builder = Builder::default();
     let (in_fortran, mut left): (Vec<_>, Vec<_>) =
-        all.iter().partition(|each| each.tongue == Tongue::Fortran);
+        all.iter().partition(|each| each.language == Language::Fortran);
     read_fortran(&mut builder, &in_fortran, host, interrupt)?;
-    let cost = |each: &&Compilation| if each.tongue == Tongue::Cxx { 10 } else { 1 };
+    let cost = |each: &&Compilation| if each.language == Language::Cpp { 10 } else { 1 };
     let is_cheap = left.iter().map(cost).sum::<usize>() <= AFFORDABLE;
     // Names that Fortran and C share are not matched up.
     let mut is_whole = is_all && (in_fortran.is_empty() || left.is_empty());
@@ -167,7 +168,7 @@ fn read_c(
         .arg(AS_WITH_OPENMP)
         .args(compilation.meaning());
     command
-        .args(["-x", if compilation.tongue == Tongue::C { "c" } else { "c++" }])
+        .args(["-x", if compilation.language == Language::C { "c" } else { "c++" }])
         .arg(&compilation.source);
     let (mut dump, mut written) = (tempfile::tempfile()?, Ok(()));
     let keep = |bytes: &[u8]| {

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use addr2line::Loader;
 use anyhow::{Result, anyhow};
+use haloscope_base::Address;
+use haloscope_binary::Symbols;
 use haloscope_loop_syntax::resolve;
 
 use crate::Spot;
-use crate::variant::Copies;
+use crate::commands::Copies;
 
 /// Names the folder for the records.
 pub const FOLDER_VARIABLE: &str = "HALOSCOPE_LOOP_RECORDS";
@@ -31,33 +32,33 @@ pub fn of_kind(folder: &Path, kind: &str) -> Result<BTreeMap<u32, Vec<u8>>> {
 
 /// From a program's addresses to its lines.
 pub struct Lines {
-    loader: Loader,
+    program: PathBuf,
+    reader: haloscope_binary::Lines,
     copies: Copies,
     known: HashMap<u64, Vec<Spot>>,
 }
 
 impl Lines {
     pub fn of(program: &Path, copies: Copies) -> Result<Lines> {
-        let loader = Loader::new(program).map_err(|cause| {
-            anyhow!("cannot read {} as a compiled program: {cause}", program.display())
-        })?;
-        Ok(Lines { loader, copies, known: HashMap::new() })
+        Symbols::of(program)
+            .ok_or_else(|| anyhow!("cannot read {} as a compiled program", program.display()))?;
+        Ok(Lines {
+            program: program.into(),
+            reader: Default::default(),
+            copies,
+            known: HashMap::new(),
+        })
     }
 
     /// Innermost first: there are several where calls were inlined.
     pub fn at(&mut self, address: u64) -> &[Spot] {
-        // addr2line adds one to it.
-        let address = address.min(u64::MAX - 1);
         self.known.entry(address).or_insert_with(|| {
-            let Ok(mut frames) = self.loader.find_frames(address) else { return Vec::new() };
-            let spots = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| {
-                let place = frame.location?;
-                Some(Spot {
-                    file: self.copies.original(&resolve(Path::new("/"), place.file?)),
-                    line: place.line?,
-                })
-            });
-            spots.collect()
+            let places = self.reader.at(&Address { module: self.program.clone(), offset: address });
+            let original = |file: &str| self.copies.original(&resolve(Path::new("/"), file));
+            places
+                .iter()
+                .map(|place| Spot { file: original(&place.file), line: place.line })
+                .collect()
         })
     }
 }

@@ -10,7 +10,7 @@ use haloscope_loop_syntax::resolve;
 use haloscope_toolchain::{Monitor, Options, Project, Subject};
 use tempfile::TempDir;
 
-use crate::commands::{self, Compilation};
+use crate::commands::{self, Compilation, Copies};
 use crate::{first_error, mirror, run, shims};
 
 /// The most loops that one build can count.
@@ -47,20 +47,6 @@ pub struct Variant {
     pub compilations: Vec<Compilation>,
     pub copies: Copies,
     _folder: TempDir,
-}
-
-/// Folders that were built in place of the user's, each with the one that it stands for.
-#[derive(Clone, Default)]
-pub struct Copies(Vec<(PathBuf, PathBuf)>);
-
-impl Copies {
-    pub fn original(&self, path: &Path) -> PathBuf {
-        let inside = self
-            .0
-            .iter()
-            .find_map(|(copy, original)| Some(original.join(path.strip_prefix(copy).ok()?)));
-        inside.unwrap_or_else(|| path.to_owned())
-    }
 }
 
 /// A folder that the ranks' nodes can see, as they see the notebook's.

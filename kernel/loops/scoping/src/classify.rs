@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::cover::{contains, is_covered};
+use crate::cover::is_covered;
 use crate::dependence::{Doubt, Meeting, Tester};
-use crate::iteration::{Access, Iteration, Location, Origin, Root};
+use crate::iteration::{Access, Iteration, Location, Origin, Root, contains};
 use crate::liveness::is_read_after;
 use crate::program::{Function, Kind, Loop, Operator, Program, Statement, Variable, VariableId};
 use crate::scope::{Class, Conflict, Obstacle, Scope, Scoped, Touch};

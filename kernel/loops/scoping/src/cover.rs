@@ -1,20 +1,10 @@
 //! Whether what is read was written before, in the same iteration.
 
-use crate::iteration::{Access, Location, Part, Symbols};
+use crate::iteration::{Access, Location, Part, Symbols, contains};
 use crate::solver::Constraint;
 
 /// Each region doubles the work, or more.
 const MOST_REGIONS: usize = 12;
-
-/// Plainly so, with no arithmetic.
-pub fn contains(all: &Location, one: &Location) -> bool {
-    let holds = |(outer, inner): (&Part, &Part)| {
-        outer == inner || matches!(outer, Part::Span(span) if span.is_full)
-    };
-    all.root == one.root
-        && all.path.len() <= one.path.len()
-        && all.path.iter().zip(&one.path).all(holds)
-}
 
 /// Every element that the access may touch lies in one of the regions.
 pub fn is_covered(symbols: &Symbols, access: &Access, regions: &[Location]) -> bool {

@@ -8,7 +8,7 @@ use haloscope_loop_syntax::{Builder, c, fortran};
 use haloscope_scoping::{loops, scope};
 
 fn sample(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/programs/loops").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/loops/programs").join(name)
 }
 
 fn read(name: &str) -> String {

@@ -17,10 +17,9 @@ use super::privacy::Private;
 
 pub const LARGEST_FILE: u64 = 4 << 20;
 const MOST_BYTES: usize = 64 << 20;
-const SOURCE_ENDINGS: [&str; 25] = [
-    "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inc", "hip", "cu", "cuh", "cuf", "f", "for", "f90",
-    "f95", "f03", "f08", "mk", "cmake", "rs", "s", "def", "tpp", "in",
-];
+/// Of files that sources and build systems include.
+const INCLUDED: [&str; 11] =
+    ["h", "hh", "hpp", "inc", "cuh", "mk", "cmake", "s", "def", "tpp", "in"];
 /// The starts of the names of installed programs that read only what the work needs. Others, such
 /// as `grep` and `tar`, may be sent through a whole folder.
 const BUILDERS: &str = "cc c++ gcc g++ gfortran clang flang as ld make gmake cmake ninja cargo \
@@ -53,7 +52,9 @@ fn ending(path: &Path) -> String {
 }
 
 fn is_source(path: &Path) -> bool {
-    SOURCE_ENDINGS.contains(&ending(path).as_str()) || path.ends_with("CMakeLists.txt")
+    haloscope_base::Language::of(path).is_some()
+        || INCLUDED.contains(&ending(path).as_str())
+        || path.ends_with("CMakeLists.txt")
 }
 
 /// What a build system keeps for itself, and what only displays the work.

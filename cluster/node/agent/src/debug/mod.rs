@@ -17,9 +17,11 @@ use nix::unistd::Pid;
 
 pub use queries::answer;
 
-use crate::node::Node;
 use crate::rank::{LocalRank, Ranks};
 use debuggers::{Debuggers, Process};
+
+/// Sends the kernel a notice.
+type Tell<'a> = &'a mut dyn FnMut(&Notice);
 
 pub struct State {
     debuggers: Debuggers,
@@ -139,53 +141,52 @@ impl State {
 }
 
 /// Follows the ranks' records. Called at each tick.
-pub fn tick(node: &mut Node) {
+pub fn tick(state: &mut State, ranks: &Ranks, tell: Tell) {
     let mut news = Vec::new();
-    let outcome = node.debug.read_records(&node.ranks, &mut news);
-    news.into_iter().for_each(|notice| node.tell(&Notice::Debug(notice)));
-    recover(node, outcome);
-    poll(node);
+    let outcome = state.read_records(ranks, &mut news);
+    news.into_iter().for_each(|notice| tell(&Notice::Debug(notice)));
+    recover(state, ranks, tell, outcome);
+    poll(state, ranks, tell);
 }
 
 /// Deals with what gdb has to say, and tells the kernel of ranks that have stopped.
-pub fn poll(node: &mut Node) {
-    let failure = node
-        .debug
+pub fn poll(state: &mut State, ranks: &Ranks, tell: Tell) {
+    let failure = state
         .debuggers
         .all()
         .filter_map(|it| it.pump().err())
         .reduce(|first, next| if matches!(first, Error::Exited(_)) { next } else { first });
-    recover(node, failure.map_or(Ok(()), Err));
-    let rows: Vec<_> = node.debug.debuggers.all().flat_map(Debugger::take_trace).collect();
+    recover(state, ranks, tell, failure.map_or(Ok(()), Err));
+    let rows: Vec<_> = state.debuggers.all().flat_map(Debugger::take_trace).collect();
     let mut news = Vec::from_iter((!rows.is_empty()).then_some(debug::Notice::Traced(rows)));
-    let remarks = node.debug.debuggers.all().flat_map(Debugger::take_remarks);
+    let remarks = state.debuggers.all().flat_map(Debugger::take_remarks);
     news.extend(remarks.map(debug::Notice::Remark));
-    for rank in living(&node.ranks).map(|local| local.rank) {
-        if let Some(stop) = node.debug.stop_of(rank)
-            && node.debug.told.insert(rank, stop.clone()).as_ref() != Some(&stop)
+    for rank in living(ranks).map(|local| local.rank) {
+        if let Some(stop) = state.stop_of(rank)
+            && state.told.insert(rank, stop.clone()).as_ref() != Some(&stop)
         {
             news.push(debug::Notice::Stopped(rank, stop));
         }
     }
-    news.into_iter().for_each(|notice| node.tell(&Notice::Debug(notice)));
+    news.into_iter().for_each(|notice| tell(&Notice::Debug(notice)));
 }
 
-fn recover(node: &mut Node, outcome: debugger::Result<()>) {
+fn recover(state: &mut State, ranks: &Ranks, tell: Tell, outcome: debugger::Result<()>) {
     let cause = match outcome {
         // A rank can be killed at any moment, and its wrapper will say so.
         Ok(()) | Err(Error::Exited(_)) => return,
-        Err(Error::GdbDied) => match node.debug.debuggers.revive() {
-            Ok(()) => return node.tell(&Notice::Debug(debug::Notice::GdbReplaced)),
+        Err(Error::GdbDied) => match state.debuggers.revive() {
+            Ok(()) => return tell(&Notice::Debug(debug::Notice::GdbReplaced)),
             Err(_) => "gdb died while ranks were running, and left its breakpoints in their code, \
                        so the job was ended. %restart starts it again, with the same breakpoints."
                 .to_owned(),
         },
-        Err(_) if node.ranks.values().any(|local| node.debug.has_yet_to_miss(local)) => return,
+        Err(_) if ranks.values().any(|local| state.has_yet_to_miss(local)) => return,
         Err(error) => error.to_string(),
     };
-    node.debug.debuggers.end();
-    node.debug.holds = false;
-    node.tell(&Notice::Broken { cause });
+    state.debuggers.end();
+    state.holds = false;
+    tell(&Notice::Broken { cause });
 }
 
 fn living(ranks: &Ranks) -> impl Iterator<Item = &LocalRank> {

@@ -8,25 +8,24 @@ use haloscope_inspection::{Focusing, Motion, Place};
 use haloscope_wire::Notice;
 use haloscope_wire::debug::{self, Answer, Look, Query, Seen, Subject};
 
-use super::{State, freeze, is_held, living, poll};
-use crate::node::Node;
+use super::{State, Tell, freeze, is_held, living, poll};
 use crate::rank::Ranks;
 
-pub fn answer(node: &mut Node, query: Query) -> Result<Answer> {
-    poll(node);
+pub fn answer(state: &mut State, ranks: &Ranks, tell: Tell, query: Query) -> Result<Answer> {
+    poll(state, ranks, tell);
     let mut resumed = RankSet::default();
     let again = matches!(query, Query::Look(..)).then(|| query.clone());
-    let mut answer = node.debug.serve(&node.ranks, query, &mut resumed);
+    let mut answer = state.serve(ranks, query, &mut resumed);
     // Its death may have had nothing to do with the question.
     if let Some(query) = again.filter(|_| has_died(&answer)) {
-        poll(node);
-        answer = node.debug.serve(&node.ranks, query, &mut resumed);
+        poll(state, ranks, tell);
+        answer = state.serve(ranks, query, &mut resumed);
     }
     if !resumed.is_empty() {
-        node.debug.told.retain(|&rank, _| !resumed.contains(rank));
-        node.tell(&Notice::Debug(debug::Notice::Resumed(resumed)));
+        state.told.retain(|&rank, _| !resumed.contains(rank));
+        tell(&Notice::Debug(debug::Notice::Resumed(resumed)));
     }
-    poll(node);
+    poll(state, ranks, tell);
     if has_died(&answer) {
         bail!("gdb died on that. Another has taken its place, and the job is as it was.");
     }
@@ -135,7 +134,7 @@ fn resume(
 fn look(debugger: &mut Debugger, rank: Rank, question: &Look) -> debugger::Result<Seen> {
     Ok(match question {
         Look::Place => Seen::Place(Place {
-            stack: debugger.stack(rank)?,
+            stack: debugger.shown_stack(rank)?,
             level: debugger.selected_level(rank)?,
             gpu: debugger.gpu_place(rank)?,
         }),

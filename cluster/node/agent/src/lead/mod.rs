@@ -4,6 +4,7 @@ mod launcher;
 mod relay;
 mod start;
 
+use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,9 +28,14 @@ const CLOSING_TIME: Duration = Duration::from_secs(3);
 
 /// `folder` is the job's, on every node.
 pub fn run(mut connection: UnixStream, folder: PathBuf) -> Result<()> {
-    let Some(start) = frame::receive::<Start>(&mut connection).transpose() else { return Ok(()) };
+    let start = match frame::receive::<Start>(&mut connection) {
+        Ok(None) => return Ok(()),
+        // The message has come whole, in a shape that is not ours.
+        Err(error) if error.kind() == ErrorKind::Other => None,
+        start => start?,
+    };
     let relay = Arc::new(Relay::new(connection.try_clone()?));
-    let start = start.ok().filter(|start| start.version == VERSION).context(OTHER_VERSION);
+    let start = start.filter(|start| start.version == VERSION).context(OTHER_VERSION);
     if let Err(error) = start.and_then(|start| serve(&start, folder, connection, &relay)) {
         relay.report(&error);
     }

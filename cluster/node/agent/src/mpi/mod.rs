@@ -1,7 +1,6 @@
 //! Reads the MPI records of the node's ranks for the kernel.
 
 mod declarations;
-mod fortran;
 mod places;
 
 use std::collections::BTreeMap;
@@ -9,11 +8,12 @@ use std::collections::btree_map::Entry;
 
 use anyhow::Result;
 use haloscope_base::Rank;
+use haloscope_binary::Lines;
 use haloscope_mpi_record::{Cartesian, CommId, Reader, Record, Update};
 use haloscope_wire::mpi::{Answer, Query};
 use serde_bytes::ByteBuf;
 
-use crate::node::Node;
+use crate::rank::Ranks;
 use places::Places;
 
 #[derive(Default)]
@@ -49,36 +49,45 @@ impl Followed {
     }
 }
 
-/// Opens the records of ranks that have made their first MPI call.
-fn open_records(node: &mut Node) {
-    for (&rank, local) in &node.ranks {
-        if let Entry::Vacant(entry) = node.mpi.ranks.entry(rank)
-            && let Some(reader) = Reader::open(&local.folder)
-        {
-            entry.insert(Followed { reader, kept: Vec::new(), cartesians: Vec::new() });
+impl State {
+    /// Opens the records of ranks that have made their first MPI call.
+    fn open_records(&mut self, ranks: &Ranks) {
+        for (&rank, local) in ranks {
+            if let Entry::Vacant(entry) = self.ranks.entry(rank)
+                && let Some(reader) = Reader::open(&local.folder)
+            {
+                entry.insert(Followed { reader, kept: Vec::new(), cartesians: Vec::new() });
+            }
         }
     }
-}
 
-pub fn answer(node: &mut Node, Query { round, absorbed }: Query) -> Result<Answer> {
-    open_records(node);
-    let state = &mut node.mpi;
-    state.unconfirmed.retain(|&(sent, _)| sent > absorbed);
-    let mut crowded = false;
-    for (&rank, followed) in &mut state.ranks {
-        let update = followed.read();
-        crowded |= update.crowded;
-        let news = state.places.news(rank, update, &mut node.lines);
-        state.unconfirmed.push((round, news.pack().into()));
+    pub fn answer(
+        &mut self,
+        ranks: &Ranks,
+        lines: &mut Lines,
+        Query { round, absorbed }: Query,
+    ) -> Result<Answer> {
+        self.open_records(ranks);
+        self.unconfirmed.retain(|&(sent, _)| sent > absorbed);
+        let mut crowded = false;
+        for (&rank, followed) in &mut self.ranks {
+            let update = followed.read();
+            crowded |= update.crowded;
+            let news = self.places.news(rank, update, lines);
+            self.unconfirmed.push((round, news.pack().into()));
+        }
+        Ok(Answer {
+            news: self.unconfirmed.iter().map(|(_, news)| news.clone()).collect(),
+            crowded,
+        })
     }
-    Ok(Answer { news: state.unconfirmed.iter().map(|(_, news)| news.clone()).collect(), crowded })
-}
 
-/// The layout of the rank's Cartesian communicator. Of several, it is the latest of those with the
-/// most axes, since rows and columns are cut from the whole grid.
-pub fn cartesian(node: &mut Node, rank: Rank) -> Option<Cartesian> {
-    open_records(node);
-    let followed = node.mpi.ranks.get_mut(&rank)?;
-    followed.kept = followed.read().records;
-    followed.cartesians.iter().map(|(_, grid)| grid).max_by_key(|grid| grid.dims.len()).cloned()
+    /// The layout of the rank's Cartesian communicator. Of several, it is the latest of those with the
+    /// most axes, since rows and columns are cut from the whole grid.
+    pub fn cartesian(&mut self, ranks: &Ranks, rank: Rank) -> Option<Cartesian> {
+        self.open_records(ranks);
+        let followed = self.ranks.get_mut(&rank)?;
+        followed.kept = followed.read().records;
+        followed.cartesians.iter().map(|(_, grid)| grid).max_by_key(|grid| grid.dims.len()).cloned()
+    }
 }

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 
 use haloscope_base::{Address, Location, Rank};
 use haloscope_binary::Lines;
+use haloscope_fortran::Outline;
 use haloscope_mpi_analysis::News;
 use haloscope_mpi_record::{FREED_HERE, Fault, IN_USE, Record, SiteId, Update};
 
 use super::declarations::Declarations;
-use super::fortran;
 
 /// How far before a call the code of the statement before it is looked for, in bytes.
 const LONGEST_CALL: u64 = 512;
@@ -90,9 +90,8 @@ impl Places {
 fn line_of(call: &str, stack: &[Address], symbols: &mut Lines) -> Option<Line> {
     let mut line_at = |address: &Address| symbols.user_line(std::slice::from_ref(address));
     let (address, place) = stack.iter().find_map(|address| Some((address, line_at(address)?)))?;
-    let source = fortran::is_source(&place.file).then(|| std::fs::read(&place.file).ok());
     let reported = place.line;
-    let Some(source) = source.flatten() else {
+    let Some(source) = Outline::read(&place.file) else {
         return Some(Line { place, reported, lines: reported..=reported, has_section: false });
     };
     let before = || {
@@ -100,8 +99,7 @@ fn line_of(call: &str, stack: &[Address], symbols: &mut Lines) -> Option<Line> {
         let mut lines = earlier.map_while(|offset| line_at(&Address { offset, ..address.clone() }));
         lines.find(|other| *other != place).map(|other| other.line)
     };
-    let source = String::from_utf8_lossy(&source);
-    let lines = fortran::lines_of_call(&source, call, reported, before);
-    let has_section = fortran::passes_section(&source, call, &lines);
+    let lines = source.lines_of_call(call, reported, before);
+    let has_section = source.passes_section(call, *lines.start());
     Some(Line { place: Location { line: *lines.start(), ..place }, reported, lines, has_section })
 }

@@ -48,12 +48,12 @@ pub enum Input {
     Wrapper(Rank, Message),
 }
 
-pub struct Node {
-    pub ranks: Ranks,
-    pub lines: Lines,
-    pub debug: debug::State,
-    pub mpi: mpi::State,
-    pub arrays: arrays::State,
+struct Node {
+    ranks: Ranks,
+    lines: Lines,
+    debug: debug::State,
+    mpi: mpi::State,
+    arrays: arrays::State,
     logs: Logs,
     lead: UnixStream,
     folder: PathBuf,
@@ -132,10 +132,14 @@ fn serve(mut lead: UnixStream, folder: &Path) -> Result<()> {
     node.serve(&inbox)
 }
 
+/// A lead that has gone is noticed by the thread that reads from it.
+fn teller(mut lead: &UnixStream) -> impl FnMut(&Notice) {
+    move |notice| drop(frame::send(&mut lead, notice))
+}
+
 impl Node {
-    /// A lead that has gone is noticed by the thread that reads from it.
-    pub fn tell(&mut self, notice: &Notice) {
-        let _ = frame::send(&mut self.lead, notice);
+    fn tell(&self, notice: &Notice) {
+        teller(&self.lead)(notice);
     }
 
     fn serve(&mut self, inbox: &Receiver<Input>) -> Result<()> {
@@ -148,7 +152,9 @@ impl Node {
                 Ok(Input::CannotStart(cause)) => self.tell(&Notice::Broken { cause }),
                 Ok(Input::Started { rank, pid, wrapper }) => self.welcome(rank, pid, wrapper)?,
                 Ok(Input::Wrapper(rank, message)) => self.hear(rank, message),
-                Ok(Input::Debugger) => debug::poll(self),
+                Ok(Input::Debugger) => {
+                    debug::poll(&mut self.debug, &self.ranks, &mut teller(&self.lead))
+                }
                 Err(_) => {}
             }
             if let Some((id, _)) = self.flush.take_if(|(_, waiting)| waiting.is_empty()) {
@@ -157,7 +163,7 @@ impl Node {
             }
             if last_tick.elapsed() >= TICK {
                 self.pass_on_records();
-                debug::tick(self);
+                debug::tick(&mut self.debug, &self.ranks, &mut teller(&self.lead));
                 last_tick = Instant::now();
             }
         }
@@ -220,9 +226,17 @@ impl Node {
                 self.flush = Some((id, self.wrappers.keys().copied().collect()));
                 return;
             }
-            Query::Debug(query) => debug::answer(self, query).map(Answer::Debug),
-            Query::Mpi(query) => mpi::answer(self, query).map(Answer::Mpi),
-            Query::Arrays(query) => arrays::answer(self, query).map(Answer::Arrays),
+            Query::Debug(query) => {
+                debug::answer(&mut self.debug, &self.ranks, &mut teller(&self.lead), query)
+                    .map(Answer::Debug)
+            }
+            Query::Mpi(query) => {
+                self.mpi.answer(&self.ranks, &mut self.lines, query).map(Answer::Mpi)
+            }
+            Query::Arrays(query) => self
+                .arrays
+                .answer(&self.ranks, &mut self.debug, &mut self.mpi, query)
+                .map(Answer::Arrays),
         };
         let notice = Notice::Answer { id, answer: answer.map_err(|error| format!("{error:#}")) };
         // An answer can be too large to send, and the kernel must not be left waiting.

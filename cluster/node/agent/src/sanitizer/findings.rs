@@ -274,15 +274,15 @@ mod tests {
     fn fuzz_logs() {
         let samples = [
             include_str!(
-                "../../../../../tests/programs/gpu/captured/memcheck-before_the_start.log"
+                "../../../../../tests/gpu/programs/captured/memcheck-before_the_start.log"
             ),
-            include_str!("../../../../../tests/programs/gpu/captured/memcheck-freed_twice.log"),
-            include_str!("../../../../../tests/programs/gpu/captured/memcheck-misaligned.log"),
+            include_str!("../../../../../tests/gpu/programs/captured/memcheck-freed_twice.log"),
+            include_str!("../../../../../tests/gpu/programs/captured/memcheck-misaligned.log"),
             include_str!(
-                "../../../../../tests/programs/gpu/captured/initcheck-grid_rounded_down.log"
+                "../../../../../tests/gpu/programs/captured/initcheck-grid_rounded_down.log"
             ),
             include_str!(
-                "../../../../../tests/programs/gpu/captured/racecheck-missing_barrier.log"
+                "../../../../../tests/gpu/programs/captured/racecheck-missing_barrier.log"
             ),
         ];
         haloscope_fuzz::text(&samples, |text| Findings::default().take(text));

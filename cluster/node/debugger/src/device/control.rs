@@ -2,44 +2,50 @@
 
 use std::time::{Duration, Instant};
 
-use haloscope_base::Rank;
+use haloscope_base::{Rank, RankSet};
 use haloscope_binary::Vendor;
-use haloscope_inspection::{Frame, Reason};
+use haloscope_inspection::{Breakpoint, Frame, Placement, Reason, Stop};
 use serde_json::Value;
 
-use super::{Focus, InKernel, cuda, rocm, split_level};
 use crate::breakpoints::{Entry, THREAD_SOUGHT};
-use crate::control::Goal;
+use crate::command::{ThreadId, split_level, with_options};
 use crate::error::unless_refused;
-use crate::inferior::{Inferior, Phase, Thread, ThreadId};
-use crate::look::with_options;
+use crate::goal::Goal;
+use crate::inferior::{Inferior, Phase, Thread};
 use crate::mi::{Field, quote};
+use crate::mode::Mode;
+use crate::vendor::{Focus, InKernel, cuda, rocm};
 use crate::{Debugger, Error, Result, Status};
 
 const STEP_TURN: Duration = Duration::from_secs(5);
 /// Enough to leave the kernel. After that the rank may wait for the others.
 const RUN_TURN: Duration = Duration::from_millis(400);
 
-impl Debugger {
-    pub(crate) fn attach_alone(&mut self, rank: Rank, pid: u32) -> Result<()> {
+/// Halting a GPU that is full of threads takes seconds.
+const DEVICE_HALT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Alone;
+
+impl Mode for Alone {
+    fn attach(&self, debugger: &mut Debugger, rank: Rank, pid: u32) -> Result<()> {
         let inferior = Inferior::new(pid, "i1".into(), Reason::Paused.into());
-        self.inferiors.insert(rank, Inferior { is_anchored: false, ..inferior });
+        debugger.inferiors.insert(rank, Inferior { is_anchored: false, ..inferior });
         // cuda-gdb 13.0 crashes if its command has returned before it has joined a driver that is
         // already running. `with` makes the command wait.
         let command = format!("-interpreter-exec console \"with confirm off -- attach {pid}\"");
-        match self.gdb.run(&command) {
+        match debugger.gdb.run(&command) {
             Err(Error::Refused(cause)) => return Err(Error::CannotAttach { rank, cause }),
             other => other?,
         };
-        let threads = self.host_threads()?;
-        self.await_halts()?;
-        let focus = match self.engine.vendor {
+        let threads = self.host_threads(debugger, rank)?;
+        debugger.await_halts()?;
+        let focus = match debugger.engine.vendor {
             Some(Vendor::Nvidia) => {
-                unless_refused(self.gdb.run("-cuda-focus-query device kernel block thread"))?
+                unless_refused(debugger.gdb.run("-cuda-focus-query device kernel block thread"))?
             }
             _ => None,
         };
-        let inferior = self.inferior(rank)?;
+        let inferior = debugger.inferior(rank)?;
         inferior.select(threads.first().copied().unwrap_or(inferior.thread));
         inferior.kernel = focus.as_ref().and_then(Focus::of).map(InKernel::new);
         // The agent may have paused it with a signal.
@@ -47,24 +53,89 @@ impl Debugger {
         Ok(())
     }
 
-    pub(crate) fn host_threads(&mut self) -> Result<Vec<ThreadId>> {
-        let all = self.gdb.run("-thread-info")?;
-        let host = all["threads"].items().iter().filter(|thread| !rocm::is_wave(thread));
-        let mut threads: Vec<ThreadId> = host.filter_map(|thread| thread["id"].number()).collect();
-        threads.sort_unstable();
-        Ok(threads)
+    fn can_revive(&self) -> bool {
+        // A driver does not take a second debugger in the place of one that never let go.
+        false
     }
 
-    /// Takes note of a stop, and rewrites it as that of one host thread, which is then the only one
-    /// that still counts as running. A signal is left only if it is a fault of the GPU's.
-    pub(crate) fn stop_together(&mut self, event: &Value) -> Result<Option<Value>> {
-        let Some(rank) = self.live_ranks().first() else { return Ok(None) };
-        let inferior = self.inferior(rank)?;
+    fn insert(
+        &self,
+        debugger: &mut Debugger,
+        breakpoint: &Breakpoint,
+        ranks: RankSet,
+        place: &str,
+    ) -> Result<Vec<Placement>> {
+        ranks.first().map_or(Ok(Vec::new()), |rank| debugger.insert_alone(breakpoint, rank, place))
+    }
+
+    fn prepare(&self, debugger: &mut Debugger, rank: Rank) -> Result<()> {
+        // A motion from inside a kernel belongs to one thread, so the others pass breakpoints unnoticed.
+        let goal = debugger.inferior(rank)?.goal.clone();
+        if goal != Goal::Sought {
+            debugger.remove(THREAD_SOUGHT)?;
+        }
+        let is_muted = goal != Goal::Run && debugger.inferior(rank)?.kernel.is_some();
+        let entries =
+            debugger.breakpoints.entries.iter().filter(|(_, it)| !it.on_device.is_empty());
+        let numbers: Vec<String> = entries.map(|(number, _)| number.to_string()).collect();
+        if !numbers.is_empty() {
+            let verb = if is_muted { "disable" } else { "enable" };
+            debugger.gdb.run(&format!("-break-{verb} {}", numbers.join(" ")))?;
+        }
+        Ok(())
+    }
+
+    fn moved_singly(&self, _: &mut Debugger, _: Rank) -> Result<Vec<ThreadId>> {
+        Ok(Vec::new())
+    }
+
+    fn aim(
+        &self,
+        debugger: &mut Debugger,
+        rank: Rank,
+        thread: ThreadId,
+        command: &str,
+    ) -> Result<(String, Vec<ThreadId>)> {
+        let (bare, level) = split_level(command);
+        let command = match (debugger.inferior(rank)?.kernel, debugger.host_level(rank, level)?) {
+            (None, _) => with_options(command, &format!("--thread {thread}")),
+            (Some(kernel), None) => kernel.focus.aim(&mut debugger.gdb, &bare, level)?,
+            // The focus stays on the device, whose warps must first get off their breakpoints.
+            (Some(kernel), Some(_)) => {
+                debugger.await_at(rank, level + 1, "1")?;
+                kernel.focus.aim(&mut debugger.gdb, "-exec-continue", 0)?
+            }
+        };
+        Ok((command, debugger.inferior(rank)?.threads.keys().copied().collect()))
+    }
+
+    fn interrupt(&self, debugger: &mut Debugger, rank: Rank) -> Result<()> {
+        if matches!(debugger.inferior(rank)?.phase, Phase::Halting(_)) {
+            debugger.gdb.send("-exec-interrupt")?;
+        }
+        Ok(())
+    }
+
+    fn insist(
+        &self,
+        debugger: &mut Debugger,
+        rank: Rank,
+        stop: Stop,
+        waited: Duration,
+    ) -> Result<()> {
+        if waited < DEVICE_HALT { Ok(()) } else { debugger.halt(rank, stop) }
+    }
+
+    fn stop_of(&self, debugger: &mut Debugger, report: Value) -> Result<Option<Value>> {
+        // The thread that is named is then the only one that still counts as running. A signal is left
+        // only if it is a fault of the GPU's.
+        let Some(rank) = debugger.live_ranks().first() else { return Ok(None) };
+        let inferior = debugger.inferior(rank)?;
         let was_running = inferior.threads.values().any(|&thread| thread == Thread::Running);
-        if !was_running || event["reason"].text().starts_with("exited") {
+        if !was_running || report["reason"].text().starts_with("exited") {
             return Ok(None);
         }
-        let (focus, mut event) = (Focus::of(event), event.clone());
+        let (focus, mut event) = (Focus::of(&report), report);
         let is_fault =
             focus.is_some() && !["", "0", "SIGINT"].contains(&event["signal-name"].text());
         let is_signal = event["reason"] == "signal-received";
@@ -86,14 +157,60 @@ impl Debugger {
             && now != Focus::Cuda(stepped)
             && event["reason"] == "end-stepping-range"
         {
-            self.follow_step(rank, stepped)?;
+            debugger.follow_step(rank, stepped)?;
             event["reason"] = "turned-away".into();
         }
-        self.inferior(rank)?.threads.insert(thread, Thread::Running);
+        debugger.inferior(rank)?.threads.insert(thread, Thread::Running);
         event["thread-id"] = thread.to_string().into();
         Ok(Some(event))
     }
 
+    fn note(&self, debugger: &mut Debugger, rank: Rank, class: &str, fields: &Value) -> Result<()> {
+        let Ok(inferior) = debugger.inferior(rank) else { return Ok(()) };
+        match (class, fields["id"].number()) {
+            ("thread-created", Some(thread)) => {
+                let state = inferior.threads.values().next().copied().unwrap_or(Thread::Running);
+                inferior.threads.insert(thread, state);
+            }
+            // cuda-gdb may fail in the driver at a rank's exit, and then not report that.
+            ("thread-exited", _) if inferior.threads.is_empty() => inferior.phase = Phase::Exited,
+            // It reads all symbols, to find its driver's among them.
+            ("library-loaded", _) => {
+                _ = inferior.libraries.insert(fields["id"].text().to_owned(), true)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn review(&self, debugger: &mut Debugger, breakpoint: &Value) -> Result<()> {
+        debugger.check_condition(breakpoint)
+    }
+
+    fn is_astray(&self, debugger: &mut Debugger, rank: Rank) -> Result<bool> {
+        // Until the device has the kernel, its breakpoint sits on some line of the host's.
+        Ok(debugger.inferior(rank)?.kernel.is_none())
+    }
+
+    fn host_threads(&self, debugger: &mut Debugger, _: Rank) -> Result<Vec<ThreadId>> {
+        let all = debugger.gdb.run("-thread-info")?;
+        let host = all["threads"].items().iter().filter(|thread| !rocm::is_wave(thread));
+        let mut threads: Vec<ThreadId> = host.filter_map(|thread| thread["id"].number()).collect();
+        threads.sort_unstable();
+        Ok(threads)
+    }
+
+    fn run_batch(
+        &self,
+        debugger: &mut Debugger,
+        commands: &[(Rank, String)],
+    ) -> Vec<Result<Value>> {
+        // In a kernel, each command takes another to select its frame.
+        commands.iter().map(|(rank, command)| debugger.mi(*rank, command)).collect()
+    }
+}
+
+impl Debugger {
     /// cuda-gdb has turned to another thread and called that the step. It does so when the stepped
     /// one ends.
     fn follow_step(&mut self, rank: Rank, stepped: cuda::Focus) -> Result<()> {
@@ -106,42 +223,6 @@ impl Debugger {
         let depth = host.iter().position(Frame::is_user).map(|level| host.len() - level);
         let out = depth.map(|depth| Goal::Out { depth, arrival: Reason::Stepped });
         self.inferior(rank)?.goal = out.unwrap_or(Goal::Run);
-        Ok(())
-    }
-
-    /// The command that sets the whole rank going, with `thread` or the GPU's in the lead.
-    pub(crate) fn go_together(
-        &mut self,
-        rank: Rank,
-        thread: ThreadId,
-        command: &str,
-    ) -> Result<String> {
-        let (bare, level) = split_level(command);
-        let command = match (self.inferior(rank)?.kernel, self.host_level(rank, level)?) {
-            (None, _) => with_options(command, &format!("--thread {thread}")),
-            (Some(kernel), None) => kernel.focus.aim(&mut self.gdb, &bare, level)?,
-            // The focus stays on the device, whose warps must first get off their breakpoints.
-            (Some(kernel), Some(_)) => {
-                self.await_at(rank, level + 1, "1")?;
-                kernel.focus.aim(&mut self.gdb, "-exec-continue", 0)?
-            }
-        };
-        self.inferior(rank)?.threads.values_mut().for_each(|state| *state = Thread::Running);
-        Ok(command)
-    }
-
-    /// A motion from inside a kernel belongs to one thread, so the others pass breakpoints unnoticed.
-    pub(crate) fn prepare_motion(&mut self, rank: Rank, goal: &Goal) -> Result<()> {
-        if *goal != Goal::Sought {
-            self.remove(THREAD_SOUGHT)?;
-        }
-        let is_muted = *goal != Goal::Run && self.inferior(rank)?.kernel.is_some();
-        let entries = self.breakpoints.entries.iter().filter(|(_, it)| !it.on_device.is_empty());
-        let numbers: Vec<String> = entries.map(|(number, _)| number.to_string()).collect();
-        if !numbers.is_empty() {
-            let verb = if is_muted { "disable" } else { "enable" };
-            self.gdb.run(&format!("-break-{verb} {}", numbers.join(" ")))?;
-        }
         Ok(())
     }
 
@@ -181,13 +262,6 @@ impl Debugger {
             && let Some(record) = self.gdb.next_event(deadline)?
         {
             self.handle(record)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn interrupt_together(&mut self, rank: Rank) -> Result<()> {
-        if matches!(self.inferior(rank)?.phase, Phase::Halting(_)) {
-            self.gdb.send("-exec-interrupt")?;
         }
         Ok(())
     }

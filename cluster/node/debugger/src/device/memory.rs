@@ -45,7 +45,8 @@ impl Debugger {
     /// Where the memory of a rank's real GPU may be. [`Debugger::read_device`] reads there.
     pub fn device_addresses(&self, rank: Rank) -> Vec<Range<u64>> {
         let is_mapped = |it: &Mapping| {
-            self.is_all_stop() && DRIVER_FILES.iter().any(|file| it.file.starts_with(file))
+            self.engine.vendor.is_some()
+                && DRIVER_FILES.iter().any(|file| it.file.starts_with(file))
         };
         let all = self.on_real_gpu(rank).map(mappings).unwrap_or_default();
         all.into_iter().filter(|it| is_hollow(it) || is_mapped(it)).map(|it| it.range).collect()

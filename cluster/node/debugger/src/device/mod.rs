@@ -4,130 +4,22 @@
 //! one stack: the GPU thread's frames, and then those of the host code that launched it.
 
 mod control;
-mod cuda;
 mod memory;
 mod plant;
-mod rocm;
-
-use std::ops::Range;
 
 use haloscope_base::Rank;
-use haloscope_inspection::{Extent, Focusing, Frame, GpuPlace, Index, Lane, Origin, Progress};
+use haloscope_inspection::{Focusing, Frame, GpuPlace, Index, Lane, Origin, Progress};
 use serde_json::Value;
 
 pub use memory::SHADOW;
 
+use crate::command::{split_level, with_options};
 use crate::focus::inside;
-use crate::gdb::Gdb;
-use crate::look::with_options;
 use crate::mi::Field;
-use crate::{Debugger, Error, Result};
+use crate::vendor::{Focus, InKernel, Resident, unexpected};
+use crate::{Debugger, Result};
 
-pub(crate) use plant::no_kernel_watch;
-
-/// The GPU thread that is looked at, as its debugger names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Focus {
-    Cuda(cuda::Focus),
-    Rocm(rocm::Focus),
-}
-
-/// A rank that stopped in a kernel.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct InKernel {
-    focus: Focus,
-    /// How many frames of the stack are the GPU's.
-    frames: usize,
-    /// How many of the host's are left out after them. They come and go while the runtime waits.
-    skipped: usize,
-}
-
-/// The part of a launch that is on the device.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Resident {
-    pub blocks: Vec<Range<u64>>,
-    /// The threads of the block in focus.
-    pub lanes: Vec<Lane>,
-}
-
-impl Focus {
-    /// Of a stop's record. `None` on the host.
-    fn of(stop: &Value) -> Option<Focus> {
-        cuda::Focus::of(stop).map(Focus::Cuda).or_else(|| rocm::Focus::of(stop).map(Focus::Rocm))
-    }
-
-    fn place(self, gdb: &mut Gdb, kernel: String) -> Result<GpuPlace> {
-        match self {
-            Focus::Cuda(focus) => focus.place(gdb, kernel),
-            Focus::Rocm(focus) => focus.place(gdb, kernel),
-        }
-    }
-
-    fn resident(self, gdb: &mut Gdb, place: &GpuPlace) -> Result<Resident> {
-        match self {
-            Focus::Cuda(focus) => focus.resident(gdb, place),
-            Focus::Rocm(focus) => focus.resident(gdb, place),
-        }
-    }
-
-    /// Another thread of the same launch, if it is on the device.
-    fn turn(self, gdb: &mut Gdb, to: &GpuPlace) -> Result<Option<Focus>> {
-        Ok(match self {
-            Focus::Cuda(focus) => focus.turn(gdb, to)?.map(Focus::Cuda),
-            Focus::Rocm(focus) => focus.turn(gdb, to)?.map(Focus::Rocm),
-        })
-    }
-
-    /// A breakpoint's condition that holds for this thread's wavefront.
-    fn condition(self, thread: &GpuPlace) -> String {
-        match self {
-            Focus::Cuda(_) => cuda::condition(thread),
-            Focus::Rocm(_) => rocm::condition(thread),
-        }
-    }
-
-    /// Makes a command apply to this thread, at one of its frames.
-    fn aim(self, gdb: &mut Gdb, command: &str, level: usize) -> Result<String> {
-        match self {
-            Focus::Cuda(_) => cuda::aim(gdb, command, level),
-            Focus::Rocm(focus) => Ok(focus.aim(command, level)),
-        }
-    }
-}
-
-impl InKernel {
-    fn new(focus: Focus) -> InKernel {
-        InKernel { focus, frames: 1, skipped: 0 }
-    }
-}
-
-/// Such as `(4,0,0)` or `[256]`. Axes that are left out are `rest`.
-fn triple(text: &str, rest: u32) -> Option<[u32; 3]> {
-    let mut parts = text.trim_matches(['(', ')', '[', ']']).split(',');
-    let mut next = || parts.next().map_or(Some(rest), |part| part.trim().parse().ok());
-    Some([next()?, next()?, next()?])
-}
-
-/// A launch's grid and block size, unless no GPU would take them: they size what is allocated here.
-fn launch_of(grid: [u32; 3], block: [u32; 3]) -> Option<(Extent, Extent)> {
-    const MOST_THREADS: u64 = 1024;
-    let count = |axes: [u32; 3]| axes.iter().try_fold(1u64, |all, &it| all.checked_mul(it.into()));
-    (count(grid)? > 0 && (1..=MOST_THREADS).contains(&count(block)?))
-        .then_some((Extent(grid), Extent(block)))
-}
-
-fn unexpected(what: &str) -> Error {
-    Error::Refused(format!("the GPU's debugger does not tell {what}"))
-}
-
-/// A command without its `--frame`, and the level that this gave.
-pub(crate) fn split_level(command: &str) -> (String, usize) {
-    let options = command.find('"').map_or(command, |quoted| &command[..quoted]);
-    let Some(at) = options.find(" --frame ") else { return (command.to_owned(), 0) };
-    let after = &command[at + " --frame ".len()..];
-    let (level, rest) = after.split_once(' ').unwrap_or((after, ""));
-    (format!("{} {rest}", &command[..at]), level.parse().unwrap_or(0))
-}
+pub(crate) use control::Alone;
 
 impl Debugger {
     /// The level in the host thread's own stack, unless the command is for a frame on the GPU.
@@ -235,17 +127,10 @@ impl Debugger {
     }
 }
 
-/// A type without cuda-gdb's address spaces, as in `@generic float * @parameter`.
-pub(crate) fn plain_type(name: &str) -> String {
-    if !name.contains('@') {
-        return name.to_owned();
-    }
-    name.split(' ').filter(|word| !word.starts_with('@')).collect::<Vec<_>>().join(" ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::command::plain_type;
 
     #[test]
     fn a_level_is_taken_from_the_options_only() {

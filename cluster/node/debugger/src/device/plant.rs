@@ -9,12 +9,13 @@ use haloscope_inspection::{Breakpoint, Placement, Reason, Site};
 use serde_json::Value;
 
 use crate::breakpoints::Number;
+use crate::command::language_option;
 use crate::error::unless_refused;
+use crate::fortran::spelled;
 use crate::inferior::Phase;
-use crate::look::{language_option, spelled};
 use crate::mi::{Field, quote};
 use crate::plant::Spot;
-use crate::{Debugger, Error, Result};
+use crate::{Debugger, Result};
 
 /// Before it is placed on the device, code has addresses from 0.
 const LOWEST_ON_DEVICE: u64 = 1 << 32;
@@ -161,8 +162,4 @@ fn as_asked(found: Placement, standing: Standing, site: &Site) -> Placement {
         function: if standing == Standing::Proxy { function } else { String::new() },
         location: found.location.map(|place| Location { line: *line, ..place }),
     }
-}
-
-pub(crate) fn no_kernel_watch() -> Error {
-    Error::Refused("a real GPU's kernels cannot be watched; use %break with a condition".into())
 }

@@ -10,11 +10,11 @@ use haloscope_mpi_record::{Amount, Basic, Part, Record, Signature, SignatureId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shape::Shape;
+use crate::Tracer;
 use crate::abi::abi;
-use crate::arguments::{Checked, Unusable};
-use crate::call::{Call, Word};
+use crate::call::{Call, Checked, Unusable};
+use crate::library::Word;
 use crate::spec::{Model, Role};
-use crate::tracer::{self, Tracer};
 
 /// Later signatures are not compared.
 const MOST_SIGNATURES: usize = 1 << 14;
@@ -155,11 +155,11 @@ pub fn merge(mut ranges: Vec<Range<i64>>) -> (Vec<Range<i64>>, bool) {
 }
 
 pub fn make(call: &mut Call) -> i32 {
-    let checked = tracer::enter(call).check_constructor(call);
+    let checked = crate::enter(call).check_constructor(call);
     let result = call.forward();
     if result == 0 && checked.is_ok() {
         let handle = call.handle_at(Role::New, 0);
-        let datatypes = &mut tracer::lock().datatypes;
+        let datatypes = &mut crate::lock().datatypes;
         datatypes.known.remove(&handle);
         datatypes.uncommitted.insert(handle);
     }
@@ -169,7 +169,7 @@ pub fn make(call: &mut Call) -> i32 {
 pub fn commit_or_free(call: &mut Call) -> i32 {
     if call.args[0] != 0 {
         let handle = abi().handle_at(call.args[0], 0);
-        let mut tracer = tracer::lock();
+        let mut tracer = crate::lock();
         tracer.datatypes.uncommitted.remove(&handle);
         if call.spec.model == Model::FreeType {
             tracer.datatypes.known.remove(&handle);

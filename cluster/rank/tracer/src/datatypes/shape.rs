@@ -8,8 +8,7 @@ use haloscope_mpi_record::{Basic, Class};
 
 use super::basic::{basic, pair};
 use crate::abi::abi;
-use crate::call::Word;
-use crate::library::{pmpi, symbol};
+use crate::library::{Word, pmpi, symbol};
 
 /// Beyond these a type's layout, or its signature, is left unknown.
 const MOST_PARTS: usize = 1 << 16;

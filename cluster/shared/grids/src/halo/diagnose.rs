@@ -59,7 +59,7 @@ impl Case<'_> {
 
     fn previous_pass(&self) -> Option<Cause> {
         let was_right = |edges: &Edges, ghost: &Ghost| {
-            ghost.source.is_some_and(|(rank, cell)| edges.get(rank, cell) == Some(ghost.actual))
+            ghost.source.is_some_and(|(owner, cell)| edges.get(owner, cell) == Some(ghost.actual))
         };
         let age =
             self.earlier.iter().position(|then| self.wrong.iter().all(|g| was_right(then, g)));
@@ -76,7 +76,7 @@ impl Case<'_> {
     /// something that no rank has near its edges, and other ghosts of this rank have too.
     fn is_blank(&self, value: Number) -> bool {
         let holders = |block: &Block, owned: bool| {
-            let patches = self.edges.0.get(&block.rank).into_iter().flatten();
+            let patches = self.edges.0.get(&block.id()).into_iter().flatten();
             let cells = patches.flat_map(|patch| patch.region.cells().zip(patch.numbers()));
             cells.filter(|&(at, held)| held == value && block.owned().contains(at) == owned).count()
         };
@@ -93,18 +93,18 @@ impl Case<'_> {
     /// The message that holds the first wrong ghost.
     fn message(&self) -> Option<Message<'_>> {
         let route = |ghost: &Ghost| {
-            let (rank, source) = ghost.source.filter(|_| !ghost.physical)?;
-            Some((rank, minus(source, ghost.cell)))
+            let (owner, source) = ghost.source.filter(|_| !ghost.physical)?;
+            Some((owner, minus(source, ghost.cell)))
         };
-        let (rank, step) = self.wrong.iter().find_map(route)?;
-        let sent = self.all.iter().filter(|ghost| route(ghost) == Some((rank, step)));
+        let (owner, step) = self.wrong.iter().find_map(route)?;
+        let sent = self.all.iter().filter(|ghost| route(ghost) == Some((owner, step)));
         let ghosts: Vec<_> = sent.map(|ghost| (*ghost, plus(ghost.cell, step))).collect();
         let cells = ghosts.iter().map(|&(_, at)| Region::cell(at)).reduce(|a, b| a.hull(&b))?;
-        Some(Message { sender: self.grid.block(rank)?, cells, ghosts })
+        Some(Message { sender: self.grid.block(owner)?, cells, ghosts })
     }
 
     fn guess(&self, holder: &Block, cell: Index) -> Guess {
-        match self.edges.get(holder.rank, cell) {
+        match self.edges.get(holder.id(), cell) {
             Some(value) if holder.owned().contains(cell) => Guess::Is(value),
             value => Guess::Perhaps(value),
         }
@@ -163,7 +163,7 @@ impl Case<'_> {
         consider(Cause::OwnEdge, &|cell, at| {
             self.guess(self.block, minus(plus(cell, minus(flipped(at), at)), inward))
         });
-        for other in self.grid.blocks.iter().filter(|other| other.rank != sender.rank) {
+        for other in self.grid.blocks.iter().filter(|other| other.id() != sender.id()) {
             // The edge that the other rank would send this way.
             let step: Index = from_fn(|axis| match self.side.0[axis] {
                 -1 => other.owned().end[axis] - sender.owned().end[axis],
@@ -247,7 +247,7 @@ pub(super) fn trace_corners(grid: &Decomposition, mismatches: &mut [Mismatch]) {
         };
         let mut faces = mismatches.iter().filter(|other| other.side.normal().is_some());
         let face = faces.find(|face| face.wrong.iter().any(copied))?;
-        Some((face.rank, face.side))
+        Some((face.block.rank, face.side))
     };
     let blamed: Vec<_> = mismatches.iter().map(blame).collect();
     for (mismatch, blamed) in mismatches.iter_mut().zip(blamed) {

@@ -3,26 +3,25 @@
 mod cause;
 mod diagnose;
 pub mod omitted;
-mod side;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
-use haloscope_base::{Finding, Rank, RankSet};
+use haloscope_base::{Finding, RankSet};
 
+pub use crate::side::{Boundaries, Boundary, Side};
 pub use cause::Cause;
-pub use side::{Boundaries, Boundary, Side};
 
-use crate::{Block, Decomposition, Index, Number, Patch, Region, written};
+use crate::{Block, BlockId, Decomposition, Index, Number, Patch, Region, written};
 
 /// The ghosts of every rank, and the owned cells near its edges, at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Edges(pub BTreeMap<Rank, Vec<Patch>>);
+pub struct Edges(pub BTreeMap<BlockId, Vec<Patch>>);
 
 impl Edges {
-    pub fn get(&self, rank: Rank, cell: Index) -> Option<Number> {
-        self.0.get(&rank)?.iter().find_map(|patch| patch.get(cell))
+    pub fn get(&self, block: BlockId, cell: Index) -> Option<Number> {
+        self.0.get(&block)?.iter().find_map(|patch| patch.get(cell))
     }
 
     /// Whether the layer just beyond the upper halos along `axis` holds data, and so is no padding.
@@ -36,8 +35,8 @@ impl Edges {
         for block in &grid.blocks {
             let end = block.held().end[axis];
             let layer = block.owned().with(axis, end..end + 1);
-            spare.extend(layer.cells().filter_map(|cell| bits(self.get(block.rank, cell)?)));
-            for patch in self.0.get(&block.rank).into_iter().flatten() {
+            spare.extend(layer.cells().filter_map(|cell| bits(self.get(block.id(), cell)?)));
+            for patch in self.0.get(&block.id()).into_iter().flatten() {
                 let cells = patch.region.intersect(&block.owned()).cells();
                 owned.extend(cells.filter_map(|cell| bits(patch.get(cell)?)));
             }
@@ -70,7 +69,7 @@ pub struct Ghost {
     pub actual: Number,
     pub expected: Number,
     /// The cell that it mirrors and its owner, unless a boundary rule gives a number.
-    pub source: Option<(Rank, Index)>,
+    pub source: Option<(BlockId, Index)>,
     /// Whether it lies beyond a physical boundary.
     pub physical: bool,
 }
@@ -84,21 +83,21 @@ impl Ghost {
             Number::Double(_) => 1e-13,
             Number::Whole(_) => return false,
         };
-        let shared = |(rank, cell): (Rank, Index)| {
+        let shared = |(block, cell): (BlockId, Index)| {
             let first_face = |owner: &Block| {
                 (0..3).any(|axis| owner.stagger[axis] == 1 && cell[axis] == owner.origin[axis])
             };
-            grid.block(rank).is_some_and(first_face)
+            grid.block(block).is_some_and(first_face)
         };
         self.source.is_some_and(shared)
             && (self.actual.to_f64() - self.expected.to_f64()).abs() <= rounding * size
     }
 }
 
-/// One side of one rank on which some ghosts are wrong.
+/// One side of one block on which some ghosts are wrong.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mismatch {
-    pub rank: Rank,
+    pub block: BlockId,
     pub side: Side,
     pub compared: usize,
     /// Never empty.
@@ -157,7 +156,7 @@ pub fn compare(
                 let causes = case.causes();
                 let compared = ghosts.len();
                 result.mismatches.push(Mismatch {
-                    rank: block.rank,
+                    block: block.id(),
                     side,
                     compared,
                     wrong,
@@ -171,7 +170,8 @@ pub fn compare(
     let causes: Vec<_> =
         result.mismatches.iter().flat_map(|it| it.causes.first()).copied().collect();
     result.mismatches.sort_by_key(|it| {
-        let heirs = causes.iter().filter(|&&cause| cause == Cause::Inherited(it.rank, it.side));
+        let heirs =
+            causes.iter().filter(|&&cause| cause == Cause::Inherited(it.block.rank, it.side));
         let is_heir = matches!(it.causes.first(), Some(Cause::Inherited(..)));
         (
             is_heir,
@@ -202,11 +202,11 @@ fn ghosts(
                 if !owner.owned().contains(cell) {
                     owner = grid.owner(cell)?;
                 }
-                let value = edges.get(owner.rank, cell)?;
-                (Some((owner.rank, cell)), if negated { value.negated() } else { value })
+                let value = edges.get(owner.id(), cell)?;
+                (Some((owner.id(), cell)), if negated { value.negated() } else { value })
             }
         };
-        let actual = edges.get(block.rank, cell)?;
+        let actual = edges.get(block.id(), cell)?;
         let expected = match (actual, expected) {
             (Number::Single(_), Number::Double(value)) => Number::Single(value as f32),
             _ => expected,
@@ -250,7 +250,7 @@ fn mirror(
 impl Mismatch {
     pub fn senders(&self) -> RankSet {
         let sent = self.wrong.iter().filter(|ghost| !ghost.physical);
-        sent.filter_map(|ghost| Some(ghost.source?.0)).collect()
+        sent.filter_map(|ghost| Some(ghost.source?.0.rank)).collect()
     }
 
     /// The smallest region that holds the wrong cells.
@@ -264,13 +264,13 @@ impl Mismatch {
         &self,
         array: &str,
         dims: usize,
-        element: impl Fn(Rank, Index) -> String,
+        element: impl Fn(BlockId, Index) -> String,
     ) -> Finding {
-        let Mismatch { rank, side, compared, wrong, causes } = self;
+        let Mismatch { block: block @ BlockId { rank, .. }, side, compared, wrong, causes } = self;
         let Ghost { cell, actual, expected, source, physical } = wrong[0];
         let should = match source {
             Some((owner, from)) if !physical => {
-                format!("rank {owner}'s {} is", element(owner, from))
+                format!("rank {}'s {} is", owner.rank, element(owner, from))
             }
             _ => "the boundary rule gives".to_owned(),
         };
@@ -279,7 +279,7 @@ impl Mismatch {
              The first, {} at ({}), holds {actual}, but {should} {expected}.",
             wrong.len(),
             self.extent().describe(dims),
-            element(*rank, cell),
+            element(*block, cell),
             written(cell, dims, ", "),
         );
         Finding::error("halo.mismatch", symptom)

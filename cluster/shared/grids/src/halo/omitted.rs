@@ -76,10 +76,10 @@ impl Survey<'_> {
         let left: Vec<_> = strips.iter().flat_map(|it| &it.wrong).map(|it| it.actual).collect();
         // Where a field is flat or has not changed, a ghost is right with no exchange.
         let has_arrived = |strip: &Strip| {
-            let rank = strip.block.rank;
+            let own = strip.block.id();
             let is_telling = |ghost: &Ghost| {
-                let inward = self.edges.get(rank, minus(ghost.cell, strip.side.0));
-                let before = self.earlier.first().and_then(|edges| edges.get(rank, ghost.cell));
+                let inward = self.edges.get(own, minus(ghost.cell, strip.side.0));
+                let before = self.earlier.first().and_then(|edges| edges.get(own, ghost.cell));
                 ![inward, before].contains(&Some(ghost.actual)) && !left.contains(&ghost.actual)
             };
             strip.all.iter().any(is_telling)
@@ -101,7 +101,7 @@ impl Survey<'_> {
             let there =
                 plus(first.cell, std::array::from_fn(|a| if a == axis { shift[a] } else { 0 }));
             let mut holders = self.grid.neighbours(strip.block, face).into_iter();
-            leads_there && holders.any(|it| self.edges.get(it.rank, there) == Some(first.actual))
+            leads_there && holders.any(|it| self.edges.get(it.id(), there) == Some(first.actual))
         })
     }
 

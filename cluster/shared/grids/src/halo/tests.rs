@@ -1,5 +1,6 @@
 //! Faults planted in made-up halos.
 
+use haloscope_base::Rank;
 use proptest::prelude::*;
 
 use super::*;
@@ -16,7 +17,7 @@ fn edges(grid: &Decomposition, fields: &mut [Field]) -> Edges {
     let task = Task::new("u".parse().unwrap(), grid.domain, Goal::Edges);
     let each = grid.blocks.iter().zip(fields);
     Edges(
-        each.map(|(block, field)| (block.rank, task.run(block, field).unwrap().patches)).collect(),
+        each.map(|(block, field)| (block.id(), task.run(block, field).unwrap().patches)).collect(),
     )
 }
 
@@ -36,7 +37,7 @@ fn cause_of(planted: impl Fn(i64, i64) -> f64) -> Option<Cause> {
     }
     let found = compare(&grid, &edges(&grid, &mut fields), &[before], &Options::default());
     let [mismatch] = &found.mismatches[..] else { panic!("{found:?}") };
-    assert_eq!((mismatch.rank, mismatch.side.to_string()), (1, "x-".into()));
+    assert_eq!((mismatch.block.rank, mismatch.side.to_string()), (1, "x-".into()));
     mismatch.causes.first().copied()
 }
 
@@ -82,7 +83,10 @@ fn walls_are_checked_only_by_rule() {
     let wrong = |rules: &str| {
         let options = Options { boundaries: rules.parse().unwrap(), ..Options::default() };
         let found = compare(&grid, &edges, &[], &options).mismatches;
-        found.iter().map(|m| format!("{} {} {}", m.rank, m.side, m.wrong.len())).collect::<Vec<_>>()
+        found
+            .iter()
+            .map(|m| format!("{} {} {}", m.block.rank, m.side, m.wrong.len()))
+            .collect::<Vec<_>>()
     };
     assert_eq!(wrong("x-=negate,x+=copy,y=0"), [""; 0]);
     assert_eq!(wrong("x=reflect"), ["0 x- 10", "2 x+ 10"]);
@@ -134,7 +138,7 @@ proptest! {
             *fields[rank as usize].at(cell) += 0.5;
         }
         let found = compare(&grid, &edges(&grid, &mut fields), &[], &options).mismatches;
-        let cells = found.iter().flat_map(|m| m.wrong.iter().map(|ghost| (m.rank, ghost.cell)));
+        let cells = found.iter().flat_map(|m| m.wrong.iter().map(|ghost| (m.block.rank, ghost.cell)));
         prop_assert_eq!(cells.collect::<HashSet<_>>(), spoiled);
     }
 }
@@ -165,4 +169,19 @@ fn an_outer_layer_that_still_has_its_first_values_is_left_out() {
 fn an_outer_layer_that_is_misplaced_or_missing_on_one_side_is_not() {
     assert_eq!(omitted_with(code, |_, [x, y, z]| code([x + 1, y, z])), None);
     assert_eq!(omitted_with(code, |rank, cell| if rank == 0 { 0.0 } else { code(cell) }), None);
+}
+
+#[test]
+fn two_blocks_of_one_rank_each_have_their_own_halos() {
+    let blocks =
+        row().blocks.into_iter().map(|it| Block { rank: it.rank / 2, number: it.rank % 2, ..it });
+    let grid = Decomposition::new(2, [false; 3], blocks.collect()).unwrap();
+    let mut fields = exchanged(&grid, code);
+    *fields[1].at([7, 2, 0]) = -1.0;
+    let found = compare(&grid, &edges(&grid, &mut fields), &[], &Options::default());
+    let [Mismatch { block, wrong, .. }] = &found.mismatches[..] else { panic!("{found:?}") };
+    assert_eq!(
+        (*block, wrong[0].source),
+        (grid.blocks[1].id(), Some((grid.blocks[0].id(), [7, 2, 0])))
+    );
 }

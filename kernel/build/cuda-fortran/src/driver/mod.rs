@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use haloscope_base::Language;
 
 use crate::sdk::Modules;
 use crate::symbols::Symbols;
@@ -13,7 +14,6 @@ use crate::translate::{Translation, translate};
 use crate::{assembly, syntax};
 use options::Options;
 
-const FREE_FORM: [&str; 5] = ["cuf", "f90", "f95", "f03", "f08"];
 const LIBRARIES: [&str; 2] = ["haloscope_cudafor", "amdhip64"];
 /// Beside each `.mod` file, with what it does not say: which of its names are the device's.
 const SIDE_FILE: &str = "cufmod";
@@ -69,8 +69,7 @@ pub fn run(words: Vec<String>, checked: bool, cache: &Path, installation: &Path)
     let mut linked = Vec::new();
     for (index, input) in driver.options.inputs.iter().enumerate() {
         let path = Path::new(input);
-        let is_source = !input.starts_with('-')
-            && ["f", "for"].iter().chain(&FREE_FORM).any(|it| ends_in(path, it));
+        let is_source = !input.starts_with('-') && Language::of(path) == Some(Language::Fortran);
         let object = match driver.options.compile_only {
             true => driver
                 .options
@@ -113,7 +112,8 @@ impl Driver {
     fn compile(&self, source: &Path, object: &Path) -> Result<()> {
         let mut command = self.gfortran();
         command.arg("-J").arg(&self.options.module_folder).arg("-I").arg(self.modules.folder());
-        let is_free = FREE_FORM.iter().any(|ending| ends_in(source, ending));
+        let is_free =
+            Language::of(source) == Some(Language::Fortran) && !Language::is_fixed_form(source);
         if !(ends_in(source, "cuf") || self.options.cuda && is_free) {
             command.args(self.options.preprocess.then_some("-cpp"));
             return tool(command.arg("-c").arg(source).arg("-o").arg(object)).map(drop);

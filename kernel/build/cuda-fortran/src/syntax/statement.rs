@@ -132,7 +132,7 @@ impl Statement {
         }
         let parsed = Expression::parse(text);
         let kind = match (line.kind, &parsed) {
-            (LineKind::Verbatim, _) => Kind::Verbatim,
+            (LineKind::Comment, _) => Kind::Verbatim,
             (_, None) => Kind::Malformed,
             (LineKind::Directive, _) => Kind::Directive,
             (LineKind::Code, Some(terms)) => classify(&terms.0, &line.place),
@@ -295,8 +295,7 @@ mod tests {
             ("call k<<<1, 2>>>", "Launch"),
             ("endsubroutine", "End"),
         ] {
-            let place = Place { file: "a".into(), line: 1 };
-            let parsed = Statement::parse(Line { place, kind: LineKind::Code, text: text.into() });
+            let parsed = Statement::parse(crate::syntax::read("a", text, &|_| None).remove(0));
             let kind = format!("{:?}", parsed.kind);
             assert_eq!(kind.split(['(', ' ']).next(), Some(expected), "{text}");
         }

@@ -5,7 +5,8 @@
 
 use std::fmt;
 
-const PAIRS: [&str; 8] = ["**", "//", "==", "/=", "<=", ">=", "=>", "::"];
+use haloscope_fortran::tokens::{self, is_word};
+
 /// Each bracket costs a few stack frames.
 pub const DEEPEST: usize = 200;
 
@@ -146,25 +147,6 @@ struct Parser<'a> {
     depth: usize,
 }
 
-fn is_word(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || letter == '_' || letter == '$'
-}
-
-/// The length of `.and.` or the like at the start of `text`.
-fn dotted(text: &str) -> Option<usize> {
-    let (word, _) = text.strip_prefix('.')?.split_once('.')?;
-    (!word.is_empty() && word.chars().all(|it| it.is_ascii_alphabetic())).then_some(word.len() + 2)
-}
-
-fn number_length(text: &str) -> usize {
-    let ends = |&(at, letter): &(usize, char)| match letter {
-        '.' => dotted(&text[at..]).is_some(),
-        '+' | '-' => !text[..at].ends_with(['e', 'E', 'd', 'D']) || text[..at].contains('_'),
-        _ => !is_word(letter),
-    };
-    text.char_indices().find(ends).map_or(text.len(), |(at, _)| at)
-}
-
 impl<'a> Parser<'a> {
     fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(length);
@@ -200,23 +182,13 @@ impl<'a> Parser<'a> {
                 return Some(Term::Group(bracket, self.list(bracket)?));
             }
         }
-        let (text, first) = (self.rest, self.rest.chars().next()?);
-        let word = text.find(|it| !is_word(it)).unwrap_or(text.len());
-        // As in `z'ff'` and `c_char_"a"`, but not `print'(a)'`.
-        let prefix = if word == 1 || text[..word].ends_with('_') { word } else { 0 };
-        let length = if text[prefix..].starts_with(['\'', '"']) {
-            prefix + string_length(&text[prefix..])?
-        } else if text.trim_start_matches('.').starts_with(|it: char| it.is_ascii_digit()) {
-            number_length(text)
-        } else if word > 0 {
+        let token = &self.rest[..tokens::length(self.rest)?];
+        if token.chars().all(is_word) && !token.starts_with(|it: char| it.is_ascii_digit()) {
             return self.reference().map(Term::Reference);
-        } else if let Some(length) = dotted(text) {
-            let kind = text[length..].starts_with('_').then(|| number_length(&text[length..]));
-            return Some(Term::Other(self.take(length + kind.unwrap_or(0)).to_lowercase()));
-        } else {
-            PAIRS.iter().find(|pair| text.starts_with(**pair)).map_or(first.len_utf8(), |_| 2)
-        };
-        Some(Term::Other(self.take(length).to_owned()))
+        }
+        let is_dotted = token.starts_with('.') && token[1..].starts_with(char::is_alphabetic);
+        self.take(token.len());
+        Some(Term::Other(if is_dotted { token.to_lowercase() } else { token.to_owned() }))
     }
 
     fn reference(&mut self) -> Option<Reference> {
@@ -245,16 +217,6 @@ impl<'a> Parser<'a> {
         self.depth -= 1;
         Some(list)
     }
-}
-
-/// A doubled quote stays inside the string.
-fn string_length(text: &str) -> Option<usize> {
-    let quote = &text[..1];
-    let mut end = 0;
-    while text[end..].starts_with(quote) {
-        end += text[end + 1..].find(quote)? + 2;
-    }
-    Some(end)
 }
 
 fn join(f: &mut fmt::Formatter<'_>, items: &[impl fmt::Display], between: &str) -> fmt::Result {

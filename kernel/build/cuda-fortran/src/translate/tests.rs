@@ -1,4 +1,4 @@
-//! What is refused, and where. What is accepted is tested by running it, in `tests/test_models_*.py`.
+//! What is refused, and where. What is accepted is tested by running it, in `tests/models`.
 
 use super::{Settings, translate};
 
@@ -68,11 +68,11 @@ fn the_users_own_names_come_first() {
 #[test]
 fn fuzz_sources() {
     let samples = [
-        include_str!("../../../../../tests/programs/models/stencil.cuf"),
-        include_str!("../../../../../tests/programs/models/groups.cuf"),
-        include_str!("../../../../../tests/programs/models/ranking.cuf"),
-        include_str!("../../../../../tests/programs/models/bugs.cuf"),
-        include_str!("../../../../../tests/programs/models/features.CUF"),
+        include_str!("../../../../../tests/models/programs/stencil.cuf"),
+        include_str!("../../../../../tests/models/programs/groups.cuf"),
+        include_str!("../../../../../tests/models/programs/ranking.cuf"),
+        include_str!("../../../../../tests/models/programs/bugs.cuf"),
+        include_str!("../../../../../tests/models/programs/features.CUF"),
         "# 7 \"b.h\"\n!dir$ ignore_tkr (d) a\ninclude 'c'\n!$cuf kernel do(1) <<<*, 4>>>\n10 do i = 1, 2\nend do",
         "# 4294967295 \"b.h\"\nend",
     ];

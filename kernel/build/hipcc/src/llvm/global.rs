@@ -9,7 +9,8 @@ use super::{Block, Linkage, Type, Value, api, c_string};
 const FUNCTION: u32 = u32::MAX;
 
 fn attribute_kind(name: &str) -> u32 {
-    api::GetEnumAttributeKindForName(name.as_ptr(), name.len())
+    // SAFETY: the length is the name's.
+    unsafe { api::GetEnumAttributeKindForName(name.as_ptr(), name.len()) }
 }
 
 impl Value {
@@ -28,13 +29,14 @@ impl Value {
     /// Also takes it out of its COMDAT group, and hides it from other shared objects.
     pub fn set_linkage(self, linkage: Linkage) {
         let hidden = matches!(linkage, Linkage::External | Linkage::Weak | Linkage::MaybeAbsent);
-        api::SetComdat(self, null_mut());
+        // SAFETY: null stands for none.
+        unsafe { api::SetComdat(self, null_mut()) };
         api::SetLinkage(self, linkage as i32);
         api::SetVisibility(self, hidden.into());
     }
 
     pub fn set_section(self, section: &str) {
-        api::SetSection(self, c_string(section).as_ptr());
+        api::SetSection(self, &c_string(section));
     }
 
     pub fn initializer(self) -> Option<Value> {
@@ -54,20 +56,24 @@ impl Value {
     }
 
     pub fn copy_metadata_from(self, other: Value) {
-        let mut count = 0;
-        let entries = api::GlobalCopyAllMetadata(other, &mut count);
-        for index in 0..count as u32 {
-            let kind = api::ValueMetadataEntriesGetKind(entries, index);
-            api::GlobalSetMetadata(
-                self,
-                kind,
-                api::ValueMetadataEntriesGetMetadata(entries, index),
-            );
+        // SAFETY: only as many entries are read as LLVM has counted.
+        unsafe {
+            let mut count = 0;
+            let entries = api::GlobalCopyAllMetadata(other, &mut count);
+            for index in 0..count as u32 {
+                let kind = api::ValueMetadataEntriesGetKind(entries, index);
+                api::GlobalSetMetadata(
+                    self,
+                    kind,
+                    api::ValueMetadataEntriesGetMetadata(entries, index),
+                );
+            }
         }
     }
 
     pub fn parameters(self) -> Vec<Value> {
-        (0..api::CountParams(self)).map(|index| api::GetParam(self, index)).collect()
+        // SAFETY: it has that parameter.
+        (0..api::CountParams(self)).map(|index| unsafe { api::GetParam(self, index) }).collect()
     }
 
     /// A parameter's function and index.
@@ -81,7 +87,8 @@ impl Value {
         let (function, index) = self.place();
         let attribute =
             api::GetEnumAttributeAtIndex(function, index as u32 + 1, attribute_kind("byval"));
-        (!attribute.is_null()).then(|| api::GetTypeAttributeValue(attribute))
+        // SAFETY: `byval` is an attribute with a type.
+        (!attribute.is_null()).then(|| unsafe { api::GetTypeAttributeValue(attribute) })
     }
 
     pub fn calling_convention(self) -> u32 {
@@ -110,16 +117,23 @@ impl Value {
     }
 
     fn add_attribute_at(self, index: u32, name: &str, value: u64) {
-        let kind = attribute_kind(name);
-        let attribute = api::CreateEnumAttribute(api::GetGlobalContext(), kind, value);
-        api::AddAttributeAtIndex(self, index, attribute);
+        // SAFETY: the attribute has just been made, in a context that is never freed.
+        unsafe {
+            let kind = attribute_kind(name);
+            let attribute = api::CreateEnumAttribute(api::GetGlobalContext(), kind, value);
+            api::AddAttributeAtIndex(self, index, attribute);
+        }
     }
 
     pub fn text_attribute(self, key: &str) -> Option<String> {
-        let found = api::GetStringAttributeAtIndex(self, FUNCTION, key.as_ptr(), key.len() as u32);
-        let mut length = 0;
-        (!found.is_null())
-            .then(|| counted(api::GetStringAttributeValue(found, &mut length), length))
+        // SAFETY: each text comes with its length, and the attribute is not null.
+        unsafe {
+            let found =
+                api::GetStringAttributeAtIndex(self, FUNCTION, key.as_ptr(), key.len() as u32);
+            let mut length = 0;
+            (!found.is_null())
+                .then(|| counted(api::GetStringAttributeValue(found, &mut length), length))
+        }
     }
 
     /// In the order of layout, which clang's unoptimised code shares with the source.
@@ -134,7 +148,7 @@ impl Value {
     }
 
     pub fn append_block(self) -> Block {
-        api::AppendBasicBlock(self, c"".as_ptr())
+        api::AppendBasicBlock(self, c"")
     }
 
     pub fn take_blocks_from(self, other: Value) {

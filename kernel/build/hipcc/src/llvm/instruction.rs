@@ -48,15 +48,25 @@ impl Value {
     }
 
     pub fn indexed_type(self) -> Type {
-        api::GetGEPSourceElementType(self)
+        assert!(self.op() == Op::Address);
+        // SAFETY: it is of that kind.
+        unsafe { api::GetGEPSourceElementType(self) }
+    }
+
+    fn is_access(self) -> bool {
+        matches!(self.op(), Op::Load | Op::Store | Op::AtomicUpdate | Op::CompareExchange)
     }
 
     pub fn is_volatile(self) -> bool {
-        api::GetVolatile(self) != 0
+        assert!(self.is_access());
+        // SAFETY: it is of that kind.
+        unsafe { api::GetVolatile(self) != 0 }
     }
 
     pub fn is_atomic(self) -> bool {
-        api::GetOrdering(self) != 0
+        assert!(self.is_access());
+        // SAFETY: it is of that kind.
+        unsafe { api::GetOrdering(self) != 0 }
     }
 
     pub fn only_exchanges(self) -> bool {
@@ -74,11 +84,14 @@ impl Value {
     }
 
     pub fn never_overflows(self) -> bool {
-        api::GetNSW(self) != 0
+        assert!(matches!(self.op(), Op::Add | Op::Sub | Op::Mul));
+        // SAFETY: it is of that kind.
+        unsafe { api::GetNSW(self) != 0 }
     }
 
     pub fn set_metadata(self, kind: &str, node: Value) {
-        api::SetMetadata(self, api::GetMDKindID(kind.as_ptr(), kind.len() as u32), node);
+        // SAFETY: the length is the name's.
+        api::SetMetadata(self, unsafe { api::GetMDKindID(kind.as_ptr(), kind.len() as u32) }, node);
     }
 }
 
@@ -97,7 +110,10 @@ impl Block {
 
     pub fn successors(self) -> Vec<Block> {
         let terminator = self.terminator();
-        (0..api::GetNumSuccessors(terminator)).map(|i| api::GetSuccessor(terminator, i)).collect()
+        // SAFETY: it has that successor.
+        (0..api::GetNumSuccessors(terminator))
+            .map(|i| unsafe { api::GetSuccessor(terminator, i) })
+            .collect()
     }
 
     pub fn predecessors(self) -> Vec<Block> {
@@ -106,10 +122,11 @@ impl Block {
 
     /// Adds an empty block before this one, and sends there every branch to this one.
     pub fn prepend(self) -> Block {
-        let new = api::InsertBasicBlock(self, c"".as_ptr());
+        let new = api::InsertBasicBlock(self, c"");
         for from in self.predecessors() {
             for (index, _) in from.successors().iter().enumerate().filter(|(_, to)| **to == self) {
-                api::SetSuccessor(from.terminator(), index as u32, new);
+                // SAFETY: it has that successor.
+                unsafe { api::SetSuccessor(from.terminator(), index as u32, new) };
             }
         }
         new

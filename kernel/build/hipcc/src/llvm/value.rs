@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use super::api::{self, Handle};
-use super::owned;
+use super::{living, owned};
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,11 +11,11 @@ pub struct Type(Handle);
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Value(Handle);
+pub struct Value(pub(super) Handle);
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Block(Handle);
+pub struct Block(pub(super) Handle);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -83,7 +83,8 @@ impl Type {
     }
 
     pub fn pointer() -> Type {
-        api::PointerTypeInContext(api::GetGlobalContext(), 0)
+        // SAFETY: the context is never freed.
+        unsafe { api::PointerTypeInContext(api::GetGlobalContext(), 0) }
     }
 
     pub fn array(self, count: u64) -> Type {
@@ -95,7 +96,8 @@ impl Type {
     }
 
     pub fn int_bits(self) -> Option<u32> {
-        (api::GetTypeKind(self) == 8).then(|| api::GetIntTypeWidth(self))
+        // SAFETY: kind 8 is that of integers.
+        (api::GetTypeKind(self) == 8).then(|| unsafe { api::GetIntTypeWidth(self) })
     }
 
     /// The width of `half`, `float` or `double`.
@@ -112,11 +114,14 @@ impl Value {
     }
 
     pub fn record(fields: &[Value]) -> Value {
-        api::ConstStruct(fields.as_ptr(), fields.len() as u32, 0)
+        assert!(fields.iter().all(|&it| api::IsAConstant(it).some().is_some()));
+        // SAFETY: they are all living constants, and as many.
+        unsafe { api::ConstStruct(fields.as_ptr(), fields.len() as u32, 0) }
     }
 
     pub fn c_text(text: &str) -> Value {
-        api::ConstString(text.as_ptr(), text.len() as u32, 0)
+        // SAFETY: the length is the text's.
+        unsafe { api::ConstString(text.as_ptr(), text.len() as u32, 0) }
     }
 
     pub fn as_int(self) -> Option<i64> {
@@ -170,26 +175,45 @@ impl Value {
     }
 
     pub fn name(self) -> String {
-        owned(api::GetValueName2(self, &mut 0))
+        // SAFETY: a name ends with a NUL.
+        unsafe { owned(api::GetValueName2(self, &mut 0)) }
     }
 
     pub fn set_name(self, name: &str) {
-        api::SetValueName2(self, name.as_ptr(), name.len());
+        // SAFETY: the length is the text's.
+        unsafe { api::SetValueName2(self, name.as_ptr(), name.len()) };
     }
 
     pub fn users(self) -> Vec<Value> {
-        let some = |handle: Handle| (!handle.is_null()).then_some(handle);
-        let uses =
-            std::iter::successors(some(api::GetFirstUse(self)), |&u| some(api::GetNextUse(u)));
-        uses.map(api::GetUser).collect()
+        // SAFETY: the list is not changed while it is walked.
+        unsafe {
+            let some = |handle: Handle| (!handle.is_null()).then_some(handle);
+            let uses =
+                std::iter::successors(some(api::GetFirstUse(self)), |&u| some(api::GetNextUse(u)));
+            uses.map(|it| api::GetUser(it)).collect()
+        }
     }
 
     pub fn replace_with(self, new: Value) {
-        api::ReplaceAllUsesWith(self, new);
+        let remade = self.constants_of();
+        // SAFETY: the constants that LLVM makes anew for it are forgotten.
+        unsafe { api::ReplaceAllUsesWith(self, new) };
+        living::forget(remade);
+    }
+
+    /// The constants that are made from it, at any remove.
+    fn constants_of(self) -> Vec<Value> {
+        let users = self
+            .users()
+            .into_iter()
+            .filter(|it| matches!(it.kind(), Kind::Constant | Kind::Expression));
+        users.flat_map(|it| it.constants_of().into_iter().chain([it])).collect()
     }
 
     pub fn operand(self, index: usize) -> Value {
-        api::GetOperand(self, index as u32)
+        assert!(index < api::GetNumOperands(self) as usize);
+        // SAFETY: it has that operand.
+        unsafe { api::GetOperand(self, index as u32) }
     }
 
     pub fn operands(self) -> Vec<Value> {
@@ -197,15 +221,29 @@ impl Value {
     }
 
     pub fn set_operand(self, index: usize, value: Value) {
-        api::SetOperand(self, index as u32, value);
+        assert!(index < api::GetNumOperands(self) as usize);
+        // SAFETY: it has that operand.
+        unsafe { api::SetOperand(self, index as u32, value) };
+    }
+
+    fn is_aligned(self) -> bool {
+        self.kind() == Kind::Variable
+            || matches!(
+                self.op(),
+                Op::Alloca | Op::Load | Op::Store | Op::AtomicUpdate | Op::CompareExchange
+            )
     }
 
     pub fn alignment(self) -> u32 {
-        api::GetAlignment(self)
+        assert!(self.is_aligned());
+        // SAFETY: it has an alignment.
+        unsafe { api::GetAlignment(self) }
     }
 
     pub fn set_alignment(self, bytes: u32) {
-        api::SetAlignment(self, bytes);
+        assert!(self.is_aligned());
+        // SAFETY: it has an alignment.
+        unsafe { api::SetAlignment(self, bytes) };
     }
 
     /// The source line of an instruction, function or variable; 0 if it has none.
@@ -218,24 +256,38 @@ impl Value {
         let column =
             if self.kind() == Kind::Instruction { api::GetDebugLocColumn(self) } else { 1 };
         let mut length = 0;
-        let file = counted(api::GetDebugLocFilename(self, &mut length), length);
+        // SAFETY: LLVM gives the text together with its length.
+        let file = unsafe { counted(api::GetDebugLocFilename(self, &mut length), length) };
         Some(Location { file, line, column })
     }
 
     pub fn erase(self) {
-        match self.kind() {
-            Kind::Function => api::DeleteFunction(self),
-            Kind::Variable => api::DeleteGlobal(self),
-            _ => api::InstructionEraseFromParent(self),
+        let mut gone = [vec![self], self.constants_of()].concat();
+        let users = Vec::from_iter(gone.iter().flat_map(|it| it.users()));
+        if self.kind() == Kind::Function {
+            let blocks = self.blocks().into_iter().map(api::BasicBlockAsValue);
+            gone.extend(blocks.chain(self.parameters()).chain(self.instructions()));
         }
+        assert!(users.iter().all(|user| gone.contains(user)), "`{}` is still in use", self.name());
+        // SAFETY: nothing that stays uses it, and all that goes with it is forgotten.
+        unsafe {
+            match self.kind() {
+                Kind::Function => api::DeleteFunction(self),
+                Kind::Variable => api::DeleteGlobal(self),
+                _ => api::InstructionEraseFromParent(self),
+            }
+        }
+        living::forget(gone);
     }
 }
 
-pub(super) fn counted(text: api::Text, length: u32) -> String {
+/// # Safety
+/// `text` has that length.
+pub(super) unsafe fn counted(text: api::Text, length: u32) -> String {
     if length == 0 {
         return String::new();
     }
-    // SAFETY: LLVM gave this pointer together with this length.
+    // SAFETY: the caller vouches for it.
     let bytes = unsafe { std::slice::from_raw_parts(text.cast(), length as usize) };
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
+use cargo_metadata::{CompilerMessage, Message};
 use haloscope_base::{Finding, Location};
-use serde_json::Value;
 
 use crate::diagnostics;
 
@@ -34,10 +35,17 @@ pub struct Messages {
 
 pub fn read(stdout: &str, stderr: &str, folder: &Path) -> Messages {
     let mut messages = Messages::default();
-    for entry in stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
-        messages.programs.extend(entry["executable"].as_str().map(PathBuf::from));
-        messages.log += text(&entry["message"]["rendered"]);
-        messages.findings.extend(finding(&entry["message"], folder));
+    for message in Message::parse_stream(stdout.as_bytes()).flatten() {
+        match message {
+            Message::CompilerArtifact(made) => {
+                messages.programs.extend(made.executable.map(PathBuf::from))
+            }
+            Message::CompilerMessage(CompilerMessage { message, .. }) => {
+                messages.log += message.rendered.as_deref().unwrap_or_default();
+                messages.findings.extend(finding(&message, folder));
+            }
+            _ => {}
+        }
     }
     messages.log += stderr;
     // Cargo indents what a build script's compilers printed.
@@ -49,44 +57,51 @@ pub fn read(stdout: &str, stderr: &str, folder: &Path) -> Messages {
     messages
 }
 
-fn finding(message: &Value, folder: &Path) -> Option<Finding> {
-    let make = match message["level"].as_str()? {
-        "error" => Finding::error,
-        "warning" => Finding::warning,
+fn finding(message: &Diagnostic, folder: &Path) -> Option<Finding> {
+    let make = match message.level {
+        DiagnosticLevel::Error => Finding::error,
+        DiagnosticLevel::Warning => Finding::warning,
         _ => return None,
     };
     let (primary, others): (Vec<_>, Vec<_>) =
-        list(&message["spans"]).partition(|span| span["is_primary"] == true);
-    let mut said = vec![text(&message["message"])];
-    said.extend(primary.first().and_then(|span| span["label"].as_str()));
-    let notes = list(&message["children"]).flat_map(|child| text(&child["message"]).lines());
+        message.spans.iter().partition(|span| span.is_primary);
+    let mut said = vec![message.message.as_str()];
+    said.extend(primary.first().and_then(|span| span.label.as_deref()));
+    let notes = message.children.iter().flat_map(|child| child.message.lines());
     said.extend(notes.filter_map(|note| note.find("undefined ").map(|start| &note[start..])));
 
     let help =
-        list(&message["children"]).filter(|child| child["level"] == "help").map(
-            |child| match child["spans"][0]["suggested_replacement"].as_str().map(str::trim) {
-                None | Some("") => format!("Help: {}.", text(&child["message"])),
-                Some(code) => format!("Help: {}: `{code}`.", text(&child["message"])),
-            },
-        );
+        message.children.iter().filter(|child| child.level == DiagnosticLevel::Help).map(|child| {
+            match child
+                .spans
+                .first()
+                .and_then(|span| span.suggested_replacement.as_deref())
+                .map(str::trim)
+            {
+                None | Some("") => format!("Help: {}.", child.message),
+                Some(code) => format!("Help: {}: `{code}`.", child.message),
+            }
+        });
     let mut finding = make(haloscope_base::DIAGNOSTIC, said.join(": "))
         .because(help.collect::<Vec<_>>().join(" "));
     if let Some((place, column)) = primary.first().and_then(|span| locate(span, folder)) {
         finding = finding.at(place).with("column", column);
     }
     for span in others {
-        finding = finding.see(text(&span["label"]), locate(span, folder).map(|(place, _)| place));
+        finding = finding.see(
+            span.label.clone().unwrap_or_default(),
+            locate(span, folder).map(|(place, _)| place),
+        );
     }
     Some(finding)
 }
 
 /// A fault inside a macro is placed where the macro is used.
-fn locate(span: &Value, folder: &Path) -> Option<(Location, u64)> {
-    if span["expansion"].is_object() {
-        return locate(&span["expansion"]["span"], folder);
+fn locate(span: &DiagnosticSpan, folder: &Path) -> Option<(Location, usize)> {
+    match &span.expansion {
+        Some(expansion) => locate(&expansion.span, folder),
+        None => Some((place(&span.file_name, span.line_start as u32, folder)?, span.column_start)),
     }
-    let place = place(span["file_name"].as_str()?, span["line_start"].as_u64()? as u32, folder)?;
-    Some((place, span["column_start"].as_u64()?))
 }
 
 /// Names are relative to the workspace's root, which may be above `folder`.
@@ -109,14 +124,6 @@ fn own_error(lines: &[&str], folder: &Path) -> Option<Finding> {
     let remedy = REMEDIES.iter().find(|(sign, _)| lines.iter().any(|line| line.contains(sign)));
     let remedy = remedy.map_or("", |(_, remedy)| remedy);
     Some(Finding::error(haloscope_base::DIAGNOSTIC, said.join(": ")).at(location).because(remedy))
-}
-
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use haloscope_host::Host;
 
 use super::Gpu;
 use crate::source::{Language, Source};
-use crate::{Subject, project};
+use crate::{Subject, folder};
 
 pub(super) const VARIABLE: &str = "HALOSCOPE_GPU";
 
@@ -49,7 +49,7 @@ impl Choice {
         }
         let files = match subject {
             Subject::Sources { files, .. } => files.iter().map(|file| host.path(file)).collect(),
-            Subject::Project(it) => project::files(&host.path(&it.folder), 2),
+            Subject::Project(it) => folder::files(&host.path(&it.folder), 2),
         };
         let sources: Vec<_> = files.iter().flat_map(|file| Source::read(file, file)).collect();
         if usual.gpu == Gpu::Virtual {
@@ -78,7 +78,7 @@ fn obstacle(gpu: Gpu, subject: &Subject, sources: &[Source], host: &Host) -> Opt
         ),
         Subject::Project(it)
             if gpu == Gpu::Nvidia
-                && project::uses_cmake(&host.path(&it.folder))
+                && folder::uses_cmake(&host.path(&it.folder))
                 && has(|source| source.language == Language::Hip) =>
         {
             Some("CMake cannot build HIP for NVIDIA's devices without ROCm")

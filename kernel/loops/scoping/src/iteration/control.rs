@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::values::Value;
 use super::{Location, Machine, Origin, Part, Root, Span, State};
-use crate::cover;
 use crate::polynomial::{Polynomial, Symbol};
 use crate::program::{Counter, Kind, Label, Language, Line, Loop, Statement, VariableId};
 use crate::solver::Constraint;
@@ -57,7 +56,7 @@ impl<'a> Machine<'a> {
         }
         state.facts.retain(|fact| other.facts.contains(fact));
         let within = |these: &[Location], those: &[Location]| -> Vec<Location> {
-            let is_covered = |one: &&Location| those.iter().any(|all| cover::contains(all, one));
+            let is_covered = |one: &&Location| those.iter().any(|all| super::contains(all, one));
             these.iter().filter(is_covered).cloned().collect()
         };
         let mut both = within(&state.written, &other.written);

@@ -210,3 +210,13 @@ impl<'a> Machine<'a> {
         self.state.values.insert(variable, Value::Unknown);
     }
 }
+
+/// Plainly so, with no arithmetic.
+pub fn contains(all: &Location, one: &Location) -> bool {
+    let holds = |(outer, inner): (&Part, &Part)| {
+        outer == inner || matches!(outer, Part::Span(span) if span.is_full)
+    };
+    all.root == one.root
+        && all.path.len() <= one.path.len()
+        && all.path.iter().zip(&one.path).all(holds)
+}

@@ -15,8 +15,6 @@ use haloscope_scoping::program::{
     Expression, Function, Kind, Label, Language, Line, Storage, Variable, VariableId,
 };
 
-pub use tree::is_users_source;
-
 use crate::{Builder, resolve};
 use tree::{Node, Position};
 

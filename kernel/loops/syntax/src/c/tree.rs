@@ -91,7 +91,7 @@ pub fn read(mut dump: impl BufRead) -> Result<Tree> {
         let is_location = field.starts_with("\"col\": ");
         if let Some(name) = value("\"file\": ").filter(|_| follows_offset) {
             let name: String = serde_json::from_str(name)?;
-            is_users_file = is_users_source(&name);
+            is_users_file = haloscope_base::whose::is_user_source(&name);
             file = tree.files.iter().position(|known| *known == name).unwrap_or(tree.files.len());
             tree.files.extend((file == tree.files.len()).then_some(name));
         } else if let Some(number) = value("\"line\": ") {
@@ -147,11 +147,6 @@ fn take(open: &mut Vec<Open>, field: &str, indent: usize) -> Result<Option<Node>
         None => return Ok(Some(node)),
     }
     Ok(None)
-}
-
-pub fn is_users_source(path: &str) -> bool {
-    let marks = ["/usr/include/", "/usr/lib/", "/lib/clang/", "/lib/gcc/", "/include/c++/", "<"];
-    !marks.iter().any(|mark| path.contains(mark))
 }
 
 impl Node {

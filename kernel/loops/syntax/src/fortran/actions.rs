@@ -1,11 +1,11 @@
 //! Statements that stand alone.
 
+use haloscope_fortran::tokens::{bracketed, find, is_name, outer, split};
 use haloscope_scoping::Node;
 use haloscope_scoping::program::{Expression, Kind, LIBRARY, RETURN, Statement, Step};
 
 use super::constructs::{DECLARATIONS, perhaps};
 use super::expressions::Designated;
-use super::text::{bracketed, find, is_name, outer, split};
 use super::{Construct, Lowering, is_assignment, starts};
 use crate::{ENDS, PRINTS, forbidden, is_among, not_followed};
 

@@ -1,11 +1,11 @@
 //! Calls of the program's procedures and of the language's own.
 
+use haloscope_fortran::tokens::split;
 use haloscope_scoping::program::{Call, Expression, Kind, LIBRARY, Operator};
 
 use super::Lowering;
 use super::expressions::kind_of;
 use super::symbols::Symbol;
-use super::text::split;
 use crate::{KEEPS_STATE, forbidden, is_among, operation, runtime_call};
 
 const STATEFUL: &str = "random_number random_seed rand irand ran srand";

@@ -1,10 +1,10 @@
 //! Constructs that hold other statements. Declarations are passed over.
 
+use haloscope_fortran::tokens::{Sentence, bracketed, find, split};
 use haloscope_scoping::program::{Expression, Kind, Label, Statement, Storage, Variable};
 
 use super::names::Named;
 use super::symbols::Symbol;
-use super::text::{Sentence, bracketed, find, split};
 use super::{Construct, Lowering, is_assignment, starts};
 use crate::is_among;
 

@@ -1,11 +1,11 @@
 //! Values and places, from tokens.
 
+use haloscope_fortran::tokens::{bracketed, depth, find, is_name, outer, split};
 use haloscope_scoping::program::{Expression, Kind, Operator, Place, Step};
 
 use super::Lowering;
 use super::names::Named;
 use super::symbols::Symbol;
-use super::text::{bracketed, depth, find, is_name, outer, split};
 use crate::{not_followed, operation};
 
 /// Each level reads all that is inside it again.

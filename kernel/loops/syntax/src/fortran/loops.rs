@@ -1,5 +1,6 @@
 //! The `do` construct in its forms.
 
+use haloscope_fortran::tokens::{Sentence, bracketed, find, split};
 use haloscope_scoping::program::{
     Anchors, Counter, Expression, Kind, Label, Loop, Statement, Variable,
 };
@@ -7,7 +8,6 @@ use haloscope_scoping::{Node, walk};
 
 use super::names::Named;
 use super::symbols::Symbol;
-use super::text::{Sentence, bracketed, find, split};
 use super::{Lowering, starts};
 
 impl Lowering<'_> {

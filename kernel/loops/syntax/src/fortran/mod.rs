@@ -7,19 +7,18 @@ mod expressions;
 mod loops;
 mod names;
 mod symbols;
-mod text;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use haloscope_fortran::tokens::{self, Sentence};
 use haloscope_scoping::program::{Function, Label, Language, Line, Statement, Storage};
 
-pub use text::FixedForm;
+pub use haloscope_fortran::FixedForm;
 
 use crate::{Builder, not_followed, resolve};
 use names::Named;
 use symbols::Tables;
-use text::Sentence;
 
 /// What makes gfortran print the symbol tables.
 pub const DUMP_FLAGS: [&str; 2] = ["-fsyntax-only", "-fdump-fortran-original"];
@@ -39,7 +38,7 @@ pub fn add(builder: &mut Builder, sources: &[Source]) {
     let mut tables = Tables::new();
     sources.iter().for_each(|source| symbols::read(&source.dump, &mut tables));
     let texts: Vec<_> =
-        sources.iter().map(|source| text::sentences(&source.text, source.fixed_form)).collect();
+        sources.iter().map(|source| tokens::sentences(&source.text, source.fixed_form)).collect();
     let defines_operators = texts.iter().flatten().any(|sentence| {
         sentence.tokens.windows(2).any(|pair| {
             ["operator", "assignment"].contains(&pair[0].as_str()) && pair[1].starts_with('(')
@@ -187,9 +186,9 @@ impl<'a> Lowering<'a> {
 }
 
 fn is_assignment(tokens: &[String]) -> bool {
-    let Some(sign) = text::find(tokens, "=").or(text::find(tokens, "=>")) else { return false };
+    let Some(sign) = tokens::find(tokens, "=").or(tokens::find(tokens, "=>")) else { return false };
     // Outside brackets, the left side has only names with `%` between them.
-    let left: Vec<_> = text::outer(&tokens[..sign]).map(|at| tokens[at].as_str()).collect();
+    let left: Vec<_> = tokens::outer(&tokens[..sign]).map(|at| tokens[at].as_str()).collect();
     left.len() % 2 == 1 && left.iter().skip(1).step_by(2).all(|token| *token == "%")
 }
 
@@ -201,7 +200,7 @@ fn starts(tokens: &[String], words: &[&str]) -> bool {
 
 fn unit_name(header: &[String]) -> Option<&str> {
     let keywords = ["subroutine", "function", "procedure", "program", "module", "submodule"];
-    let mut outer = text::outer(header).map(|at| header[at].as_str()).collect::<Vec<_>>();
+    let mut outer = tokens::outer(header).map(|at| header[at].as_str()).collect::<Vec<_>>();
     if is_assignment(header) || outer.contains(&"::") {
         return None;
     } else if starts(header, &["block", "data"]) {
