@@ -124,7 +124,7 @@ impl Recipe {
 /// The numbers in one of ndarray's `Dim`, whose number of axes need not be in its type.
 fn per_axis(gdb: &mut Gdb, dim: &str) -> Result<Vec<i64>> {
     let numbers =
-        match gdb.integers(["", ".0.0", ".0.1"].map(|part| format!("{dim}.index{part}")))? {
+        match gdb.integers([")", ".0).0", ".0).1"].map(|part| format!("({dim}.index{part}")))? {
             [Some(fixed), ..] => fixed,
             [_, Some(count), Some(room)] => room.into_iter().take(count[0] as usize).collect(),
             _ => Vec::new(),

@@ -20,5 +20,5 @@ pub use heat_map::HeatMap;
 pub use layout::{Layout, Outline, Plane};
 pub use lines::{LinePlot, Series, stack};
 pub use marks::{Mark, MarkKind};
-pub use ranks::{per_rank, rank_matrix};
+pub use ranks::rank_matrix;
 pub use waits::{WaitGraph, Waiter};

@@ -1,23 +1,11 @@
-//! Numbers by rank, and by pair of ranks.
+//! Numbers by pair of ranks.
 
 use anyhow::Result;
 
-use super::{HeatMap, LinePlot, Plane, Scale, Series, stack};
+use super::{HeatMap, Plane, Scale};
 
 /// More ranks than this share the squares of a matrix.
 const MOST_SQUARES: u32 = 200;
-
-/// A small plot of one number for each rank, as PNG.
-pub fn per_rank(title: &str, values: impl IntoIterator<Item = (u32, f64)>) -> Result<Vec<u8>> {
-    let points = values.into_iter().map(|(rank, value)| (f64::from(rank), value)).collect();
-    let plot = LinePlot {
-        title: title.to_owned(),
-        names: ["rank".into(), String::new()],
-        series: vec![Series { name: String::new(), points }],
-        ..LinePlot::default()
-    };
-    stack(&[plot], 110)?.png()
-}
 
 /// Amounts sent between `size` ranks, as PNG. Each entry is (sender, receiver, amount).
 ///
@@ -60,10 +48,5 @@ mod tests {
         let ring = (0..100_000).map(|rank| (rank, (rank + 1) % 100_000, 8.0));
         let png = rank_matrix("bytes", 100_000, ring).unwrap();
         assert!(png.starts_with(b"\x89PNG") && png.len() < 100_000);
-    }
-
-    #[test]
-    fn one_rank_or_none_can_be_plotted() {
-        assert_ne!(per_rank("n", [(0, 18.0)]).unwrap(), per_rank("n", []).unwrap());
     }
 }
