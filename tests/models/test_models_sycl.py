@@ -1,6 +1,5 @@
 """SYCL with DPC++, on the CPU. A build takes ten seconds, so the tests share few."""
 
-
 import pytest
 
 from harness import Kernel, needs_dpcpp
