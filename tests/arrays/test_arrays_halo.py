@@ -69,7 +69,6 @@ def test_one_rank_mirrors_itself_across_a_periodic_edge(kernel):
 def test_stale_values_are_recognised_between_checks_by_hand(kernel):
     line = stop_at(kernel, "exchange.f90", "! exchanged", 2, "previous-pass")
     kernel.run(f"%break {line}")
-    assert "where each rank's block lies" in kernel.error("%halo chunks(1)%field%density")
     kernel.run(f"%grid {CHUNK}")
     found = [sides(kernel.run("%continue\n%halo chunks(1)%field%density")) for _ in range(3)]
     assert found == [{}, {(1, "x-"): (12, "previous-pass")}, {}]

@@ -106,6 +106,9 @@ def test_the_debugger_and_arrays_work_across_nodes(alice, mpi):
     # Rank 1, on n1, sends the wrong row to rank 2, on n2.
     wrong = alice.run("%halo field").finding("halo.mismatch")
     assert (wrong["ranks"], wrong["side"], wrong["cells"]) == ([2], "y-", 4)
+    steps = alice.run("%why field[0][1] --ranks 2").report["steps"]
+    assert [(it["what"], it["rank"]) for it in steps[:2]] == [("received", 2), ("sent", 1)]
+    assert (steps[-1]["what"], steps[-1]["rank"]) == ("computed", 1)
     assert alice.run("%invariant sum(field) == 312").codes == []
     assert alice.run("%invariant max(field) < 12").codes == ["invariant.broken"]
 

@@ -12,7 +12,7 @@ from harness import HALOSCOPE, ROOT, program
 from testbed import USERS, Cluster
 from waiting import eventually
 
-SHIPPED = ROOT / "cluster" / "jupyterhub"
+SHIPPED = ROOT / "kernel/allocation/jupyterhub"
 TOKEN = "a-token-for-this-test-alone"
 # Only who may come in, and where this machine keeps things, differ from a real installation.
 CONFIGURATION = """

@@ -193,7 +193,8 @@ def test_the_virtual_gpu_prints_what_was_captured_on_an_nvidia_device(kernel, op
     captured = (program("gpu/captured/conformance.txt")).read_text().splitlines()
     cell = kernel.run("%run conformance")
     assert [line.removeprefix("[0] ") for line in cell.stdout.splitlines()] == captured
-    assert cell.codes == []
+    # It prints what 0/0 gives, and a release build has no checks of values.
+    assert set(cell.codes) == (set() if options else {"value.nan"})
 
 
 def test_the_self_test_passes_every_step_and_leaves_nothing(tmp_path):

@@ -91,6 +91,9 @@ def test_hydro_and_its_export(tmp_path):
     story = ["mpi.deadlock", "gpu.wrong-arch", "heap.double-free", "invariant.broken"]
     assert [code for code in codes(cells) if code in story] == story
     assert {"halo.mismatch", "gpu.shared-device"} <= set(codes(cells))
+    (why,) = reports(cells, "why")
+    assert ("pack.hip", 30) in [(it["file"], it["line"]) for it in why["steps"]]
+    assert "density(249,1)" in [it["element"] for it in why["steps"]]
 
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()

@@ -9,7 +9,7 @@ from harness import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FAMILIES = (
     "build|crash|diverge|env|fortran|gpu|halo|heap|invariant|loop|mpi|offload|openmp|run"
-    "|sanitizer|sycl"
+    "|sanitizer|sycl|value"
 )
 CODE = rf"((?:{FAMILIES})\.[a-z-]{{4,}})"
 

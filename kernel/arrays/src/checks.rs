@@ -227,7 +227,9 @@ impl Armed {
         let stop = !matches!(flow, Ok(Flow::Go));
         let interrupted = nodes.job.output.check_interrupt().is_err();
         let place = self.place();
-        let dated = |finding: Finding| finding.with("pass", self.passes).at(place.clone());
+        let dated = |finding: Finding| {
+            finding.clone().with("pass", self.passes).at(finding.location.clone().or(place.clone()))
+        };
         self.over = matches!(flow, Ok(Flow::Done(_))) || flow.is_err() && !interrupted;
         self.news = Some(match flow {
             Ok(Flow::Stop(found) | Flow::Done(found)) => Ok(found.into_iter().map(dated).collect()),

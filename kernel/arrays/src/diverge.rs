@@ -10,11 +10,13 @@ use haloscope_inspection::{Motion, Site};
 use haloscope_job::{Jobs, Launch, LaunchOptions, Start};
 use haloscope_report::{Block, Report, Tone, counted};
 
-use crate::declaration::{List, Storage};
-use crate::field::cellwise;
+use crate::checks::Check;
+use crate::declaration::{Declaration, List, Storage};
+use crate::field::{cellwise, operands};
 use crate::halo::tolerance;
 use crate::nodes::Arrays;
 use crate::record::{CODE, Half, Record};
+use crate::scout::Scout;
 
 #[derive(clap::Args)]
 #[group(id = "comparison")]
@@ -25,7 +27,7 @@ pub struct Diverge {
     /// The arrays to compare, with commas between them
     #[arg(long, visible_alias = "array", value_name = "ARRAYS", required = true)]
     arrays: Vec<List>,
-    /// Another build, to be the reference
+    /// Another build, to be the reference; in quotes, with arguments of its own
     #[arg(long, value_name = "PROGRAM", value_hint = clap::ValueHint::AnyPath)]
     against: Option<String>,
     /// How many ranks the reference has [default: 1, or as many as the program with --against]
@@ -52,13 +54,29 @@ impl Diverge {
         let mut reference = self.launch.clone();
         reference.ranks =
             self.against_np.unwrap_or(if self.against.is_some() { self.launch.ranks } else { 1 });
-        reference.command.splice(..usize::from(self.against.is_some()), self.against.clone());
-        let arrays = names.map(|name| cellwise(name)).collect::<Result<_>>()?;
-        let record =
+        if let Some(against) = &self.against {
+            let is_path = cluster.host.directory.join(against).is_file();
+            match if is_path { vec![against.clone()] } else { shell_words::split(against)? } {
+                words if words.len() > 1 => reference.command = words,
+                _ => reference.command[0].clone_from(against),
+            }
+        }
+        let arrays: Vec<_> = names.map(|name| cellwise(name)).collect::<Result<_>>()?;
+        let scout = Scout { arrays: arrays.iter().map(operands).collect(), found: Rc::default() };
+        let mut record =
             Record::new(arrays, &self.storage, self.within, self.passes, &cluster.host.directory)?;
+        let is_undeclared = known.0.borrow().declaration == Declaration::default();
+        let launch = stopped(&self.launch, cluster)?;
+        if is_undeclared && self.launch.ranks > 1 && launch.has_history() {
+            let found = scout.found.clone();
+            let is_over = || found.borrow().is_some();
+            run_to(known, jobs, cluster, launch, &self.at, Box::new(scout), is_over)?;
+            record.grids = found.take().unwrap_or_default();
+        }
         let record = Rc::new(RefCell::new(record));
-        let ways = [&reference, &self.launch]
-            .map(|way| format!("`{}` on {}", way.command[0], counted(way.ranks as usize, "rank")));
+        let ways = [&reference, &self.launch].map(|way| {
+            format!("`{}` on {}", way.command.join(" "), counted(way.ranks as usize, "rank"))
+        });
         let line = self.against_at.as_ref().unwrap_or(&self.at);
         let first =
             run_half(known, jobs, cluster, &reference, line, Half::new(record.clone(), true)?)?;
@@ -116,17 +134,33 @@ fn run_half(
     line: &Site,
     half: Half,
 ) -> Result<Report> {
+    let (launch, record) = (stopped(options, cluster)?, half.record.clone());
+    run_to(arrays, jobs, cluster, launch, line, Box::new(half), || record.borrow().finished)
+}
+
+fn stopped(options: &LaunchOptions, cluster: &mut Cluster) -> Result<Launch> {
     let mut launch = Launch::new(options, &cluster.host.directory.clone(), cluster)?;
     launch.start = Some(Start::Stopped);
+    Ok(launch)
+}
+
+fn run_to(
+    arrays: &Arrays,
+    jobs: &mut Jobs,
+    cluster: &mut Cluster,
+    launch: Launch,
+    line: &Site,
+    check: Box<dyn Check>,
+    is_over: impl Fn() -> bool,
+) -> Result<Report> {
     let mut report = jobs.launch(launch, cluster.output)?;
     // An interrupted launch has paused the ranks wherever they were.
     cluster.output.check_interrupt()?;
-    let record = half.record.clone();
-    if report.is_stopped() && arrays.add(jobs, line.clone(), 1, Box::new(half))? {
+    if report.is_stopped() && arrays.add(jobs, line.clone(), 1, check)? {
         report = arrays.annotate(jobs.job()?, report)?;
     }
     // The user's breakpoints are passed by.
-    while let Some(job) = jobs.open().filter(|_| report.is_stopped() && !record.borrow().finished) {
+    while let Some(job) = jobs.open().filter(|_| report.is_stopped() && !is_over()) {
         cluster.output.check_interrupt()?;
         report = job.resume(None, Motion::Continue)?;
     }

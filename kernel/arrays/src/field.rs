@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use haloscope_base::RankSet;
+use haloscope_base::{Finding, RankSet};
 use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::{self, Edges};
 use haloscope_grids::task::{Goal, Task};
@@ -15,7 +15,9 @@ use haloscope_grids::{
 use haloscope_report::Block;
 
 use crate::declaration::{Declaration, Storage, items};
+use crate::exchanges::{Inferred, Links};
 use crate::nodes::{BadGrid, Nodes, SURPLUS, misfit};
+use crate::why::{arrays_in, source_line};
 
 pub struct Field {
     pub grid: Decomposition,
@@ -26,6 +28,8 @@ pub struct Field {
     pub fits: BTreeMap<BlockId, (Declared, Fit)>,
     /// What was assumed.
     pub notes: Vec<String>,
+    /// What the program's exchanges have against the grid.
+    pub doubt: Option<Finding>,
 }
 
 /// An expression that has a value in each cell.
@@ -47,10 +51,27 @@ impl Field {
         storage: &Storage,
         ranks: Option<&RankSet>,
     ) -> Result<Field> {
-        let whole = Field::lay(nodes, operands, storage, &nodes.all_ranks());
+        let mut whole = Field::lay(nodes, operands, storage, &nodes.all_ranks(), None);
+        let is_undeclared =
+            nodes.known.declaration == Declaration::default() && storage.shape.is_none();
+        let has_array =
+            whole.as_ref().map_or_else(|it| it.is::<BadGrid>(), |it| it.array.is_some());
+        if is_undeclared && has_array {
+            // Bounds and communicators only suggest a grid.
+            let is_placed = whole.as_ref().is_ok_and(|it| it.placement != Placement::RankOrder);
+            let shown = Field::by_exchanges(nodes, operands, storage).transpose();
+            whole = shown.filter(|it| it.is_ok() || !is_placed).unwrap_or(whole);
+        }
+        if let Ok(field) = &mut whole
+            && let Some(array) =
+                field.array.as_ref().filter(|_| nodes.known.declaration.origin.is_some())
+        {
+            field.doubt =
+                shown_by(nodes, array).ok().flatten().and_then(|it| it.contradiction(&field.grid));
+        }
         let Some(ranks) = ranks else { return whole };
         nodes.check_ranks(ranks)?;
-        let mut field = whole.or_else(|_| Field::lay(nodes, operands, storage, ranks))?;
+        let mut field = whole.or_else(|_| Field::lay(nodes, operands, storage, ranks, None))?;
         let Decomposition { dims, periodic, mut blocks, .. } = field.grid;
         blocks.retain(|block| ranks.contains(block.rank));
         let narrowed = Decomposition::new(dims, periodic, blocks);
@@ -81,6 +102,10 @@ impl Field {
         let own = Field::of(nodes, operands, storage, ranks);
         (nodes.known.declaration, nodes.known.of_job.stated) = declared;
         let Ok(mut field) = own else { return if has_other_shape { own } else { Err(misfit) } };
+        // Exchanges have placed it, so it is the declaration that is wrong.
+        if !has_other_shape && field.placement == Placement::Given {
+            return Err(misfit);
+        }
         let name = field.array.as_deref().unwrap_or_default();
         field.notes.insert(
             0,
@@ -89,14 +114,49 @@ impl Field {
         Ok(field)
     }
 
+    /// An array that is never exchanged takes the grid of one that it is computed with, or else the
+    /// latest that was found.
+    fn by_exchanges(
+        nodes: &mut Nodes,
+        operands: &[String],
+        storage: &Storage,
+    ) -> Result<Option<Field>> {
+        let (mut own, mut lines) = (None, Vec::new());
+        for array in operands {
+            let links = Links::of(nodes, array)?;
+            own = links.grid()?;
+            lines.extend(links.stored_at);
+            if own.is_some() {
+                break;
+            }
+        }
+        let known = nodes.known.of_job.inferred.iter().find(|it| operands.contains(&it.array));
+        own = own.or(known.cloned());
+        if own.is_none() {
+            let lines = lines.iter().map(|it| source_line(Some(it), &nodes.job.plan.host));
+            let others = arrays_in([String::new()].into_iter().chain(lines));
+            let mut others = others.iter().filter(|it| !operands.contains(it));
+            own = others.find_map(|it| shown_by(nodes, it).ok().flatten());
+        }
+        let all = &mut nodes.known.of_job.inferred;
+        all.retain(|it| own.as_ref().is_none_or(|own| own.array != it.array));
+        all.extend(own);
+        let (latest, ranks) = (all.last().cloned(), nodes.all_ranks());
+        Ok(latest.and_then(|grid| Field::lay(nodes, operands, storage, &ranks, Some(&grid)).ok()))
+    }
+
     fn lay(
         nodes: &mut Nodes,
         operands: &[String],
         storage: &Storage,
         ranks: &RankSet,
+        inferred: Option<&Inferred>,
     ) -> Result<Field> {
-        let mut declaration = nodes.known.declaration.clone();
-        let mut stated = match &nodes.known.of_job.stated {
+        let named =
+            |grid: &Inferred| operands.iter().find(|it| **it == grid.array).map_or("", |it| it);
+        let (declaration, shown) = inferred.map(|it| it.declared(named(it))).unzip();
+        let mut declaration = declaration.unwrap_or_else(|| nodes.known.declaration.clone());
+        let mut stated = match shown.as_ref().or(nodes.known.of_job.stated.as_ref()) {
             Some(stated) => stated.iter().filter(|one| ranks.contains(one.rank)).cloned().collect(),
             None => {
                 nodes.evaluate(&declaration, ranks).context("the grid cannot be evaluated here")?
@@ -115,7 +175,14 @@ impl Field {
         if first.is_none() && !operands.is_empty() {
             let grid = Decomposition::of_ranks(&owners).context("the job has no ranks")?;
             let (fits, notes) = Default::default();
-            return Ok(Field { grid, placement: Placement::Given, array: None, fits, notes });
+            return Ok(Field {
+                grid,
+                placement: Placement::Given,
+                array: None,
+                fits,
+                notes,
+                doubt: None,
+            });
         }
         for (one, (_, found)) in stated.iter_mut().zip(&described) {
             one.array = first.map(|first| found.operands[first].clone());
@@ -152,7 +219,9 @@ impl Field {
             }
         }
         ensure!(faults.is_empty(), BadGrid(faults));
-        if *ranks == nodes.all_ranks() {
+        field.notes.extend(inferred.map(Inferred::note));
+        field.doubt = inferred.and_then(|it| it.dispute.clone());
+        if *ranks == nodes.all_ranks() && inferred.is_none() {
             nodes.known.of_job.stated = Some(values);
         }
         Ok(field)
@@ -213,7 +282,7 @@ impl Field {
             }
             Placement::Given | Placement::Bounds => {}
         }
-        Ok(Field { grid, placement, array, fits: BTreeMap::new(), notes })
+        Ok(Field { grid, placement, array, fits: BTreeMap::new(), notes, doubt: None })
     }
 
     /// Fails unless it is known where each block lies.
@@ -244,6 +313,15 @@ impl Field {
 
     /// What was assumed, and where the array is.
     pub fn note_blocks(&self) -> Vec<Block> {
+        let doubt = self.doubt.as_ref().map(|_| {
+            let name = self.array.as_deref().unwrap_or_default();
+            Block::Note(format!("An exchange does not fit this grid; `%grid {name}` says which."))
+        });
+        doubt.into_iter().chain(self.assumptions()).collect()
+    }
+
+    /// As `note_blocks`, for a report that has the doubt as a finding.
+    pub fn assumptions(&self) -> Vec<Block> {
         let mut notes = self.notes.clone();
         let name = self.array.as_deref().unwrap_or_default();
         let spare = self.spare_axes().iter().map(|&axis| AXES[axis]).collect::<Vec<_>>().join(",");
@@ -299,6 +377,16 @@ impl Field {
         let element = holder.map(|block| self.element(block.id(), cell)).unwrap_or_default();
         format!("at ({global}), `{element}` on rank {rank}")
     }
+}
+
+/// The grid that an array's own exchanges show. It is worked out once.
+fn shown_by(nodes: &mut Nodes, array: &str) -> Result<Option<Inferred>> {
+    if let Some(known) = nodes.known.of_job.inferred.iter().find(|it| it.array == array) {
+        return Ok(Some(known.clone()));
+    }
+    let found = Links::of(nodes, array)?.grid()?;
+    nodes.known.of_job.inferred.splice(..0, found.clone());
+    Ok(found)
 }
 
 /// Whether it is one array that does not fit, and not the grid that is wrong or in doubt.

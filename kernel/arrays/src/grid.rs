@@ -44,7 +44,7 @@ impl Arrays {
             nodes.known.of_job.stated.take(),
         );
         let laid = Field::of(nodes, array.as_slice(), &Storage::default(), None);
-        let (field, faults) = match laid.map_err(anyhow::Error::downcast::<BadGrid>) {
+        let (mut field, faults) = match laid.map_err(anyhow::Error::downcast::<BadGrid>) {
             Ok(field) => (Some(field), Vec::new()),
             // What is wrong with a grid is easiest to see in its picture.
             Err(Ok(bad)) => (Field::infer(nodes, &declaration, &stated, None).ok(), bad.0),
@@ -53,6 +53,7 @@ impl Arrays {
                 return Err(other);
             }
         };
+        let doubt = field.as_mut().and_then(|it| it.doubt.take());
         let mut report = match &field {
             Some(field) => describe(field)?,
             None => Report::default(),
@@ -60,7 +61,7 @@ impl Arrays {
         if !faults.is_empty() {
             report.headline = Some((Tone::Bad, "The grid does not fit.".into()));
         }
-        Ok(Some(report.findings(faults)))
+        Ok(Some(report.findings(faults).findings(doubt)))
     }
 }
 

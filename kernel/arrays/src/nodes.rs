@@ -42,6 +42,8 @@ pub struct Known {
 pub struct OfJob {
     /// The declaration's values, kept because its names may be out of scope at a later stop.
     pub stated: Option<Vec<Stated>>,
+    /// The grids that exchanges have shown, the latest last.
+    pub inferred: Vec<crate::exchanges::Inferred>,
     /// Each array's edges at the last one-off checks of its halos, the latest first.
     pub edges: HashMap<String, Vec<Edges>>,
     /// The first value of each conserved quantity that is checked by hand.
@@ -86,6 +88,11 @@ pub fn explained(mut report: Report, error: Error) -> Error {
     let Some(bad) = error.downcast_ref::<BadGrid>() else {
         return if report.is_empty() { error } else { report.fail(format!("{error:#}")) };
     };
+    if bad.0[0].code == crate::exchanges::BORDER {
+        return report
+            .findings(bad.0.clone())
+            .fail("the exchanges show no one grid. Mend them, or declare one with %grid.");
+    }
     report = report.headed(Tone::Bad, "The grid does not fit.").findings(bad.0.clone());
     match bad.0[0].details["problem"] == SURPLUS {
         true => report.fail(bad.to_string()),

@@ -17,6 +17,7 @@ use haloscope_report::pictures::{MarkKind, Scale};
 
 use crate::checks::{Check, Flow};
 use crate::declaration::Storage;
+use crate::exchanges::Inferred;
 use crate::nodes::Nodes;
 use crate::selection::{Part, Selection};
 use crate::sketch::{Sketch, image};
@@ -41,6 +42,8 @@ pub struct Record {
     pub compared: u64,
     /// Set when the running half has nothing more to do.
     pub finished: bool,
+    /// What a first run has shown, where none is declared.
+    pub grids: Vec<Inferred>,
     picture: Option<Sketch>,
 }
 
@@ -72,6 +75,7 @@ impl Record {
             cut_short: false,
             compared: 0,
             finished: false,
+            grids: Vec::new(),
             picture: None,
         })
     }
@@ -242,6 +246,10 @@ impl Check for Half {
 
     fn pass(&mut self, nodes: &mut Nodes, _: u64) -> Result<Flow> {
         let record = &mut *self.record.borrow_mut();
+        if self.parts.is_empty() {
+            let grids = record.grids.iter().filter_map(|it| it.on(nodes.job.ranks.len()));
+            nodes.known.of_job.inferred = grids.collect();
+        }
         for expr in &record.arrays[self.parts.len()..] {
             let part = record.selection.of(nodes, expr.clone())?;
             self.parts.push(Part { field: part.field.placed()?, ..part });

@@ -128,8 +128,8 @@ impl View {
             let name = path.file_name().unwrap_or_default().display();
             report = report.block(Block::Note(format!("Saved as `{name}`.")));
         }
-        report.blocks.extend(field.note_blocks());
-        Ok(report)
+        report.blocks.extend(field.assumptions());
+        Ok(report.findings(field.doubt.clone()))
     }
 }
 

@@ -223,6 +223,7 @@ impl Job {
                 self.rank(rank)?.world = Some(size)
             }
             Notice::Event(rank, Event::Fact(fact)) => self.facts.push((rank, fact)),
+            Notice::Event(rank, Event::Suspect(it)) => self.facts.push((rank, Fact::Suspect(it))),
             Notice::Files(accesses) => self.plan.host.witness.extend(accesses),
             Notice::Event(rank, Event::Finding { key, finding: None }) => {
                 drop(self.observed.remove(&(rank, key)))

@@ -10,6 +10,7 @@
 
 mod arrays;
 mod debug;
+mod history;
 mod holder;
 mod keeper;
 mod lead;

@@ -81,6 +81,7 @@ impl LocalRank {
             Event::Finding { key, finding } => {
                 Event::Finding { key, finding: finding.map(|it| Box::new(it.located(&mut locate))) }
             }
+            Event::Suspect(it) => Event::Suspect(Box::new(it.located(&mut locate))),
             Event::Fact(fact) => Event::Fact(fact),
         });
         let all = events.chain(reported).chain(self.logs.events());

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use haloscope_grids::{Declared, Element, Fit, Home, Index, Notation, Patch, Region};
 
 use crate::process::Process;
+use crate::rows::Rows;
 
 /// Rows with less than this between them are read as one span, gaps and all: the system takes
 /// longer over a new span than over this many bytes.
@@ -29,6 +30,8 @@ pub enum Step {
 #[derive(Clone, Debug)]
 pub struct Array {
     pub declared: Declared,
+    /// Of an element that was read as a scalar.
+    pub address: Option<u64>,
     place: Place,
 }
 
@@ -46,7 +49,11 @@ impl Array {
     pub fn scalar(value: f64, element: Element, notation: Notation) -> Array {
         // gdb writes just enough digits of a float to tell it from its neighbours.
         let value = if element == Element::F32 { f64::from(value as f32) } else { value };
-        Array { declared: Declared::new(element, notation, Vec::new()), place: Place::Value(value) }
+        Array {
+            declared: Declared::new(element, notation, Vec::new()),
+            address: None,
+            place: Place::Value(value),
+        }
     }
 
     pub fn new(declared: Declared, base: u64, steps: Vec<Step>) -> Result<Array> {
@@ -57,7 +64,11 @@ impl Array {
         );
         let home =
             if haloscope_gpu_abi::ARENA.contains(&base) { Home::VirtualGpu } else { Home::Host };
-        Ok(Array { declared: Declared { home, ..declared }, place: Place::Memory { base, steps } })
+        Ok(Array {
+            declared: Declared { home, ..declared },
+            address: None,
+            place: Place::Memory { base, steps },
+        })
     }
 
     pub fn base(&self) -> Option<u64> {
@@ -74,6 +85,35 @@ impl Array {
         let start = address(process, *base, steps, [0; 3], axes.len().min(3)).ok()?;
         let length = axes[0].extent.or(room.filter(|_| axes.len() == 1)).unwrap_or(1);
         Some(start..start + (length as u64 * element.size() as u64).max(1))
+    }
+
+    /// All of it that is known to exist. `None` for a scalar, or where its size is not known.
+    pub fn rows(&self, process: &Process) -> Option<Rows> {
+        let Place::Memory { base, steps } = &self.place else { return None };
+        let Declared { axes, room, pointed, .. } = &self.declared;
+        let dims = Some(axes.len()).filter(|dims| (1..=3).contains(dims))?;
+        let first: Index = std::array::from_fn(|axis| {
+            if axes.get(axis).is_some_and(|it| it.extent.is_none()) {
+                -pointed.before[axis]
+            } else {
+                0
+            }
+        });
+        let at = |index| address(process, *base, steps, index, dims).ok();
+        let mut extents = [1; 3];
+        for axis in 0..dims {
+            let after =
+                |axis: usize| at(std::array::from_fn(|it| first[it] + i64::from(it == axis)));
+            let step = |axis| Some(after(axis)?.wrapping_sub(at(first)?) as i64);
+            extents[axis] = match axes[axis].extent {
+                Some(extent) => extent,
+                None if axis + 1 == dims => (*room)? - first[axis],
+                // Rows behind pointers of their own are most often one allocation.
+                None => step(axis + 1)?.checked_div(step(axis)?).filter(|&it| it > 0)?,
+            };
+        }
+        let stride = at([first[0] + 1, first[1], first[2]])?.wrapping_sub(at(first)?) as i64;
+        Rows::new(Region::sized(first, extents), stride, at)
     }
 
     pub fn read(&self, process: &mut Process, fit: &Fit, region: &Region) -> Result<Patch> {

@@ -239,8 +239,12 @@ impl Recipe {
         steps.push(Step::Offset(self.offset));
         if axes.is_empty() {
             let mut bytes = vec![0; self.element.size()];
-            process.gather(&[address(process, base, &steps, [0; 3], 0)?], &mut bytes)?;
-            return Ok(Array::scalar(self.element.decode(&bytes)[0], self.element, Notation::C));
+            let at = address(process, base, &steps, [0; 3], 0)?;
+            process.gather(&[at], &mut bytes)?;
+            let mut scalar =
+                Array::scalar(self.element.decode(&bytes)[0], self.element, Notation::C);
+            scalar.address = Some(at);
+            return Ok(scalar);
         }
         let room = room.map(|room| room as i64);
         // The axes were met slowest first.

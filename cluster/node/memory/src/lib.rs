@@ -8,17 +8,22 @@ mod containers;
 mod device;
 mod fortran;
 mod heap;
+mod history;
 mod process;
+mod rows;
 mod rust;
 mod scope;
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use haloscope_base::{Language, Rank};
 use haloscope_debugger::Debugger;
 use haloscope_grids::task::Memory;
-use haloscope_grids::{Block, Declared, Fit, Home, Patch, Region};
+use haloscope_grids::{Block, Declared, Element, Fit, Home, Patch, Region};
+
+pub use history::Records;
+pub use rows::Rows;
 
 use array::Array;
 use device::{Device, Unfetched};
@@ -95,6 +100,48 @@ impl<'a> Reader<'a> {
     pub fn declared(&mut self, operand: &str) -> Result<Declared> {
         self.find(operand).with_context(|| format!("`{operand}`"))?;
         Ok(self.recipes.found[operand].declared.clone())
+    }
+
+    /// Where a variable or an element lies.
+    pub fn place(&mut self, operand: &str) -> Result<(u64, Element, Home)> {
+        self.find(operand)?;
+        let Array { declared, address, .. } = &self.recipes.found[operand];
+        ensure!(
+            declared.is_scalar(),
+            "it is an array or a pointer; name one element, with its subscripts."
+        );
+        let (element, scope) = (declared.element, self.recipes.known[operand].0);
+        let gdb = &mut scope::Gdb { debugger: self.debugger, rank: self.rank, scope };
+        let address = match (*address, scope.language) {
+            (Some(address), _) => Ok(address as i64),
+            (_, Language::Fortran) => {
+                fortran::spelled(gdb, operand).and_then(|it| gdb.integer(&format!("loc({it})")))
+            }
+            _ => gdb.integer(&format!("(long)&({operand})")),
+        };
+        let address =
+            address.ok().context("it is not in memory; name a variable or an element.")? as u64;
+        Ok((
+            address,
+            element,
+            if self.process.device.has(address) { Home::RealGpu } else { Home::Host },
+        ))
+    }
+
+    /// The bits of a number of up to eight bytes, wherever it is.
+    pub fn bits(&mut self, address: u64, size: usize) -> Result<u64> {
+        self.fetching(|reader| {
+            let mut bytes = [0; 8];
+            reader.process.values(&[address], &mut bytes[..size])?;
+            Ok(u64::from_le_bytes(bytes))
+        })
+    }
+
+    /// Where each element of an array lies.
+    pub fn rows(&mut self, operand: &str) -> Result<(Declared, Rows)> {
+        self.find(operand)?;
+        let array = &self.recipes.found[operand];
+        Ok((array.declared.clone(), array.rows(&self.process).context("its size is not known")?))
     }
 
     /// The rank's arrays, laid over its block.

@@ -60,8 +60,10 @@ impl Recipe {
             // `ArrayRef` is unsized, so a reference to it is a structure.
             let whole = if before.is_empty() { operand.to_owned() } else { field("data_ptr") };
             let (path, _) = gdb.members(&whole, "strides")?.pop().with_context(refusal)?;
-            let parts =
-                format!("({whole}){}", path.trim_end_matches(".strides").replace(".__", "."));
+            // gdb would read `.0.0` as a number.
+            let members = path.trim_end_matches(".strides").split('.').skip(1);
+            let parts = members
+                .fold(whole, |outer, it| format!("({outer}).{}", it.trim_start_matches("__")));
             let address = pointer_in(gdb, &format!("{parts}.ptr"))?;
             return Ok(Recipe { element, address, layout: Layout::Strided(parts) });
         }

@@ -14,6 +14,8 @@ use serde_json::Value;
 pub struct Scope {
     level: usize,
     pub language: Language,
+    /// The language is not the frame's.
+    is_foreign: bool,
 }
 
 /// The debugger, turned to one frame of one rank.
@@ -136,11 +138,14 @@ impl Gdb<'_> {
         look: impl FnOnce(&mut Self, &Value) -> Result<T>,
     ) -> Result<T> {
         let (rank, command) = self.command("-var-create - *", expression);
+        // For this command the frame's language would win over the option.
+        let language = language_option(self.scope.language).trim_start_matches('-');
+        let is_foreign = self.scope.is_foreign;
+        is_foreign.then(|| self.debugger.mi(rank, &format!("-gdb-set {language}"))).transpose()?;
+        let object = self.debugger.mi(rank, &command);
+        is_foreign.then(|| self.debugger.mi(rank, "-gdb-set language auto")).transpose()?;
         // Its own refusal does not say why.
-        let object = self
-            .debugger
-            .mi(rank, &command)
-            .or_else(|refusal| self.value(expression).and(Err(refusal.into())))?;
+        let object = object.or_else(|refusal| self.value(expression).and(Err(refusal.into())))?;
         let seen = look(self, &object);
         self.debugger.mi(rank, &format!("-var-delete {}", object["name"].text()))?;
         seen
@@ -202,12 +207,13 @@ pub fn search<T>(
     let selected = debugger.selected_level(rank)?;
     let stack = debugger.stack(rank)?;
     let frames = stack.iter().enumerate().skip(selected).filter(|(_, frame)| frame.is_user());
-    let mut scopes: Vec<_> =
-        frames.map(|(level, frame)| Scope { level, language: frame.language() }).collect();
+    let mut scopes: Vec<_> = frames
+        .map(|(level, frame)| Scope { level, language: frame.language(), is_foreign: false })
+        .collect();
     let Some(&innermost) = scopes.first() else { bail!(Error::NoDebugInfo) };
     let others =
         [Language::Cpp, Language::Fortran].into_iter().filter(|&other| other != innermost.language);
-    scopes.extend(others.map(|language| Scope { language, ..innermost }));
+    scopes.extend(others.map(|language| Scope { language, is_foreign: true, ..innermost }));
     let mut refusals = Vec::new();
     for scope in scopes {
         let error = match attempt(&mut Gdb { debugger, rank, scope }) {

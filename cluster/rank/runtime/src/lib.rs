@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use haloscope_base::hold::Hold;
 use haloscope_base::settings;
+use haloscope_trail::service::{self, Service};
 
 pub use stack::{Frame, Stack, locate, walk};
 
@@ -30,6 +31,21 @@ pub fn is_set(setting: &str) -> bool {
 pub fn is_checking() -> bool {
     static CHECKING: LazyLock<bool> = LazyLock::new(|| !is_set(settings::NO_CHECK));
     *CHECKING
+}
+
+/// The keeper of history, if it is loaded.
+pub fn history() -> Option<&'static Service> {
+    // SAFETY: that symbol is one, in a library that stays loaded.
+    static SERVICE: LazyLock<Option<&Service>> = LazyLock::new(|| unsafe {
+        libc::dlsym(libc::RTLD_DEFAULT, service::SYMBOL.as_ptr()).cast::<Service>().as_ref()
+    });
+    *SERVICE
+}
+
+/// Where history says that a call with these return addresses was made; 0 without history.
+pub fn own_call(returns: &[usize]) -> u64 {
+    // SAFETY: the count is the slice's.
+    history().map_or(0, |it| unsafe { (it.own_call)(returns.as_ptr(), returns.len()) })
 }
 
 /// If the rank is to be held here, returns only when the agent releases it.

@@ -1,7 +1,7 @@
 //! Telling the agent. A finding is told at once, since the program may not live to the end, and
 //! its repeats are counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
@@ -66,6 +66,14 @@ pub fn report(key: Key, severity: Severity, describe: impl FnOnce() -> Finding) 
     let finding = Finding { code: key.code.into(), severity, ..finding };
     key.tell(Some(finding.clone().with(COUNT, 1)));
     entries.insert(key, Entry { finding, count: 1, told: 1 });
+}
+
+/// Tells the agent, once, of what is a finding only together with another rank's news.
+pub fn suspect(key: Key, describe: impl FnOnce() -> Finding) {
+    static TOLD: Mutex<BTreeSet<Key>> = Mutex::new(BTreeSet::new());
+    if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        emit(&Event::Suspect(Box::new(Finding { code: key.code.into(), ..describe() })));
+    }
 }
 
 /// Takes one occurrence back, and with the last the finding.

@@ -177,6 +177,8 @@ impl Tracer {
         let kind = if synchronises { OpKind::Barrier } else { OpKind::Collective };
         (part.gives, part.takes) = (give.share, take.share);
         let place = self.enter_collective(&comm, kind, part);
+        // Its arguments have been checked, and the library finds any other fault in them.
+        let _ = self.join_history(call, &comm, pattern, place);
         if call.has(Role::Request) {
             let watch = |region: Option<Region>| self.watch(call.site, &region?, place);
             self.pending[place].watches = regions.map(watch);

@@ -59,7 +59,7 @@ pub fn digest(value: impl Hash) -> u64 {
 pub struct Comms {
     by_handle: FxHashMap<Word, Rc<Comm>>,
     world_group: Word,
-    world_rank: u32,
+    pub world_rank: u32,
     /// How many communicators with no common parent each membership has had.
     assembled: FxHashMap<u64, u64>,
     abandoned: FxHashSet<CommId>,
@@ -129,6 +129,37 @@ fn cartesian(handle: Word) -> Option<Cartesian> {
     let [mut dims, mut periods, mut coords] = [(); 3].map(|()| vec![0u32; axes as usize]);
     pmpi!(Cart_get(handle, axes, dims.as_mut_ptr(), periods.as_mut_ptr(), coords.as_mut_ptr()));
     Some(Cartesian { dims, periods: periods.iter().map(|&flag| flag != 0).collect(), coords })
+}
+
+/// The sources and the destinations of a neighbourhood collective, in the order of its buffers.
+pub fn neighbours(handle: Word, comm: &Comm) -> [Vec<i32>; 2] {
+    let (mut topology, mut sources, mut destinations, mut weighted) = (0i32, 0u32, 0u32, 0i32);
+    pmpi!(Topo_test(handle, &raw mut topology));
+    let mut both = Vec::new();
+    if topology == abi().int("MPI_DIST_GRAPH") {
+        pmpi!(Dist_graph_neighbors_count(
+            handle,
+            &raw mut sources,
+            &raw mut destinations,
+            &raw mut weighted
+        ));
+        let mut lists = [sources, destinations].map(|it| vec![0i32; it as usize]);
+        let mut weights = vec![0i32; 1 + sources.max(destinations) as usize];
+        let ([from, to], weights) =
+            (lists.each_mut().map(|it| it.as_mut_ptr()), weights.as_mut_ptr());
+        pmpi!(Dist_graph_neighbors(handle, sources, from, weights, destinations, to, weights));
+        return lists;
+    } else if topology == abi().int("MPI_GRAPH") {
+        pmpi!(Graph_neighbors_count(handle, comm.rank, &raw mut sources));
+        both.resize(sources as usize, 0);
+        pmpi!(Graph_neighbors(handle, comm.rank, sources, both.as_mut_ptr()));
+    }
+    for axis in 0..comm.cartesian.as_ref().map_or(0, |it| it.dims.len()) {
+        let (mut below, mut above) = (0i32, 0i32);
+        pmpi!(Cart_shift(handle, axis, 1, &raw mut below, &raw mut above));
+        both.extend([below, above]);
+    }
+    [both.clone(), both]
 }
 
 impl Tracer {

@@ -242,6 +242,7 @@ impl Tracer {
             let freed = fault(LEAK, call.site, symptom, remedy);
             self.report("freed", Fault { severity: Severity::Warning, ..freed.see(label, other) });
         }
+        self.end_history(place, None);
         if self.needs_status(place) {
             self.give_up_on(op.comm, call.site);
         } else if op.kind == OpKind::Receive {

@@ -55,6 +55,11 @@ pub fn announce_all(call: &Call) {
     }
 }
 
+/// Whether it is the host's, or the virtual GPU's.
+pub fn is_readable(address: Word) -> bool {
+    is_host(address) || matches!(*RUNTIME, Runtime::Virtual(_))
+}
+
 /// Whether the memory is certainly the host's own.
 pub fn is_host(address: Word) -> bool {
     match *RUNTIME {

@@ -109,4 +109,7 @@ extern "C" fn on_error(_comm: Word, &error: &i32) {
         tracer.record.set_phase(Phase::Refused, site);
     }
     pmpi!(Abort(abi().named("MPI_COMM_WORLD"), class));
+    // MPICH's may return, and the program would run on until its launcher ends it.
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(class) }
 }

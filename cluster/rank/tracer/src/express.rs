@@ -29,7 +29,9 @@ impl Tracer {
     pub fn remember(&mut self, call: &Call, op: Op, region: &Region) {
         let one_way = call.has(Role::Dest) != call.has(Role::Source);
         let exact = op.peer != ANY && op.tag != ANY;
-        if let (true, Some(&args)) = (one_way && exact && !self.strict, call.args.first_chunk()) {
+        if let (true, Some(&args)) =
+            (one_way && exact && !self.strict && self.history.is_none(), call.args.first_chunk())
+        {
             let express = Express { args, frees: self.frees, op, extent: region.extent() };
             self.sites.usage(call.site).express = Some(express);
         }

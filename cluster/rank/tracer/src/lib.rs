@@ -20,6 +20,7 @@ mod entry;
 mod errors;
 mod express;
 mod frees;
+mod history;
 mod homes;
 mod library;
 mod lifecycle;
@@ -75,6 +76,7 @@ struct Tracer {
     pub pending: Pending,
     pub requests: Requests,
     pub in_flight: buffers::InFlight,
+    pub history: Option<history::History>,
     pub strict: bool,
     /// False under `--no-check`.
     pub judging: bool,
@@ -106,6 +108,7 @@ fn install(record: Writer) {
         pending: Pending::default(),
         requests: Requests::default(),
         in_flight: buffers::InFlight::default(),
+        history: None,
         strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
         judging: haloscope_runtime::is_checking(),
         any_thread_may_call: false,
@@ -141,6 +144,7 @@ fn enter(call: &mut Call) -> Locked {
 /// Runs a call about which nothing more can be said than that the rank is in it.
 fn pass(mut tracer: Locked, call: &Call) -> i32 {
     device::announce_all(call);
+    tracer.lose_history(call);
     tracer.show(call, Mode::Unmodelled);
     drop(tracer);
     let result = call.forward();
@@ -148,6 +152,9 @@ fn pass(mut tracer: Locked, call: &Call) -> i32 {
     let communicates = !matches!(call.spec.model, Model::Apart | Model::MakeType);
     if result == 0 && communicates {
         tracer.give_up_on_comm(call);
+    }
+    if result == 0 {
+        let _ = tracer.follow_packing(call);
     }
     tracer.leave(call);
     result

@@ -12,6 +12,7 @@ use crate::abi::abi;
 use crate::buffers::Watch;
 use crate::call::Call;
 use crate::comms::Comm;
+use crate::history::Arrival;
 use crate::library::{Word, pmpi};
 use crate::spec::Role;
 use crate::{Locked, Tracer, errors};
@@ -39,6 +40,7 @@ pub struct Operation {
     pub cancelled_send: Option<Channel>,
     /// Its request is known to share a handle with others.
     pub shared: bool,
+    pub arrivals: Vec<Arrival>,
     listed: bool,
 }
 
@@ -99,6 +101,7 @@ impl Tracer {
             barrier: None,
             cancelled_send: None,
             shared: false,
+            arrivals: Vec::new(),
             listed: false,
         };
         let place =
@@ -146,6 +149,7 @@ impl Tracer {
 
     #[inline]
     pub fn remove(&mut self, place: Place) {
+        self.end_history(place, None);
         self.unlist(place);
         if self.pending[place].watches.iter().any(Option::is_some) {
             self.release_buffers(place, None);
@@ -161,14 +165,17 @@ impl Tracer {
     /// Whether settling the operation takes its status.
     #[inline]
     pub fn needs_status(&self, place: Place) -> bool {
-        let Operation { op, cancelled_send, .. } = &self.pending[place];
+        let Operation { op, cancelled_send, arrivals, .. } = &self.pending[place];
         let open = op.peer == ANY || op.tag == ANY || op.abandoned != 0;
-        (op.kind == OpKind::Receive && open) || cancelled_send.is_some()
+        (op.kind == OpKind::Receive && open)
+            || cancelled_send.is_some()
+            || arrivals.iter().any(Arrival::needs_status)
     }
 
     /// Enters what a completed operation turned out to do.
     #[inline]
     pub fn settle(&mut self, place: Place, status: Word) {
+        self.end_history(place, Some(status));
         let op = self.pending[place].op;
         let cancelled = || {
             let mut cancelled = 0i32;

@@ -93,6 +93,7 @@ impl Tracer {
         if op.peer == ANY {
             self.pending[place].comm = Some(comm);
         }
+        self.begin_history(place, &region);
         if call.has(Role::Request) {
             self.pending[place].watches[0] = self.watch(op.site, &region, place);
         } else if region.bytes() > 0 {
@@ -271,6 +272,7 @@ pub fn receive_probed(call: &mut Call) -> i32 {
     tracer.use_buffer(call, &region);
     tracer.change(place, |op| *op = Op { site: call.site, ..op.carrying(region.amount()) });
     tracer.await_op(place);
+    tracer.begin_history(place, &region);
     if call.has(Role::Request) {
         tracer.pending[place].watches[0] = tracer.watch(call.site, &region, place);
     }

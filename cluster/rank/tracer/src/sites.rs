@@ -39,6 +39,8 @@ struct Sighting {
 #[derive(Default)]
 pub struct Usage {
     pub name: &'static str,
+    /// The call in the user's code, if that has history.
+    pub pc: u64,
     pub cost: u64,
     pub skipped: u32,
     /// The furthest that its send and its receive buffer have reached.
@@ -95,7 +97,11 @@ impl Sites {
         record: &mut Writer,
     ) -> SiteId {
         *self.ids.entry((function, stack)).or_insert_with_key(|(_, stack)| {
-            self.usage.push(Usage { name, ..Usage::default() });
+            self.usage.push(Usage {
+                name,
+                pc: haloscope_runtime::own_call(stack),
+                ..Usage::default()
+            });
             let id = self.usage.len() as SiteId;
             let stack = locate(stack);
             record.record(&Record::Site { id, call: name.to_owned(), stack });

@@ -22,7 +22,8 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn perform(self) {
+    /// `pc` is the call that asked for it.
+    pub fn perform(self, pc: u64) {
         for row in 0..self.height {
             let start = |rows: Rows| (rows.start + row * rows.pitch) as *mut u8;
             // SAFETY: the runtime has checked its own memory, and the program vouches for the rest.
@@ -30,6 +31,11 @@ impl Transfer {
                 match self.from {
                     Source::Rows(from) => std::ptr::copy(start(from), start(self.to), self.width),
                     Source::Byte(byte) => start(self.to).write_bytes(byte, self.width),
+                }
+                if let Some(history) = haloscope_runtime::history() {
+                    let from =
+                        if let Source::Rows(from) = self.from { start(from) as u64 } else { 0 };
+                    (history.moved)(start(self.to) as u64, from, self.width as u64, pc);
                 }
             }
         }

@@ -58,7 +58,7 @@ pub struct Event {
 }
 
 pub enum Late {
-    Transfer(Transfer),
+    Transfer(Transfer, u64),
     /// Sets this event's time.
     Stamp(usize),
 }
@@ -187,7 +187,7 @@ impl Streams {
 
     fn perform(&mut self, work: Late) {
         match work {
-            Late::Transfer(transfer) => transfer.perform(),
+            Late::Transfer(transfer, pc) => transfer.perform(pc),
             Late::Stamp(handle) => {
                 if let Some(event) = self.events.get_mut(&handle) {
                     event.time = Some(Instant::now());

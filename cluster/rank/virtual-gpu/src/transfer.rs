@@ -52,7 +52,9 @@ impl Runtime {
         if to.iter().chain(&from.flatten()).any(|span| span.region.kind == Kind::Variable) {
             self.bring_variables(stream);
         }
-        let (ticket, clock) = self.issue(stream, call);
+        let trace = self.trace();
+        let pc = haloscope_runtime::own_call(&trace.0);
+        let (ticket, clock) = self.issue(stream, call, trace);
         if self.is_checking() {
             check::transfer(self, to.as_ref(), from.flatten().as_ref());
         }
@@ -66,7 +68,7 @@ impl Runtime {
         if let Source::Rows(rows) = &mut transfer.from {
             reach(rows, from.flatten());
         }
-        self.streams.put_off(stream, ticket, Late::Transfer(transfer));
+        self.streams.put_off(stream, ticket, Late::Transfer(transfer, pc));
 
         // As in ROCm, a copy to or from memory that is not pinned is never asynchronous.
         if matches!(when, When::Now(_)) || to.is_none() || matches!(from, Some(None)) {

@@ -20,6 +20,8 @@ pub enum Event<Place = Site> {
         key: String,
         finding: Option<Box<Finding<Place>>>,
     },
+    /// Half of a finding, which an observer may join with another rank's.
+    Suspect(Box<Finding<Place>>),
     Fact(Fact),
 }
 
@@ -32,6 +34,8 @@ pub enum Fact {
     Offload(offload::Fact),
     /// A check has been made on only part of what it is for, as this sentence says.
     Unchecked(String),
+    /// An [`Event::Suspect`], once its lines are known.
+    Suspect(Box<Finding>),
     /// The checker of `--memory` has begun.
     HeapWatched,
     /// `MPI_Init` returned, with an `MPI_COMM_WORLD` of this size.

@@ -10,6 +10,8 @@ use crate::ranks::RankSet;
 
 /// The detail that says how often a fault recurred.
 pub const COUNT: &str = "count";
+/// The detail of a suspect that is where a value from another rank was written out.
+pub const ARRIVED: &str = "arrived";
 /// The code of the finding that stands for those beyond a limit.
 pub const TRUNCATED: &str = "run.truncated";
 /// The code of a compiler's message.

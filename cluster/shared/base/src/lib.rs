@@ -16,7 +16,7 @@ pub mod whose;
 
 pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};
 pub use finding::{
-    COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED, merge_across_ranks,
+    ARRIVED, COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED, merge_across_ranks,
 };
 pub use language::Language;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};

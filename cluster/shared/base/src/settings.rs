@@ -10,6 +10,8 @@ pub const PROGRAM: &str = "HALOSCOPE_PROGRAM";
 pub const HOLD: &str = "HALOSCOPE_HOLD";
 /// Set to follow calls and launches without judging them.
 pub const NO_CHECK: &str = "HALOSCOPE_NO_CHECK";
+/// Set to note where ghosts land, and what is computed from them.
+pub const FOLLOW_GHOSTS: &str = "HALOSCOPE_FOLLOW_GHOSTS";
 /// Set to make standard sends synchronous and collectives synchronising.
 pub const STRICT: &str = "HALOSCOPE_MPI_STRICT";
 /// The path of the tracer's C layer. Without it the tracer only reports the world and holds the rank.

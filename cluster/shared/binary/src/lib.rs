@@ -2,6 +2,7 @@
 
 mod device;
 mod file;
+pub mod frames;
 mod lines;
 mod symbols;
 pub mod types;
@@ -9,7 +10,7 @@ mod units;
 pub mod variables;
 
 pub use device::{DeviceCode, Vendor, has_cuda};
-pub use file::section;
+pub use file::{at_symbols, section, variable_extents};
 pub use lines::Lines;
 pub use symbols::{Symbols, without};
 pub use units::{source_files, unoptimised_code};

@@ -92,6 +92,21 @@ impl<'a> Type<'a> {
         (self.entry.tag() == gimli::DW_TAG_pointer_type).then(|| self.inner())?
     }
 
+    pub fn is_address(&self) -> bool {
+        use gimli::{DW_TAG_pointer_type, DW_TAG_reference_type, DW_TAG_rvalue_reference_type};
+        [DW_TAG_pointer_type, DW_TAG_reference_type, DW_TAG_rvalue_reference_type]
+            .contains(&self.entry.tag())
+    }
+
+    /// The kind of number that it is, if it is one.
+    pub fn class(&self) -> Option<Class> {
+        match self.entry.tag() {
+            gimli::DW_TAG_enumeration_type => Some(Class::Signed),
+            gimli::DW_TAG_base_type => Some(self.scalar(0)?.class),
+            _ => None,
+        }
+    }
+
     pub fn is_record(&self) -> bool {
         matches!(self.entry.tag(), gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type)
     }
@@ -106,7 +121,7 @@ impl<'a> Type<'a> {
                     size.checked_mul(self.length(axis)?)
                 })
             }
-            gimli::DW_TAG_pointer_type => Some(self.unit.encoding().address_size.into()),
+            _ if self.is_address() => Some(self.unit.encoding().address_size.into()),
             _ => u64::try_from(number(&self.entry, gimli::DW_AT_byte_size)?).ok(),
         }
     }

@@ -9,8 +9,8 @@ use crate::file::{Bytes, debug_information};
 use crate::types::{Entry, Type, children, name};
 
 pub struct Module {
-    dwarf: Dwarf<Bytes>,
-    units: Vec<Unit<Bytes>>,
+    pub(crate) dwarf: Dwarf<Bytes>,
+    pub(crate) units: Vec<Unit<Bytes>>,
     /// In order of address.
     statics: OnceCell<Vec<Static>>,
 }
@@ -114,20 +114,19 @@ fn function_at(unit: UnitRef<Bytes>, code: u64) -> Option<(UnitOffset, i64)> {
     let mut entries = unit.entries();
     while let Some(entry) = entries.next_dfs().ok()? {
         if entry.tag() == gimli::DW_TAG_subprogram && covers(unit.die_ranges(entry), code) {
-            let base = match sole_operation(unit, entry, gimli::DW_AT_frame_base)? {
-                Operation::CallFrameCFA => 0,
-                // Below the return address and the saved frame pointer.
-                Operation::Register { register: gimli::X86_64::RBP }
-                    if cfg!(target_arch = "x86_64") =>
-                {
-                    -16
-                }
-                _ => return None,
-            };
-            return Some((entry.offset(), base));
+            return Some((entry.offset(), frame_base(unit, entry)?));
         }
     }
     None
+}
+
+pub(crate) fn frame_base(unit: UnitRef<Bytes>, function: &Entry) -> Option<i64> {
+    match sole_operation(unit, function, gimli::DW_AT_frame_base)? {
+        Operation::CallFrameCFA => Some(0),
+        // Below the return address and the saved frame pointer.
+        Operation::Register { register: gimli::X86_64::RBP } => Some(-16),
+        _ => None,
+    }
 }
 
 fn variable<'a>(unit: UnitRef<'a, Bytes>, entry: &Entry, offset: u64) -> Option<Variable<'a>> {
@@ -142,7 +141,7 @@ fn covers(ranges: gimli::Result<gimli::RangeIter<Bytes>>, code: u64) -> bool {
 }
 
 /// A location that is one plain step. Anything cleverer means that the variable moves.
-fn sole_operation(
+pub(crate) fn sole_operation(
     unit: UnitRef<Bytes>,
     entry: &Entry,
     name: gimli::DwAt,

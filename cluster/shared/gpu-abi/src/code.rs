@@ -175,4 +175,6 @@ pub enum Access {
     AtomicUpdate,
     /// Compare-and-swap, minimum and maximum, which are commonly preceded by a plain look.
     AtomicRetry,
+    /// A load whose value is only stored again.
+    CopiedRead,
 }

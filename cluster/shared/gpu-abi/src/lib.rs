@@ -21,6 +21,13 @@ pub fn unguarded(address: u64) -> Option<u64> {
     ARENA.contains(&address).then(|| address + (ARENA.end - ARENA.start))
 }
 
+/// The address that the program knows, for one in either mapping.
+pub fn guarded(address: u64) -> u64 {
+    Some(address.wrapping_sub(ARENA.end - ARENA.start))
+        .filter(|it| ARENA.contains(it))
+        .unwrap_or(address)
+}
+
 /// The name of the runtime's [`HostUse`] function, for `dlsym`.
 pub const HOST_USE_SYMBOL: &std::ffi::CStr = c"haloscope_gpu_host_use";
 

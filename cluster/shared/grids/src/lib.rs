@@ -7,6 +7,7 @@
 mod bins;
 mod decomposition;
 mod difference;
+pub mod exchanges;
 pub mod expression;
 pub mod halo;
 mod infer;

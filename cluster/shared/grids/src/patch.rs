@@ -55,7 +55,7 @@ impl Element {
         }
     }
 
-    fn number(self, bytes: &[u8]) -> Number {
+    pub fn number(self, bytes: &[u8]) -> Number {
         match self {
             Element::F32 => Number::Single(f32::from_ne_bytes(bytes.as_chunks().0[0])),
             Element::F64 => Number::Double(f64::from_ne_bytes(bytes.as_chunks().0[0])),

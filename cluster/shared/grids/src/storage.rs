@@ -183,11 +183,28 @@ impl Declared {
 
     /// The element that holds `cell`, as the program would write it.
     pub fn element_name(&self, name: &str, fit: &Fit, cell: Index) -> String {
-        let own = fit.own_indices(cell);
-        let mut indices: Vec<String> = match fit.flat {
-            true => vec![(fit.lower[0] + fit.stored.offset(cell) as i64).to_string()],
-            false => own[..self.axes.len()].iter().map(i64::to_string).collect(),
+        self.subscripted(name, self.index_of(fit, cell))
+    }
+
+    /// How far the element that holds `cell` lies from the lower bounds.
+    pub fn index_of(&self, fit: &Fit, cell: Index) -> Index {
+        let own = match fit.flat {
+            true => [fit.lower[0] + fit.stored.offset(cell) as i64, 0, 0],
+            false => fit.own_indices(cell),
         };
+        std::array::from_fn(|axis| self.axes.get(axis).map_or(0, |it| own[axis] - it.lower))
+    }
+
+    /// The element that lies so far from the lower bounds.
+    pub fn subscripted(&self, name: &str, index: Index) -> String {
+        self.written(
+            name,
+            &Vec::from_iter(self.axes.iter().zip(index).map(|(axis, at)| axis.lower + at)),
+        )
+    }
+
+    fn written(&self, name: &str, indices: &[i64]) -> String {
+        let mut indices: Vec<String> = indices.iter().map(i64::to_string).collect();
         if self.notation == Notation::C {
             indices.reverse();
         }

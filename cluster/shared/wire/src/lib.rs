@@ -7,6 +7,7 @@
 pub mod arrays;
 pub mod debug;
 pub mod frame;
+pub mod history;
 pub mod lead;
 pub mod mpi;
 
@@ -18,7 +19,7 @@ use haloscope_scheduler::Launcher;
 use serde::{Deserialize, Serialize};
 
 /// Goes up with every change to a message. A batch job may outlive an upgrade of the kernel.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -79,6 +80,7 @@ pub enum Query {
     Debug(debug::Query),
     Mpi(mpi::Query),
     Arrays(arrays::Query),
+    History(history::Query),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,6 +89,7 @@ pub enum Answer {
     Debug(debug::Answer),
     Mpi(mpi::Answer),
     Arrays(arrays::Answer),
+    History(history::Answer),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
+use haloscope_instrument::{Unit, assemble, instrument};
 
 use crate::cache::{self, Cache, Compiled};
 use crate::command_line::{CommandLine, Language};
@@ -14,6 +15,15 @@ use crate::llvm::Session;
 use crate::tools::succeeds;
 use crate::{Clang, HIP_VERSION, diagnostics};
 
+/// Not through the driver, which would warn that a GPU cannot have them.
+const OVERFLOW: [&str; 4] = [
+    "-Xclang",
+    "-fsanitize=signed-integer-overflow",
+    "-Xclang",
+    "-fsanitize-trap=signed-integer-overflow",
+];
+
+#[derive(Clone)]
 pub struct Build<'a> {
     /// The tree that `Sdk` laid out.
     pub root: &'a Path,
@@ -23,6 +33,7 @@ pub struct Build<'a> {
     pub targets: Vec<String>,
     pub wavefront: u32,
     pub checked: bool,
+    pub history: bool,
     pub cuda: bool,
 }
 
@@ -63,6 +74,12 @@ impl Build<'_> {
 
     fn for_host(&self, command: &mut Command) {
         command.args(&self.line.host_flags);
+        if self.history {
+            command.args(haloscope_instrument::FLAGS);
+            let wraps =
+                self.line.flags.iter().chain(&self.line.host_flags).any(|it| it == "-fwrapv");
+            command.args(OVERFLOW.iter().filter(|_| !wraps));
+        }
         if self.checked {
             command.args(["-O0", "-g", "-fstandalone-debug"]);
         } else {
@@ -190,7 +207,30 @@ impl Build<'_> {
             command
                 .args(standards.rev().take(1).filter(|s| s.contains("++")).map(|_| "-std=gnu17"));
         }
-        succeeds(command.args(self.dependency_flags(object)).args(["-c", source, "-o", object]))
+        command.args(self.dependency_flags(object));
+        if !self.history || !["c", "c++"].contains(&language) || source == "-" {
+            return succeeds(command.args(["-c", source, "-o", object]));
+        }
+        if !succeeds(command.args(["-S", source, "-o", object]))? {
+            return Ok(false);
+        }
+        match self.add_history(&fs::read(object)?, false, object.as_ref()) {
+            Ok(()) => Ok(true),
+            Err(error) => {
+                self.without_history(source, &error).host_object(source, language, object)
+            }
+        }
+    }
+
+    fn add_history(&self, assembly: &[u8], is_device: bool, object: &Path) -> Result<()> {
+        let unit = Unit { is_device, has_guards: !is_device, is_fortran: false };
+        let text = instrument(std::str::from_utf8(assembly)?, unit, &self.clang.path)?;
+        assemble(&text, &self.clang.path, object)
+    }
+
+    fn without_history(&self, source: &str, cause: &anyhow::Error) -> Self {
+        eprintln!("haloscope: {source} will have no history: {cause:#}");
+        Build { history: false, ..self.clone() }
     }
 
     pub fn gpu_object(&self, source: &str, object: &str) -> Result<bool> {
@@ -198,7 +238,7 @@ impl Build<'_> {
         ensure!(source != "-", "a HIP or CUDA source cannot come from standard input");
         let (line, here) = (self.line, std::env::current_dir()?);
         let options = (&line.flags, &line.host_flags, &line.optimisation, line.relocatable);
-        let machine = (&self.targets, self.wavefront, self.checked, self.cuda);
+        let machine = (&self.targets, self.wavefront, self.checked, self.history, self.cuda);
         let id = cache::digest([format!("{:?}", (here, source, options, machine))]);
 
         // With comments and directives, since columns and warnings are part of the result.
@@ -242,9 +282,15 @@ impl Build<'_> {
         let unit = format!("-cuid={id}");
         let [host, device] = for_both(|pass| {
             let (flags, output) = match pass {
-                Pass::Host => {
-                    (["-c", "-Xclang", "-fcuda-include-gpubinary", "-Xclang"], &*host_object)
-                }
+                Pass::Host => (
+                    [
+                        if self.history { "-S" } else { "-c" },
+                        "-Xclang",
+                        "-fcuda-include-gpubinary",
+                        "-Xclang",
+                    ],
+                    &*host_object,
+                ),
                 Pass::Device => {
                     (["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"], Path::new("-"))
                 }
@@ -261,14 +307,23 @@ impl Build<'_> {
             return Ok(Err(said));
         }
 
-        let Build { wavefront, checked, cuda, .. } = *self;
+        let Build { wavefront, checked, history, cuda, .. } = *self;
         let (targets, relocatable) = (&self.targets[..], self.line.relocatable);
-        let settings = Settings { id, source, targets, wavefront, checked, cuda, relocatable };
+        let settings =
+            Settings { id, source, targets, wavefront, checked, history, cuda, relocatable };
         let session = Session::open(&self.clang.library())?;
         match device::compile(session, &String::from_utf8_lossy(&device.stdout), &settings) {
             Ok(object) => fs::write(&device_object, object)?,
             Err(error) if error.is::<Refusals>() => return Ok(Err(format!("{said}{error}"))),
             Err(error) => return Err(error.context(format!("in the device code of {source}"))),
+        }
+        let finished = for_both(|pass| {
+            let (object, is_device) =
+                if let Pass::Host = pass { (&host_object, false) } else { (&device_object, true) };
+            if history { self.add_history(&fs::read(object)?, is_device, object) } else { Ok(()) }
+        });
+        if let Err(error) = finished {
+            return self.without_history(source, &error).both_passes(source, id);
         }
         let mut join = Command::new("ld");
         join.arg("-r").args([&host_object, &device_object]).arg("-o").arg(&joined);

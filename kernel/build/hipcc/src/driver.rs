@@ -78,7 +78,10 @@ fn configure<'a>(
         Some(_) => node.wavefront,
         None => wavefront_of(&targets[0]),
     };
-    Ok(Build { root, clang, line, targets, wavefront, checked, cuda })
+    let flags = Vec::from_iter(line.flags.iter().chain(&line.host_flags));
+    let history =
+        checked && haloscope_instrument::is_wanted() && haloscope_instrument::suits(&flags);
+    Ok(Build { root, clang, line, targets, wavefront, checked, history, cuda })
 }
 
 /// Compiles each source to its object, as many at once as there are cores.

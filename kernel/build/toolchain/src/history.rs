@@ -43,7 +43,14 @@ impl Builds {
             }
             builder.join().expect("a build does not panic")
         })?;
-        let report = report(&outcome, started.elapsed(), host);
+        let mut report = report(&outcome, started.elapsed(), host);
+        let symbols = outcome.programs.iter().filter_map(|it| haloscope_binary::Symbols::of(it));
+        let has_sanitizer = |it: haloscope_binary::Symbols| {
+            ["__asan_", "__tsan_", "__ubsan_", "__msan_"].iter().any(|name| it.has(name))
+        };
+        if options.has_history() && symbols.into_iter().any(has_sanitizer) {
+            report = report.note("With a sanitizer the program has no history, so `%why` and the checks of values are off.");
+        }
         if outcome.success {
             self.0.retain(|earlier| earlier.programs != outcome.programs);
             let (subject, options) = (subject.clone(), options.clone());

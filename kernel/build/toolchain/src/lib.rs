@@ -55,10 +55,27 @@ pub struct Options {
     pub arch: Option<String>,
     pub mpi: Option<mpi::Flavour>,
     pub release: bool,
+    /// Leaves history out of a debuggable build.
+    pub no_check: bool,
     /// Compiles SYCL kernels for the CPU now, and not at their first launch.
     pub ahead_of_time: bool,
     /// Builds OpenMP code for Archer, to run on the host's threads.
     pub races: bool,
+}
+
+impl Options {
+    fn has_history(&self) -> bool {
+        !self.release && !self.no_check && !self.races
+    }
+
+    /// What makes gcc and gfortran add history.
+    fn wrapper(&self, host: &Host) -> Result<Vec<String>> {
+        if !self.has_history() {
+            return Ok(Vec::new());
+        }
+        let tool = host.installed(haloscope_instrument::EXECUTABLE)?;
+        Ok(vec!["-wrapper".into(), tool.display().to_string()])
+    }
 }
 
 #[derive(Debug)]
@@ -79,6 +96,8 @@ pub fn build(
     monitor: &Monitor,
 ) -> Result<Outcome> {
     let mut host = options.gpu.host_for(host, options)?;
+    let history = if options.has_history() { "1" } else { "" };
+    host.environment.insert(haloscope_trail::BUILD_VARIABLE.into(), history.into());
     models::put_on_path(&mut host, options)?;
     let runner = runner::Runner::new(host, monitor);
     let programs = match subject {

@@ -1,7 +1,9 @@
 //! Small scripts that stand before the compilers on `PATH`, so that a project's own build system
 //! uses the chosen MPI and gives debug information whatever flags it has written down.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use haloscope_host::Host;
@@ -16,14 +18,38 @@ const WRAPPERS: [&str; 7] = ["mpicc", "mpicxx", "mpic++", "mpiCC", "mpif77", "mp
 pub fn put_on_path(host: &mut Host, options: &Options, flags: &str) -> Result<()> {
     let mpi = Mpi::choose(host, options.mpi)?;
     // A wrapper calls a compiler, and so gets the flags too.
-    let script = |real: PathBuf, flags| {
+    let script = |real: PathBuf, flags: &str| {
         format!("#!/bin/sh\nexec {} \"$@\" {flags}\n", shell_words::quote(&real.to_string_lossy()))
     };
-    let compilers =
-        COMPILERS.iter().filter_map(|&name| Some((name, script(host.find(name)?, flags))));
+    let with_history = format!("{flags} {}", shell_words::join(options.wrapper(host)?));
+    let compilers = COMPILERS.iter().filter_map(|&name| {
+        let real = host.find(name)?;
+        let flags = if is_gcc(&real, host) { with_history.trim_end() } else { flags };
+        Some((name, script(real, flags)))
+    });
     let wrappers =
         WRAPPERS.iter().filter_map(|&name| Some((name, script(mpi.as_ref()?.tool(name)?, ""))));
     let scripts: Vec<_> = compilers.chain(wrappers).collect();
     host.prepend("PATH", &haloscope_host::cache::scripts(&host.cache, "shims", &scripts)?);
     Ok(())
+}
+
+/// Whether a compiler, or the one behind a wrapper, is GCC's. No other knows `-wrapper`.
+pub fn is_gcc(compiler: &Path, host: &Host) -> bool {
+    static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+    // A wrapper takes its compiler from the environment.
+    let chosen = host.environment.iter().filter(|(name, _)| {
+        ["PATH", "OMPI_", "MPICH_", "PE_ENV"].iter().any(|it| name.starts_with(it))
+    });
+    let key = format!(
+        "{:?}",
+        (compiler, haloscope_base::files::Stamp::of(compiler), Vec::from_iter(chosen))
+    );
+    let ask = || {
+        let said = host.command(compiler).arg("--version").output();
+        said.is_ok_and(|it| {
+            String::from_utf8_lossy(&it.stdout).contains("Free Software Foundation")
+        })
+    };
+    *KNOWN.lock().expect("holders do not panic").entry(key).or_insert_with(ask)
 }

@@ -14,7 +14,7 @@ use crate::models::Compiler;
 use crate::mpi::Mpi;
 use crate::runner::Runner;
 use crate::source::{Language, Source, in_module_order};
-use crate::{Options, product, provenance};
+use crate::{Options, product, provenance, shims};
 
 struct Plan<'a> {
     host: &'a Host,
@@ -183,7 +183,13 @@ impl<'a> Plan<'a> {
             (_, Some(special)) => {
                 self.with_mpi_headers(special.compile(language, self.host), language)?
             }
-            _ => self.compiler(language)?,
+            _ => {
+                let mut command = self.compiler(language)?;
+                if shims::is_gcc(command.get_program().as_ref(), self.host) {
+                    command.args(self.options.wrapper(self.host)?);
+                }
+                command
+            }
         };
         special.inspect(|special| special.respell(&mut flags));
         if language == Language::Fortran && special.is_some() {

@@ -2,6 +2,7 @@
 
 mod gpu;
 mod heap;
+mod history;
 mod models;
 pub mod mpi;
 mod partial;
@@ -23,10 +24,11 @@ use crate::plan::Plan;
 type Prepare = fn(&mut Plan, &Output) -> Result<Option<Box<dyn Observer>>>;
 
 /// In the order of their findings.
-const ALL: [Prepare; 7] = [
+const ALL: [Prepare; 8] = [
     world::prepare,
     mpi::prepare,
     heap::prepare,
+    history::prepare,
     sharing::prepare,
     gpu::prepare,
     models::prepare,

@@ -133,6 +133,10 @@ impl Launch {
         Ok(Launch { options, host, allocation, first, executable, ..Launch::default() })
     }
 
+    pub fn has_history(&self) -> bool {
+        self.executable.as_ref().is_some_and(|it| it.symbols.has(haloscope_trail::site::ATTACH))
+    }
+
     /// The user's program where that is known, and else what the command starts.
     pub fn subject(&self) -> &Path {
         self.executable.as_ref().map_or(&self.first, |it| &it.path)

@@ -32,7 +32,10 @@ pub fn fit(plan: &mut Plan) -> Result<()> {
         .iter()
         .map(|it| it.symbols.clone())
         .chain(libraries.flat_map(|it| Symbols::of(it)));
-    let optional: BTreeSet<_> = own.flat_map(|symbols| symbols.optional).collect();
+    let optional: BTreeSet<_> = own
+        .flat_map(|symbols| symbols.optional)
+        .filter(|name| name != haloscope_trail::site::ATTACH)
+        .collect();
 
     for library in &mut plan.program.preload {
         let offered = Symbols::of(library).unwrap_or_default().defined;

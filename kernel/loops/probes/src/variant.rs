@@ -140,7 +140,7 @@ impl Variant {
         host.environment.insert(shims::FOLDER_VARIABLE.into(), folder.path().display().to_string());
         let outcome = haloscope_toolchain::build(
             &subject,
-            &recipe.options,
+            &haloscope_toolchain::Options { no_check: true, ..recipe.options.clone() },
             &host,
             &Monitor::new(interrupt.clone()),
         )?;

@@ -33,9 +33,12 @@ pub struct Build {
     /// The MPI to build with: `openmpi` or `mpich`
     #[arg(long, value_name = "NAME")]
     mpi: Option<Flavour>,
-    /// Optimise, and leave out the virtual GPU's checks
+    /// Optimise, and leave out history and the virtual GPU's checks
     #[arg(long)]
     release: bool,
+    /// Leave out history, and with it `%why` and the checks of values
+    #[arg(long)]
+    no_check: bool,
     /// Compile SYCL kernels for the CPU ahead of time, and not at their first launch
     #[arg(long)]
     aot: bool,
@@ -108,6 +111,7 @@ impl Magic for Build {
             arch: self.arch.clone(),
             mpi: self.mpi,
             release: self.release,
+            no_check: self.no_check,
             ahead_of_time: self.aot,
             races: self.races,
             ..Options::default()

@@ -25,7 +25,7 @@ use crate::logs::Listener;
 use crate::rank::{LocalRank, Ranks};
 use crate::remains::{self, end_rank};
 use crate::wrapper::{Flush, Message, rank_folder};
-use crate::{arrays, debug, mpi};
+use crate::{arrays, debug, history, mpi};
 
 /// How often the ranks' records are looked at.
 const TICK: Duration = Duration::from_millis(20);
@@ -237,6 +237,12 @@ impl Node {
                 .arrays
                 .answer(&self.ranks, &mut self.debug, &mut self.mpi, query)
                 .map(Answer::Arrays),
+            Query::History(query) => Ok(Answer::History(history::answer(
+                &self.ranks,
+                &mut self.debug,
+                &mut self.lines,
+                query,
+            ))),
         };
         let notice = Notice::Answer { id, answer: answer.map_err(|error| format!("{error:#}")) };
         // An answer can be too large to send, and the kernel must not be left waiting.

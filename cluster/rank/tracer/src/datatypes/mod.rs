@@ -28,6 +28,8 @@ pub struct Datatype {
     pub extent: i64,
     /// The bytes that one element covers, in order of address. Empty if they are not known.
     pub blocks: Vec<Range<i64>>,
+    /// In the order of a message.
+    pub stretches: Vec<shape::Stretch>,
     pub overlaps_itself: bool,
     pub addressed: bool,
     pub first_parts: Vec<Part>,
@@ -91,6 +93,7 @@ impl Tracer {
             size: shape.size,
             extent: shape.extent,
             blocks,
+            stretches: stretches.to_vec(),
             overlaps_itself,
             addressed: shape.addressed,
             first_parts: first_parts.collect(),

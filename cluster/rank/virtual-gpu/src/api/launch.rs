@@ -74,7 +74,7 @@ impl Runtime {
 
         let trace = asked.trace.clone().unwrap_or_else(|| self.trace());
         self.bring_variables(stream);
-        let (_, clock) = self.issue_from(stream, &kernel.name, trace);
+        let (_, clock) = self.issue(stream, &kernel.name, trace);
         self.streams.land(&clock);
         if run::may_stop_in(kernel) {
             self.memory.drop_guards();

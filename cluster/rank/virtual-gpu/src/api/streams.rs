@@ -100,7 +100,7 @@ hip! {
     fn hipEventRecord(event: usize, stream: usize) {
         with(|runtime| {
             let slot = runtime.event(event).map(drop).and(runtime.slot(stream))?;
-            let (ticket, clock) = runtime.issue_from(slot, "hipEventRecord", Default::default());
+            let (ticket, clock) = runtime.issue(slot, "hipEventRecord", Default::default());
             // The time of the copies before it belongs before it.
             if runtime.streams.is_waiting_to_land(&clock) {
                 runtime.streams.put_off(slot, ticket, Late::Stamp(event));

@@ -95,6 +95,18 @@ unsafe extern "C" fn __haloscope_access(site: &mut Site, address: usize, bytes: 
     long_way(now, site, address, bytes, None)
 }
 
+/// After the store of what a [`Access::CopiedRead`] has loaded.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __haloscope_carry(to: usize, from: usize, bytes: usize) {
+    // SAFETY: as above.
+    let now = unsafe { NOW.get() };
+    if now.checking.get() && now.copied_unset.get() == from {
+        now.copied_unset.set(0);
+        // SAFETY: as in `long_way`.
+        uninitialized::copied_to(&mut *unsafe { during_kernel() }, to, bytes);
+    }
+}
+
 #[inline(never)]
 fn long_way(now: &Now, site: &mut Site, address: usize, bytes: usize, value: Option<u64>) -> usize {
     let marker = 0u8;
@@ -174,7 +186,10 @@ fn check_cells(
         Access::BulkRead => cells.iter().all(is_unwritten),
         _ => touch.reads() && cells.iter().any(is_unwritten),
     };
-    if lacks_value {
+    // What leaves shared memory is a block's result.
+    if lacks_value && touch.access == Access::CopiedRead && region.kind != Kind::Shared {
+        now.copied_unset.set(touch.address);
+    } else if lacks_value {
         uninitialized::in_kernel(runtime, region, touch);
     }
     let keeps_value = value.is_some_and(|value| {

@@ -228,17 +228,7 @@ impl Runtime {
         self.streams.find(handle, device)
     }
 
-    pub fn issue(&mut self, stream: usize, name: &'static str) -> (Ticket, Clock) {
-        let trace = self.trace();
-        self.issue_from(stream, name, trace)
-    }
-
-    pub fn issue_from(
-        &mut self,
-        stream: usize,
-        name: &'static str,
-        trace: Stack,
-    ) -> (Ticket, Clock) {
+    pub fn issue(&mut self, stream: usize, name: &'static str, trace: Stack) -> (Ticket, Clock) {
         // SAFETY: whoever has the runtime holds the lock, and no kernel is running.
         let ticket = unsafe { NOW.get() }.next_epoch();
         let clock = self.streams.issue(stream, ticket.0);

@@ -31,6 +31,8 @@ pub struct Now {
     pub stack_top: Cell<usize>,
     /// The position of the running thread's last access.
     pub position: Cell<u64>,
+    /// The last address from which the running kernel has copied an unset value.
+    pub copied_unset: Cell<usize>,
 }
 
 const EMPTY: Period = Period { start: Stamp::NEVER, end: Stamp::NEVER };
@@ -44,6 +46,7 @@ pub static NOW: Locked<Now> = Locked::new(Now {
     behind_barrier: Cell::new(EMPTY),
     stack_top: Cell::new(0),
     position: Cell::new(0),
+    copied_unset: Cell::new(0),
 });
 
 impl Now {

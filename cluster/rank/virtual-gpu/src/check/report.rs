@@ -19,7 +19,8 @@ pub struct Touch {
 }
 
 pub fn writes(access: Access) -> bool {
-    !matches!(access, Access::Read | Access::VolatileRead | Access::BulkRead | Access::AtomicRead)
+    use Access::*;
+    !matches!(access, Read | VolatileRead | BulkRead | AtomicRead | CopiedRead)
 }
 
 pub fn is_atomic(access: Access) -> bool {

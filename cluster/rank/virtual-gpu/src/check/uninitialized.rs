@@ -1,9 +1,10 @@
-//! `gpu.uninitialized`: a kernel reads, or the host copies back, what nothing has written.
+//! `gpu.uninitialized`: a kernel uses, or the host copies back, what nothing has written.
 //!
 //! The checker cannot see whether the host uses all that it copies, so it goes by the gaps' shape.
 //! Padding inside structures and after the rows of `hipMallocPitch` is not reported. Gaps that
 //! repeat, like ghost cells, or that make up most of the copy, are a warning. So is an unwritten end,
 //! unless the kernel was told to fill exactly what is copied. Other gaps are an error.
+//! What a kernel has only copied from unwritten memory is no gap, unless it is most of the copy.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use haloscope_runtime::reports::Key;
 use super::report::{InRegion, Touch, found};
 use super::{Span, prepare_shadow};
 use crate::Runtime;
-use crate::memory::shadow::Stamp;
+use crate::memory::shadow::{History, Stamp};
 use crate::memory::{Kind, RegionRef};
 
 const CODE: &str = "gpu.uninitialized";
@@ -34,6 +35,16 @@ pub fn in_kernel(runtime: &mut Runtime, region: RegionRef, touch: &Touch) {
     });
 }
 
+pub fn copied_to(runtime: &mut Runtime, address: usize, bytes: usize) {
+    let Some(region) = runtime.memory.around(address).filter(|it| it.holds(address, bytes)) else {
+        return;
+    };
+    let range = address - region.base..address - region.base + bytes;
+    if prepare_shadow(runtime, region, &range) {
+        region.shadow.cells(&range).iter().for_each(|cell| cell.write.set(Stamp::COPIED_UNSET));
+    }
+}
+
 /// The offsets in a copy's source that were never written, each within one row.
 pub fn gaps(runtime: &Runtime, from: &Span) -> Vec<Range<usize>> {
     let shadow = &from.region.shadow;
@@ -47,10 +58,15 @@ pub fn gaps(runtime: &Runtime, from: &Span) -> Vec<Range<usize>> {
         && runtime.checker.sees_every_write
         && !shadow.untracked.get()
     {
+        let count_copied = |row: Range<usize>| {
+            shadow.cells(&row).iter().filter(|it| it.write.get() == Stamp::COPIED_UNSET).count()
+        };
+        let copied = from.rows().map(count_copied).sum::<usize>() * shadow.cell_bytes();
+        let is_most = 2 * copied > from.width * from.height;
+        let latest = if is_most { Stamp::COPIED_UNSET } else { Stamp::NEVER };
         for row in from.rows() {
             let mut start = row.start;
-            let is_unwritten =
-                |cell: &crate::memory::shadow::History| cell.write.get() == Stamp::NEVER;
+            let is_unwritten = |cell: &History| cell.write.get() <= latest;
             for run in shadow.cells(&row).chunk_by(|a, b| is_unwritten(a) == is_unwritten(b)) {
                 let end = start + run.len() * shadow.cell_bytes();
                 gaps.extend(is_unwritten(&run[0]).then_some(start..end));

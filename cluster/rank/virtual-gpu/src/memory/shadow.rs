@@ -29,6 +29,8 @@ pub const MOST_SITES: usize = 1 << SITE_BITS;
 
 impl Stamp {
     pub const NEVER: Stamp = Stamp(0);
+    /// For a copy of what nothing had written.
+    pub const COPIED_UNSET: Stamp = Stamp(1);
     /// Before all work, for memory that a library has written.
     pub const LONG_AGO: Stamp = Stamp(1 << SITE_BITS);
 

@@ -105,7 +105,8 @@ fn tool(command: &mut Command) -> Result<String> {
 impl Driver {
     fn gfortran(&self) -> Command {
         let mut command = Command::new("gfortran");
-        command.args(&self.options.flags);
+        // Its assembly is edited here, and has checks of its own.
+        command.args(&self.options.flags).env_remove(haloscope_trail::BUILD_VARIABLE);
         command
     }
 

@@ -5,28 +5,41 @@
 
 use haloscope_gpu_abi::code::Access;
 
-use super::Program;
 use super::hooks::{Hook, runtime_function};
 use super::origin::{Origin, Touch, origin, touches};
+use super::{Program, copies};
 use crate::llvm::{Builder, Linkage, Op, Type, Value};
 
 pub fn add_checks(program: &Program) {
     for function in program.module.definitions() {
         let mut position = 0;
-        let mut checks = Vec::new();
+        let (mut checks, mut carried) = (Vec::new(), Vec::new());
         for instruction in function.instructions() {
             if Hook::of(instruction).is_some() {
                 position = instruction.operand(0).as_int().expect("hooks are numbered") as u32;
             }
-            for touch in touches(instruction) {
+            for mut touch in touches(instruction) {
                 let variable = match origin(program, instruction.operand(touch.operand)) {
                     Origin::Private => continue,
                     Origin::Variable(index) if program.indices.contains(&index) => continue,
                     Origin::Variable(variable) => variable,
                     Origin::Device | Origin::Unknown => Type::pointer().zero(),
                 };
+                if let Some(store) = copies::destination(program, instruction) {
+                    touch.access = Access::CopiedRead;
+                    carried.push((instruction, store));
+                }
                 checks.push((instruction, touch, variable, position));
             }
+        }
+        for (load, store) in carried {
+            let bytes = Value::int(64, program.module.stored_size_of(load.type_of()));
+            let arguments = [store.operand(1), load.operand(0), bytes];
+            let carry =
+                runtime_function(&program.module, "__haloscope_carry", Type::void(), &arguments);
+            let builder = Builder::before(store);
+            builder.go_before(store.next());
+            builder.call(carry, &arguments);
         }
         for (instruction, touch, variable, position) in checks {
             add_check(program, instruction, touch, variable, position);
@@ -45,7 +58,7 @@ fn add_check(program: &Program, instruction: Value, touch: Touch, variable: Valu
         _ => module.stored_size_of(instruction.operand(1).type_of()),
     };
     let (name, access, third) = match touch.access {
-        Access::Read => ("__haloscope_read", touch.access, None),
+        Access::Read | Access::CopiedRead => ("__haloscope_read", touch.access, None),
         Access::Write | Access::VolatileWrite => match bits(&builder, instruction.operand(0)) {
             Some(value) => ("__haloscope_write", touch.access, Some(value)),
             None => ("__haloscope_access", Access::BulkWrite, Some(word(bytes))),

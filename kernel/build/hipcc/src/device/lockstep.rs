@@ -36,7 +36,9 @@ impl History {
         use Access::*;
         let none = History::default();
         match access {
-            Read | VolatileRead | BulkRead | AtomicRead => History { read: memory, ..none },
+            Read | CopiedRead | VolatileRead | BulkRead | AtomicRead => {
+                History { read: memory, ..none }
+            }
             Write | VolatileWrite | BulkWrite | AtomicWrite => History { written: memory, ..none },
             AtomicUpdate | AtomicRetry => History { atomic: memory, ..none },
         }

@@ -4,6 +4,7 @@
 //! build inlines everything, and turns each kernel into loops over its threads.
 
 mod calls;
+mod copies;
 mod descriptor;
 mod graph;
 mod hooks;
@@ -11,6 +12,7 @@ mod instrument;
 mod lockstep;
 mod nests;
 mod origin;
+mod overflow;
 mod recompute;
 mod refuse;
 mod regions;
@@ -41,6 +43,8 @@ pub struct Settings<'a> {
     pub targets: &'a [String],
     pub wavefront: u32,
     pub checked: bool,
+    /// Asks for assembly, to which history will be added.
+    pub history: bool,
     pub cuda: bool,
     /// Whether device code may be linked with other files' (`-fgpu-rdc`).
     pub relocatable: bool,
@@ -109,13 +113,17 @@ pub fn compile(session: Session, ir: &str, settings: &Settings) -> Result<Vec<u8
             function.set_section(if is_kernel { KERNEL_SECTION } else { FUNCTION_SECTION });
         }
     }
+    if settings.history {
+        overflow::mark(&program.module);
+        program.module.definitions().into_iter().for_each(|it| it.add_attribute("noredzone"));
+    }
     add_entries(&program, &mut kernels)?;
     descriptor::add(&program, &kernels, &variables);
     symbols::import_the_rest(&program.module);
     if !settings.checked {
         program.module.run("default<O3>")?;
     }
-    program.module.object_file()
+    program.module.code(settings.history)
 }
 
 /// Casts between address spaces have become casts that do nothing, and hide where pointers lead.

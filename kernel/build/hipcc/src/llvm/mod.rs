@@ -137,17 +137,17 @@ impl Module {
         }
     }
 
-    pub fn object_file(&self) -> Result<Vec<u8>> {
+    /// An object file, or its assembly.
+    pub fn code(&self, as_text: bool) -> Result<Vec<u8>> {
         // SAFETY: the machine is the module's own, and the buffer is never freed.
         unsafe {
-            const OBJECT: i32 = 1;
             self.verify()?;
             let (mut error, mut buffer) = (null(), null_mut());
             let (machine, module) = (self.machine, self);
             if api::TargetMachineEmitToMemoryBuffer(
                 machine,
                 module,
-                OBJECT,
+                (!as_text).into(),
                 &mut error,
                 &mut buffer,
             ) != 0

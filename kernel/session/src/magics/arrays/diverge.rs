@@ -9,7 +9,7 @@ use crate::session::Session;
 ///
 /// The reference runs first, by default on one rank: `%diverge --at heat.c:80 --arrays u -n 4 ./heat`. Then
 /// the program runs as given, until a pass of the line at which an array differs, and stays stopped there.
-/// Both runs use the grid that `%grid` has declared.
+/// Each run has the grid that its exchanges show, or that `%grid` has declared.
 #[derive(clap::Parser)]
 #[command(name = "diverge")]
 pub struct Diverge {

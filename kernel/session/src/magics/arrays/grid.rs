@@ -10,7 +10,8 @@ use crate::session::Session;
 /// Each value is an expression that every rank evaluates, such as `%grid --cells nx,ny --origin
 /// left,bottom --ghost 2`. Axes go x first, where x varies fastest in memory, in C and Fortran alike. What is
 /// left out is taken from an array's bounds and from the Cartesian communicator. The declaration
-/// outlasts the job; with no options, `%grid` evaluates it again.
+/// outlasts the job; with no options, `%grid` evaluates it again. A program with history needs no
+/// declaration: `%grid u` draws the grid that the exchanges of `u` show.
 #[derive(clap::Parser)]
 #[command(name = "grid")]
 pub struct Grid {

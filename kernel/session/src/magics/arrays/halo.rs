@@ -12,7 +12,8 @@ use crate::session::Session;
 ///
 /// Faces, edges and corners are compared, across periodic boundaries too. Where values are wrong, the report
 /// says what they are if it can tell: shifted, the opposite side's, transposed, stale or never written.
-/// Stop the job just after an exchange, or name that line with `--at`.
+/// Stop the job just after an exchange, or name that line with `--at`. Halos that are no grid's, such as lists of
+/// indices, are checked by which cells the ranks send each other.
 #[derive(Clone, clap::Parser)]
 #[command(name = "halo", args_override_self = true)]
 pub struct Halo {
@@ -20,8 +21,7 @@ pub struct Halo {
     options: halo::Halo,
     #[command(flatten)]
     when: When,
-    /// The array
-    #[arg(required_unless_present = "clear")]
+    /// The array [default: all that the ranks exchange]
     array: Option<String>,
 }
 
@@ -59,7 +59,7 @@ fn run(session: &mut Session, halos: Vec<Halo>) -> Result<Report> {
         if when.clear {
             return session.arrays.clear(&mut session.jobs, "halo");
         }
-        let check = HaloCheck::new(cellwise(&array.unwrap_or_default())?, options);
+        let check = HaloCheck::new(array.as_deref().map(cellwise).transpose()?, options);
         match when.at {
             Some(_) => later.push((when, Box::new(check) as Box<dyn Check>)),
             None => now.push(check),

@@ -13,6 +13,7 @@ mod stacks;
 mod threads;
 mod trace;
 mod watch;
+mod why;
 
 use haloscope_base::RankSet;
 
@@ -37,6 +38,7 @@ pub fn definitions() -> Vec<Definition> {
         D::line::<frame::Frame>(),
         D::line::<locals::Locals>(),
         D::line::<print::Print>(),
+        D::line::<why::Why>(),
         D::line::<focus::Focus>(),
         D::line::<threads::Threads>(),
         D::line::<gdb::Gdb>(),

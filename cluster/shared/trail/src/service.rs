@@ -1,0 +1,51 @@
+//! What the other libraries in a rank tell the one that keeps its history.
+
+use std::ffi::CStr;
+
+/// The name of the [`Service`], for `dlsym`.
+pub const SYMBOL: &CStr = c"haloscope_history_service";
+
+/// In the place of a receiver, for a collective that is no exchange between neighbours.
+pub const NOBODY: u32 = u32::MAX;
+
+/// Elements of one size, side by side in memory.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub address: u64,
+    pub bytes: u64,
+    pub element: u32,
+    pub is_float: bool,
+}
+
+#[repr(C)]
+pub struct Message {
+    /// In the order of the message, and readable.
+    pub pieces: *const Piece,
+    pub count: usize,
+    /// The same on both sides, and for no other message.
+    pub identity: u64,
+    /// The rank at the other end.
+    pub peer: u32,
+    /// In the program's call.
+    pub pc: u64,
+}
+
+#[repr(C)]
+pub struct Service {
+    /// Whether the program has history. From then on it is told of MPI's buffers by the caller.
+    pub follow_messages: extern "C" fn() -> bool,
+    pub sent: unsafe extern "C" fn(&Message),
+    pub received: unsafe extern "C" fn(&Message),
+    /// As `received`, from a broadcast, a gather or a scatter.
+    pub dealt: unsafe extern "C" fn(&Message),
+    /// The operands of a reduction, and its result.
+    pub contributed: unsafe extern "C" fn(&Message),
+    pub reduced: unsafe extern "C" fn(&Message),
+    /// The allocation or variable at this address may be written unseen.
+    pub escaped: extern "C" fn(address: u64),
+    /// Among these return addresses, the innermost call in the user's code.
+    pub own_call: unsafe extern "C" fn(returns: *const usize, count: usize) -> u64,
+    /// After a copy, or with no source after a fill.
+    pub moved: unsafe extern "C" fn(to: u64, from: u64, bytes: u64, pc: u64),
+}
