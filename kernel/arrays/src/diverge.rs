@@ -7,7 +7,7 @@ use anyhow::Result;
 use haloscope_allocation::Cluster;
 use haloscope_base::Finding;
 use haloscope_inspection::{Motion, Site};
-use haloscope_job::{Jobs, Launch, LaunchOptions, Start};
+use haloscope_job::{Jobs, Launch, LaunchOptions, Start, rehearse};
 use haloscope_report::{Block, Report, Tone, counted};
 
 use crate::checks::Check;
@@ -70,7 +70,9 @@ impl Diverge {
         if is_undeclared && self.launch.ranks > 1 && launch.has_history() {
             let found = scout.found.clone();
             let is_over = || found.borrow().is_some();
-            run_to(known, jobs, cluster, launch, &self.at, Box::new(scout), is_over)?;
+            rehearse(launch, |launch| {
+                run_to(known, jobs, cluster, launch, &self.at, Box::new(scout), is_over)
+            })?;
             record.grids = found.take().unwrap_or_default();
         }
         let record = Rc::new(RefCell::new(record));
@@ -78,19 +80,15 @@ impl Diverge {
             format!("`{}` on {}", way.command.join(" "), counted(way.ranks as usize, "rank"))
         });
         let line = self.against_at.as_ref().unwrap_or(&self.at);
-        let first =
-            run_half(known, jobs, cluster, &reference, line, Half::new(record.clone(), true)?)?;
+        let first = rehearse(stopped(&reference, cluster)?, |launch| {
+            run_half(known, jobs, cluster, launch, line, Half::new(record.clone(), true)?)
+        })?;
         if record.borrow().recorded == 0 {
             return Err(first.fail(format!("the reference, {}, never reached {line}", ways[0])));
         }
-        let mut report = run_half(
-            known,
-            jobs,
-            cluster,
-            &self.launch,
-            &self.at,
-            Half::new(record.clone(), false)?,
-        )?;
+        let launch = stopped(&self.launch, cluster)?;
+        let mut report =
+            run_half(known, jobs, cluster, launch, &self.at, Half::new(record.clone(), false)?)?;
         let Record { recorded, compared, cut_short, finished, .. } = *record.borrow();
         let [reference, other] = ways;
         if !finished && compared < recorded {
@@ -130,11 +128,11 @@ fn run_half(
     arrays: &Arrays,
     jobs: &mut Jobs,
     cluster: &mut Cluster,
-    options: &LaunchOptions,
+    launch: Launch,
     line: &Site,
     half: Half,
 ) -> Result<Report> {
-    let (launch, record) = (stopped(options, cluster)?, half.record.clone());
+    let record = half.record.clone();
     run_to(arrays, jobs, cluster, launch, line, Box::new(half), || record.borrow().finished)
 }
 

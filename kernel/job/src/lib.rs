@@ -11,6 +11,7 @@ mod link;
 mod merge;
 pub mod observers;
 mod plan;
+mod rehearsal;
 mod sources;
 mod summary;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use jobs::Jobs;
 pub use link::Link;
 pub use observers::Observer;
 pub use plan::{Launch, LaunchOptions, Plan, Start, rank_count};
+pub use rehearsal::rehearse;
 
 use merge::Merger;
 

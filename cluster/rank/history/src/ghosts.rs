@@ -178,8 +178,9 @@ pub fn leaves(address: u64) {
 pub fn forget(range: Range<u64>) {
     if *ARE_FOLLOWED {
         let mut book = locked(&BOOK);
-        let all = book.places.extract_if((range.start, 0)..(range.end, 0), |_, _| true);
-        for (_, index) in Vec::from_iter(all) {
+        let all = book.places.range((range.start, 0)..(range.end, 0));
+        for (key, index) in Vec::from_iter(all.map(|(&key, &index)| (key, index))) {
+            book.places.remove(&key);
             *book.nth(index) = Cell::default();
             book.vacant.push(index);
         }

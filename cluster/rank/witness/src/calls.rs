@@ -9,6 +9,7 @@ use libc::{AT_FDCWD as HERE, FILE, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY};
 
 use crate::SETTINGS;
 use crate::log::{Place, note};
+use crate::undo::{keep, keep_name};
 
 type Text = *const c_char;
 
@@ -53,16 +54,16 @@ macro_rules! stand_before {
 
 stand_before! {
     [open, open64, __open_2, __open64_2] (path: Text, flags: c_int, mode: c_uint) -> c_int =
-        |call, path, flags, _| opened(call(), Place::new(HERE, path), flags);
+        |call, path, flags, _| opening(call, Place::new(HERE, path), flags);
     [openat, openat64, __openat_2, __openat64_2]
         (folder: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int =
-        |call, folder, path, flags, _| opened(call(), Place::new(folder, path), flags);
+        |call, folder, path, flags, _| opening(call, Place::new(folder, path), flags);
     [creat, creat64] (path: Text, mode: c_uint) -> c_int =
-        |call, path, _| opened(call(), Place::new(HERE, path), O_WRONLY | O_TRUNC);
+        |call, path, _| opening(call, Place::new(HERE, path), O_WRONLY | O_TRUNC);
     [fopen, fopen64] (path: Text, mode: Text) -> *mut FILE =
-        |call, path, mode| stream_opened(call(), path, mode);
+        |call, path, mode| opening_stream(call, path, mode);
     [freopen, freopen64] (path: Text, mode: Text, old: *mut FILE) -> *mut FILE =
-        |call, path, mode, _| stream_opened(call(), path, mode);
+        |call, path, mode, _| opening_stream(call, path, mode);
     [read] (file: c_int, to: *mut c_void, size: usize) -> isize =
         |call, file, _, _| reading(file, call);
     [pread, pread64] (file: c_int, to: *mut c_void, size: usize, at: i64) -> isize =
@@ -76,17 +77,24 @@ stand_before! {
     [unlinkat] (folder: c_int, path: Text, flags: c_int) -> c_int =
         |call, folder, path, _| removing(Place::new(folder, path), call);
     [rename, link, symlink] (old: Text, new: Text) -> c_int =
-        |call, old, new| named(call(), Place::new(HERE, old), Place::new(HERE, new));
+        |call, old, new| naming(call, Place::new(HERE, old), Place::new(HERE, new));
     [renameat] (from: c_int, old: Text, to: c_int, new: Text) -> c_int =
-        |call, from, old, to, new| named(call(), Place::new(from, old), Place::new(to, new));
+        |call, from, old, to, new| naming(call, Place::new(from, old), Place::new(to, new));
     [renameat2, linkat] (from: c_int, old: Text, to: c_int, new: Text, flags: c_uint) -> c_int =
-        |call, from, old, to, new, _| named(call(), Place::new(from, old), Place::new(to, new));
+        |call, from, old, to, new, _| naming(call, Place::new(from, old), Place::new(to, new));
     [symlinkat] (old: Text, to: c_int, new: Text) -> c_int =
-        |call, old, to, new| named(call(), Place::new(to, old), Place::new(to, new));
+        |call, old, to, new| naming(call, Place::new(to, old), Place::new(to, new));
+    [truncate, truncate64] (path: Text, size: i64) -> c_int =
+        |call, path, _| if keep(Place::new(HERE, path)) { call() } else { -1 };
     [mkdir] (path: Text, mode: c_uint) -> c_int =
-        |call, path, _| folder_made(call(), Place::new(HERE, path));
+        |call, path, _| making_folder(call, Place::new(HERE, path));
     [mkdirat] (folder: c_int, path: Text, mode: c_uint) -> c_int =
-        |call, folder, path, _| folder_made(call(), Place::new(folder, path));
+        |call, folder, path, _| making_folder(call, Place::new(folder, path));
+}
+
+fn opening(call: &dyn Fn() -> c_int, place: Option<Place>, flags: c_int) -> c_int {
+    let changes = flags & (libc::O_ACCMODE | libc::O_CREAT | O_TRUNC) != O_RDONLY;
+    if changes && !keep(place) { -1 } else { opened(call(), place, flags) }
 }
 
 fn opened(file: c_int, place: Option<Place>, flags: c_int) -> c_int {
@@ -107,14 +115,16 @@ fn opened(file: c_int, place: Option<Place>, flags: c_int) -> c_int {
 }
 
 /// # Safety
-/// They are the arguments and the result of `fopen`.
-unsafe fn stream_opened(stream: *mut FILE, path: Text, mode: Text) -> *mut FILE {
+/// They are the arguments of `fopen`.
+unsafe fn opening_stream(call: &dyn Fn() -> *mut FILE, path: Text, mode: Text) -> *mut FILE {
+    // SAFETY: the caller's promise.
+    let (place, mode) = unsafe { (Place::new(HERE, path), CStr::from_ptr(mode).to_bytes()) };
+    let (reads, both) = (mode.starts_with(b"r"), mode.contains(&b'+'));
+    let stream = if (both || !reads) && !keep(place) { std::ptr::null_mut() } else { call() };
     if !stream.is_null() {
-        // SAFETY: it has succeeded, so the mode is a C string.
-        let (file, place, mode) =
-            unsafe { (libc::fileno(stream), Place::new(HERE, path), CStr::from_ptr(mode)) };
+        // SAFETY: it is open.
+        let file = unsafe { libc::fileno(stream) };
         // A stream's reads do not come by here, so one that may read counts as read.
-        let (reads, both) = (mode.to_bytes().starts_with(b"r"), mode.to_bytes().contains(&b'+'));
         if reads {
             opened(file, place, O_RDONLY);
         }
@@ -148,14 +158,15 @@ unsafe fn dated(status: c_int, path: Text) -> c_int {
 
 fn removing(place: Option<Place>, call: &dyn Fn() -> c_int) -> c_int {
     let was = place.and_then(|place| Some((place, place.stamp()?)));
-    let status = call();
+    let status = if keep_name(place) { call() } else { -1 };
     if let Some((place, stamp)) = was.filter(|_| status == 0) {
         note(Deed::Removed, place, stamp);
     }
     status
 }
 
-fn named(status: c_int, old: Option<Place>, new: Option<Place>) -> c_int {
+fn naming(call: &dyn Fn() -> c_int, old: Option<Place>, new: Option<Place>) -> c_int {
+    let status = if keep_name(old) && keep_name(new) { call() } else { -1 };
     if let (0, Some(old), Some(new)) = (status, old, new)
         && let Some(stamp) = new.stamp()
     {
@@ -165,7 +176,8 @@ fn named(status: c_int, old: Option<Place>, new: Option<Place>) -> c_int {
     status
 }
 
-fn folder_made(status: c_int, place: Option<Place>) -> c_int {
+fn making_folder(call: &dyn Fn() -> c_int, place: Option<Place>) -> c_int {
+    let status = if keep(place) { call() } else { -1 };
     if let (0, Some(place)) = (status, place) {
         note(Deed::FolderMade, place, Stamp::default());
     }

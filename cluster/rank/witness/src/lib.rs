@@ -5,8 +5,10 @@
 
 mod calls;
 mod log;
+mod undo;
 
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 
 use haloscope_base::files::{LIBRARY, VARIABLE};
@@ -25,6 +27,8 @@ struct Settings {
     log_inode: u64,
     name: String,
     is_build_system: bool,
+    /// The folder for copies, in a run that is to be taken back.
+    undo: Option<CString>,
 }
 
 #[used]
@@ -47,6 +51,8 @@ extern "C" fn start() {
             log_inode: inode.parse().ok()?,
             is_build_system: BUILD_SYSTEMS.contains(&&*name),
             name: name.into_owned(),
+            undo: std::env::var_os(haloscope_base::undo::VARIABLE)
+                .and_then(|it| CString::new(it.into_vec()).ok()),
         })
     });
     settings.map(|settings| SETTINGS.set(settings));

@@ -26,7 +26,7 @@ const MACHINES_OWN: [&str; 9] = [
 ];
 /// A rank's log is in memory.
 const MOST_LINES: u32 = 50_000;
-const LONGEST_LINE: usize = 2048;
+pub const LONGEST_LINE: usize = 2048;
 
 /// A program that opens a file at every step logs it once.
 static RECENT: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
@@ -58,19 +58,20 @@ impl<'a> Place<'a> {
 
     /// `None` unless it is a plain file.
     pub fn stamp(self) -> Option<Stamp> {
-        let mut file = MaybeUninit::<libc::stat>::uninit();
-        let (path, flags) = (self.path.as_ptr(), libc::AT_EMPTY_PATH);
-        // SAFETY: the path is a C string, and the call fills in the record when it succeeds.
-        let file = keeping_errno(|| unsafe {
-            let status = syscall(libc::SYS_newfstatat, self.folder, path, &mut file, flags);
-            (status == 0).then(|| file.assume_init())
-        })?;
+        let file = status(self.folder, self.path)?;
         (file.st_mode & libc::S_IFMT == libc::S_IFREG).then(|| {
             Stamp::new(file.st_ino, file.st_size as u64, file.st_mtime, file.st_mtime_nsec)
         })
     }
 
-    fn spell(self, line: &mut Cursor<&mut [u8]>) -> Option<()> {
+    pub fn is_link(self) -> bool {
+        // SAFETY: the path is a C string, and the buffer has its one byte.
+        keeping_errno(|| unsafe {
+            syscall(libc::SYS_readlinkat, self.folder, self.path.as_ptr(), &mut 0u8, 1) > 0
+        })
+    }
+
+    pub fn spell(self, line: &mut Cursor<&mut [u8]>) -> Option<()> {
         if !self.path.to_bytes().starts_with(b"/") {
             let mut link = [0u8; 40];
             match self.folder {
@@ -90,6 +91,16 @@ impl<'a> Place<'a> {
         }
         line.write_all(self.path.to_bytes_with_nul()).ok()
     }
+}
+
+pub fn status(folder: c_int, path: &CStr) -> Option<libc::stat> {
+    let mut file = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the path is a C string, and the call fills in the record when it succeeds.
+    keeping_errno(|| unsafe {
+        let status =
+            syscall(libc::SYS_newfstatat, folder, path.as_ptr(), &mut file, libc::AT_EMPTY_PATH);
+        (status == 0).then(|| file.assume_init())
+    })
 }
 
 pub fn note(deed: Deed, place: Place, stamp: Stamp) {
@@ -132,7 +143,7 @@ fn append(deed: Deed, place: Place, stamp: Stamp) -> Option<()> {
     Some(())
 }
 
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the location is this thread's, for as long as it lives.
     unsafe {
         let errno = *libc::__errno_location();

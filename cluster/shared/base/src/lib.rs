@@ -12,6 +12,7 @@ pub mod offload;
 pub mod process;
 mod ranks;
 pub mod settings;
+pub mod undo;
 pub mod whose;
 
 pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};

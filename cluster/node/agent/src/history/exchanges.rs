@@ -147,7 +147,7 @@ fn gatherers(values: &[Sent]) -> HashSet<u64> {
     for value in values {
         let placed =
             Vec::from_iter(value.hops.iter().filter_map(|it| Some((it.node.pc, it.cell?))));
-        for &[(pc, to), (_, from)] in placed.array_windows() {
+        for (&(pc, to), &(_, from)) in placed.iter().zip(placed.iter().skip(1)) {
             let distance = to.wrapping_sub(from);
             let usual = *distances.entry((value.entry.ticket, pc)).or_insert(distance);
             found.extend(
