@@ -128,3 +128,25 @@ def test_a_kernel_may_copy_an_unset_value_and_not_use_it(kernel, then, lines):
     assert [(it["code"], it["line"]) for it in findings] == [
         ("gpu.uninitialized", it) for it in lines
     ]
+
+
+def test_what_history_does_on_the_side_harms_no_program(kernel):
+    kernel.write(
+        "a.cpp",
+        """#include <cstdio>
+#include <cstring>
+#include <dlfcn.h>
+#include <vector>
+double seventh() {
+  std::vector<double> freed(50000);
+  memset(freed.data(), 0, 8 * freed.size());
+  return freed[7];
+}
+int main() {
+  if (!dlopen("absent.so", RTLD_NOW)) puts(dlerror());
+  printf("%g\\n", seventh());
+}
+""",
+    )
+    cell = kernel.run("%build a.cpp\n%run ./a")
+    assert (cell.codes, cell.report["exit_codes"]) == ([], {"0": 0}) and "absent.so" in cell.stdout

@@ -70,7 +70,7 @@ impl Diverge {
         if is_undeclared && self.launch.ranks > 1 && launch.has_history() {
             let found = scout.found.clone();
             let is_over = || found.borrow().is_some();
-            rehearse(launch, |launch| {
+            rehearse(jobs, launch, |jobs, launch| {
                 run_to(known, jobs, cluster, launch, &self.at, Box::new(scout), is_over)
             })?;
             record.grids = found.take().unwrap_or_default();
@@ -80,7 +80,7 @@ impl Diverge {
             format!("`{}` on {}", way.command.join(" "), counted(way.ranks as usize, "rank"))
         });
         let line = self.against_at.as_ref().unwrap_or(&self.at);
-        let first = rehearse(stopped(&reference, cluster)?, |launch| {
+        let first = rehearse(jobs, stopped(&reference, cluster)?, |jobs, launch| {
             run_half(known, jobs, cluster, launch, line, Half::new(record.clone(), true)?)
         })?;
         if record.borrow().recorded == 0 {

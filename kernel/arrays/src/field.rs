@@ -15,7 +15,8 @@ use haloscope_grids::{
 use haloscope_report::Block;
 
 use crate::declaration::{Declaration, Storage, items};
-use crate::exchanges::{Inferred, Links};
+use crate::exchanges::Links;
+use crate::inferred::Inferred;
 use crate::nodes::{BadGrid, Nodes, SURPLUS, misfit};
 use crate::why::{arrays_in, source_line};
 

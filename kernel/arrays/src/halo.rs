@@ -11,8 +11,9 @@ use haloscope_wire::history::Usage;
 
 use crate::checks::{Check, Flow};
 use crate::declaration::{Declaration, Storage};
-use crate::exchanges::{BORDER, Links};
+use crate::exchanges::Links;
 use crate::field::{self, Field, operands};
+use crate::inferred::BORDER;
 use crate::nodes::{BadGrid, Nodes};
 use crate::sketch::layout;
 use crate::traffic::Traffic;

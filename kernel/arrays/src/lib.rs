@@ -9,6 +9,7 @@ pub mod field;
 pub mod grid;
 pub mod halo;
 mod history;
+mod inferred;
 pub mod log;
 mod nodes;
 mod record;

@@ -16,6 +16,7 @@ use haloscope_report::{Report, Tone};
 use haloscope_wire::arrays::{Batch, Description, Query, Reply, Visit};
 
 use crate::declaration::{Declaration, items};
+use crate::inferred::{BORDER, Inferred};
 
 /// The `problem` of an array that is larger than its grid explains.
 pub const SURPLUS: &str = "surplus";
@@ -43,7 +44,7 @@ pub struct OfJob {
     /// The declaration's values, kept because its names may be out of scope at a later stop.
     pub stated: Option<Vec<Stated>>,
     /// The grids that exchanges have shown, the latest last.
-    pub inferred: Vec<crate::exchanges::Inferred>,
+    pub inferred: Vec<Inferred>,
     /// Each array's edges at the last one-off checks of its halos, the latest first.
     pub edges: HashMap<String, Vec<Edges>>,
     /// The first value of each conserved quantity that is checked by hand.
@@ -88,7 +89,7 @@ pub fn explained(mut report: Report, error: Error) -> Error {
     let Some(bad) = error.downcast_ref::<BadGrid>() else {
         return if report.is_empty() { error } else { report.fail(format!("{error:#}")) };
     };
-    if bad.0[0].code == crate::exchanges::BORDER {
+    if bad.0[0].code == BORDER {
         return report
             .findings(bad.0.clone())
             .fail("the exchanges show no one grid. Mend them, or declare one with %grid.");

@@ -17,7 +17,7 @@ use haloscope_report::pictures::{MarkKind, Scale};
 
 use crate::checks::{Check, Flow};
 use crate::declaration::Storage;
-use crate::exchanges::Inferred;
+use crate::inferred::Inferred;
 use crate::nodes::Nodes;
 use crate::selection::{Part, Selection};
 use crate::sketch::{Sketch, image};

@@ -8,8 +8,8 @@ use haloscope_report::Report;
 
 use crate::checks::{Check, Flow};
 use crate::declaration::Storage;
-use crate::exchanges::Inferred;
 use crate::field::Field;
+use crate::inferred::Inferred;
 use crate::nodes::Nodes;
 
 /// With two buffers in turn, and a line that comes before the exchange, the third pass shows it.

@@ -10,7 +10,8 @@ use haloscope_report::{Report, Table, Tone, counted};
 use haloscope_wire::history::{Arrival, Border, Departure, Query, Reply, Spot, Usage};
 use serde_json::json;
 
-use crate::exchanges::{BORDER, Way, disputed};
+use crate::exchanges::{Way, disputed};
+use crate::inferred::BORDER;
 use crate::nodes::Nodes;
 use crate::why::ask;
 

@@ -5,10 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use haloscope_base::undo;
 
-use crate::Launch;
+use crate::{Jobs, Launch};
 
-/// Calls `run`, after which the job must have stopped or ended, and takes back its changes to files.
-pub fn rehearse<T>(mut launch: Launch, run: impl FnOnce(Launch) -> Result<T>) -> Result<T> {
+/// Calls `run`, then ends its job and takes back that job's changes to files.
+pub fn rehearse<T>(
+    jobs: &mut Jobs,
+    mut launch: Launch,
+    run: impl FnOnce(&mut Jobs, Launch) -> Result<T>,
+) -> Result<T> {
     // Beside the user's files, since every node reaches those. The sweeper does not know of it, so
     // the copies outlive a kernel that is killed.
     let folder = tempfile::Builder::new()
@@ -16,7 +20,14 @@ pub fn rehearse<T>(mut launch: Launch, run: impl FnOnce(Launch) -> Result<T>) ->
         .tempdir_in(&launch.host.directory)
         .context("cannot keep copies in this folder of the files that the run will change")?;
     launch.variables.insert(undo::VARIABLE.into(), folder.path().display().to_string());
-    let outcome = run(launch);
+    if launch.allocation.is_none() {
+        launch.variables.insert(undo::LOCAL.into(), "1".into());
+    }
+    let before = jobs.last_start();
+    let outcome = run(jobs, launch);
+    if jobs.last_start() != before {
+        jobs.kill();
+    }
     if let Err(error) = undo::take_back(folder.path()) {
         let kept = folder.keep();
         return Err(error).with_context(|| lament(&kept));
@@ -26,7 +37,7 @@ pub fn rehearse<T>(mut launch: Launch, run: impl FnOnce(Launch) -> Result<T>) ->
 
 fn lament(kept: &Path) -> String {
     format!(
-        "a file could not be put back as it was. Its old content is in {}, behind its name",
+        "files could not be put back as they were. Each one's old content is in {}, behind its name",
         kept.display()
     )
 }

@@ -58,7 +58,11 @@ impl Recipe {
                 .and_then(|it| it.rsplit(['<', '&', ' ']).next());
             let element = first.and_then(element).with_context(refusal)?;
             // `ArrayRef` is unsized, so a reference to it is a structure.
-            let whole = if before.is_empty() { operand.to_owned() } else { field("data_ptr") };
+            let whole = if before.is_empty() {
+                operand.to_owned()
+            } else {
+                format!("*{}", field("data_ptr"))
+            };
             let (path, _) = gdb.members(&whole, "strides")?.pop().with_context(refusal)?;
             // gdb would read `.0.0` as a number.
             let members = path.trim_end_matches(".strides").split('.').skip(1);

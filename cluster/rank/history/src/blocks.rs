@@ -8,7 +8,7 @@ use haloscope_trail::record::{CLEAN, Extra, Record};
 use haloscope_trail::table::What;
 
 use crate::memory::{self, value, words};
-use crate::{clock, ghosts, locked, paths};
+use crate::{clock, locked, paths};
 
 /// The words of a larger block get no records until they are touched, since many never are.
 const LARGEST_MARKED: u64 = 1 << 20;
@@ -52,12 +52,13 @@ pub fn allocated(range: Range<u64>, origin: Option<(What, u64)>) {
     }
 }
 
-pub fn freed(start: u64) {
-    let Some(Block { start, end, .. }) = locked(&BLOCKS).remove(&start) else { return };
-    ghosts::forget(start..end);
+/// Returns its extent, if it was known.
+pub fn freed(start: u64) -> Option<Range<u64>> {
+    let Block { start, end, .. } = locked(&BLOCKS).remove(&start)?;
     if end - start > LARGEST_MARKED {
         memory::clear(start..end);
     }
+    Some(start..end)
 }
 
 /// Returns the block's extent the first time.

@@ -7,14 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use haloscope_runtime::modules::describe;
 use haloscope_runtime::unchecked;
 use haloscope_trail::record::{CLEAN, Record, UPPER, WIDE, is_nan, is_non_finite};
-use haloscope_trail::site::{Effect, JUDGED, Site, passing_slot};
+use haloscope_trail::site::{Effect, JUDGED, Kind, Site, passing_slot};
 use haloscope_trail::table::{UNSEEN, What};
+use rustc_hash::FxHashMap;
 
 use crate::copies::{self, Copier, exactly};
-use crate::entry::Registers;
 use crate::memory::{self, text, value, words};
+use crate::registers::Registers;
 use crate::unset::{self, Here, escape};
-use crate::{blocks, frames, non_finite};
+use crate::{blocks, frames, ghosts, non_finite};
 
 /// Whether the tracer says what becomes of MPI's buffers.
 pub static HAS_TRACER: AtomicBool = AtomicBool::new(false);
@@ -24,27 +25,48 @@ thread_local! {
     static PENDING: Cell<(u64, [u64; 6])> = const { Cell::new((0, [0; 6])) };
 }
 
+/// In a call's tag: it has been made, and its callee is in the same module.
+const SEEN: u64 = 1;
+const INSIDE: u64 = 2;
+
+/// Ahead of need, since a search would clear what `dlerror` has to tell the program.
+pub fn find_callees(sites: &[Site]) {
+    let [own, _] = describe(sites.as_ptr() as usize);
+    let mut known = FxHashMap::default();
+    let is_open =
+        |it: &&Site| it.kind == Kind::Before && it.effect == Effect::Unknown && it.has(JUDGED);
+    for site in sites.iter().filter(is_open).filter(|it| it.name() != 0) {
+        let name = text(site.name());
+        let is_inside = *known.entry(name).or_insert_with(|| {
+            // SAFETY: the name is a C string, and the result is not called.
+            let found = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize;
+            found == 0 || describe(found)[0] == own
+        });
+        site.tag.store(if is_inside { INSIDE } else { 0 }, Relaxed);
+    }
+    // SAFETY: it only forgets our failures.
+    unsafe { libc::dlerror() };
+}
+
 /// Whether the callee has no history. It may be in another file of the program.
 fn is_foreign(site: &Site, target: u64) -> bool {
     if site.name() == 0 {
         return !matches!(site.effect, Effect::Unknown) || !frames::starts_at(target);
     }
-    if site.tag.swap(1, Relaxed) == 0 {
+    let before = site.tag.fetch_or(SEEN, Relaxed);
+    if before & SEEN == 0 {
         let name = text(site.name());
         if frames::has_history(name) {
             site.cache.store(1, Relaxed);
             return false;
         }
-        // SAFETY: the name is a C string, and the result is not called.
-        let found = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize;
         let name = name.to_string_lossy();
         // A few functions of the C library and of the compiler are linked into every program,
         // and a kernel's stub only launches it.
         let is_systems = name == "atexit"
             || name.contains("__device_stub__")
             || name.starts_with('_') && !name.starts_with("_Z") && !name.contains("_MOD_");
-        let is_inside = found == 0 || describe(found)[0] == describe(site.pc() as usize)[0];
-        if is_inside && !is_systems && site.effect == Effect::Unknown && site.has(JUDGED) {
+        if before & INSIDE != 0 && !is_systems {
             unset::IS_MIXED.store(true, Relaxed);
             unchecked!(
                 "allocated memory was not checked for unset values, since part of the program, such as `{name}`, has no history."
@@ -71,10 +93,10 @@ pub fn before(registers: &Registers, vectors: &[[u64; 2]; 16]) {
             let in_registers = (0..).zip(&arguments).filter(|(place, _)| given >> place & 1 == 1);
             in_registers.map(|it| it.1).chain(on_stack).for_each(|&pointer| escape(pointer, here));
         }
-        Effect::Free => blocks::freed(first),
+        Effect::Free => blocks::freed(first).into_iter().for_each(ghosts::forget),
         Effect::Reallocate => {
             escape(first, here);
-            blocks::freed(first);
+            blocks::freed(first).into_iter().for_each(ghosts::forget);
         }
         Effect::Print if text(site.name()).to_bytes().ends_with(b"printf") => {
             (0..(rax as u8).min(8))

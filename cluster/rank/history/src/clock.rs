@@ -1,15 +1,18 @@
 //! Counts the passes of whichever loop is outermost, which in a solver are its time steps.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
-use haloscope_trail::record::{CLOCK_SHIFT, CLOCKS, Extra};
+use haloscope_trail::record::{CLEAN, CLOCK_SHIFT, CLOCKS, Extra, UPPER};
 use haloscope_trail::site::Site;
 use haloscope_trail::table::{MOST_STRETCHES, STRETCH_COUNT, STRETCHES, TABLE};
 
-use crate::entry::FRESH_EXTRA;
 use crate::memory::word;
 use crate::{locked, modules};
+
+/// An extra with no source, for a copy that is made now.
+pub static FRESH_EXTRA: AtomicU64 = AtomicU64::new(CLEAN | UPPER);
 
 struct Clock {
     running: Option<Running>,

@@ -2,17 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use haloscope_trail::Source;
+use bytemuck::Pod;
 use haloscope_trail::record::{
     CLEAN, CLOCK_SHIFT, CLOCKS, COPY, Extra, REMOTE, Record, UPPER, WIDE, is_non_finite,
     place_of_extra,
 };
 use haloscope_trail::site::{FLOAT, PRIVATE, Site, THROUGH};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
+use haloscope_trail::{Memory, Source};
 
-use crate::memory::{self, value, words};
+use crate::memory::{self, Own, value, words};
 use crate::unset::{self, Here};
-use crate::{clock, ghosts, paths};
+use crate::{blocks, clock, frames, ghosts, paths};
 
 /// One instruction or call that copies.
 pub struct Copier {
@@ -75,6 +76,31 @@ impl Copier {
     }
 }
 
+/// Memory around a value that has been loaded. A call may have freed its place since.
+struct Loaded {
+    address: u64,
+    size: u64,
+    bits: u64,
+    here: Here,
+}
+
+impl Memory for Loaded {
+    fn read<T: Pod>(&self, address: u64) -> Option<T> {
+        Own.read(address)
+    }
+
+    fn value(&self, address: u64, size: u64) -> Option<u64> {
+        if let Some(offset) = address.checked_sub(self.address).filter(|it| it + size <= self.size)
+        {
+            return Some(self.bits >> (8 * offset) & u64::MAX >> (64 - 8 * size));
+        }
+        let exists = self.here.is_on_stack(address)
+            || blocks::around(address).is_some()
+            || frames::in_statics(address).is_some();
+        exists.then(|| value(address, size))
+    }
+}
+
 /// The record of a value of this size and these bits, without a look at the memory itself.
 pub fn exactly(address: u64, bits: u64, size: u64) -> Option<Source> {
     let record = memory::record(address);
@@ -104,10 +130,10 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
             (record.path() == UNSET_LOCAL).then_some(Source { record, extra: Extra(0), offset: 0 });
         source = unset.or(source);
     } else if source.is_none_or(|it| unset::is_unset(it.record)) {
-        let is_same = |_: &Source| value(from, size) == bits;
-        source = unset::source(from, here).filter(is_same).filter(|_| from.is_multiple_of(4));
+        let loaded = Loaded { address: from, size, bits, here };
+        source = unset::source_in(&loaded, from, here).filter(|_| from.is_multiple_of(4));
         if size == 8 && source.is_none_or(|it| !it.record.has(WIDE)) {
-            let upper = unset::source(from + 4, here).filter(is_same);
+            let upper = unset::source_in(&loaded, from + 4, here);
             let is_one = source
                 .zip(upper)
                 .is_some_and(|(a, b)| a.record.path() == b.record.path() && a.offset == b.offset);

@@ -2,38 +2,20 @@
 
 use std::arch::global_asm;
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_trail::record::{
-    CHECK_SHIFT, CLEAN, CLOCK_SHIFT, COPY, MASK, MIX, PLANE, RECORDS, SOURCE_BITS, UPPER, WIDE,
-    is_non_finite,
+    CHECK_SHIFT, CLOCK_SHIFT, COPY, MASK, MIX, PLANE, RECORDS, SOURCE_BITS, WIDE, is_non_finite,
 };
 use haloscope_trail::site::{Kind, Module, Site, THROUGH};
 
+use crate::registers::Registers;
 use crate::{calls, clock, copies, faults, ghosts, memory, non_finite, unset};
-
-/// An extra with no source, for a copy that is made now.
-pub static FRESH_EXTRA: AtomicU64 = AtomicU64::new(CLEAN | UPPER);
-
-/// The program's registers, as `hook` has pushed them.
-#[repr(C)]
-pub struct Registers {
-    pub address: u64,
-    pub site: &'static Site,
-    /// The six of integer arguments, in their order.
-    pub arguments: [u64; 6],
-    pub rax: u64,
-    pub frame: u64,
-    returns_to: u64,
-    /// The program's stack. For a copy: where it returns to, its source and its value.
-    pub stack: [u64; 16],
-}
 
 global_asm!(
     include_str!("entry.s"),
     dispatch = sym dispatch,
-    fresh_extra = sym FRESH_EXTRA,
+    fresh_extra = sym clock::FRESH_EXTRA,
     mask = const MASK,
     records = const RECORDS,
     plane = const PLANE,
@@ -59,9 +41,15 @@ pub fn connect(module: &Module) {
     module.mark.store(haloscope_history_mark as *const () as u64, Relaxed);
 }
 
+thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+
+/// In the child of a fork, where a thread that held a lock no longer exists.
+pub extern "C" fn retire() {
+    IS_INSIDE.set(true);
+}
+
 /// Keeps out a signal's handler, or the program's own allocator, while the library is at work.
 pub fn alone(work: impl FnOnce()) {
-    thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
     if !IS_INSIDE.replace(true) {
         // SAFETY: it is the thread's own.
         let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };

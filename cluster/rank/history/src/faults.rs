@@ -4,8 +4,8 @@ use haloscope_base::Severity;
 use haloscope_runtime::reports::{Key, draft, report};
 use haloscope_trail::site::Site;
 
-use crate::entry::Registers;
 use crate::place;
+use crate::registers::Registers;
 
 pub fn overflow(site: &Site) {
     report(Key::new("value.overflow", site.pc()), Severity::Error, || {

@@ -14,10 +14,10 @@ use haloscope_gpu_abi::guarded;
 use haloscope_trail::cells::{
     CELLS, Cell, HEADER, Header, MOST_CELLS, MOST_PEERS, MOST_WORDS, PASSED_ON, USED,
 };
-use haloscope_trail::record::{CLEAN, COPY, Extra, Record, WIDE, place, place_of_extra};
+use haloscope_trail::record::{CLEAN, Extra, Record, WIDE, place};
 use haloscope_trail::site::{KEPT, PRIVATE, Site};
+use haloscope_trail::source_at;
 use haloscope_trail::table::{Node, What};
-use haloscope_trail::{Head, source_at};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::frames::{self, OnStack};
@@ -95,7 +95,7 @@ impl Book {
         let before = self.nth(index).fate;
         self.nth(index).fate |= how;
         if before == 0 {
-            self.mark(Head::at(&memory::Own, address).cells[1], PASSED_ON);
+            self.mark(memory::copied_from(address), PASSED_ON);
         }
     }
 
@@ -193,8 +193,7 @@ pub fn used(site: &'static Site, address: u64, frame: u64) {
     let is_followed = if !site.has(PRIVATE) && source_at(&memory::Own, address).is_none() {
         false
     } else if paths::node(root).what() == What::Received {
-        let from = || Extra(memory::word(place_of_extra(address, record)).load(Relaxed)).source();
-        book.mark(if site.has(PRIVATE) && record.has(COPY) { from() } else { address }, USED);
+        book.mark(if site.has(PRIVATE) { memory::copied_from(address) } else { address }, USED);
         DISTANCE.set(0);
         book.uses = book.uses_allowed.min(book.uses + 1);
         book.uses < book.uses_allowed

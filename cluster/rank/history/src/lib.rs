@@ -3,6 +3,7 @@
 //! The program's own code keeps most records. It comes here for a copy that it has not made before,
 //! for a value that is unset or not finite, and around calls of libraries.
 
+mod allocator;
 mod blocks;
 mod calls;
 mod clock;
@@ -18,6 +19,7 @@ mod modules;
 mod non_finite;
 mod operands;
 mod paths;
+mod registers;
 mod unset;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,8 +44,11 @@ static IS_READY: LazyLock<bool> = LazyLock::new(|| {
     extern "C" fn at_exit() {
         reports::flush(true);
     }
-    // SAFETY: the function lives as long as the library.
-    unsafe { libc::atexit(at_exit) };
+    // SAFETY: the functions live as long as the library.
+    unsafe {
+        libc::atexit(at_exit);
+        libc::pthread_atfork(None, None, Some(entry::retire));
+    }
     true
 });
 
@@ -89,6 +94,7 @@ unsafe extern "C" fn haloscope_history_attach_1(
     }
     modules::add(module);
     frames::learn(sites);
+    calls::find_callees(sites);
     clock::publish();
     entry::connect(module);
     module.mask.store(MASK, Relaxed);

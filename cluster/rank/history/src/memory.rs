@@ -29,6 +29,13 @@ impl Memory for Own {
     }
 }
 
+/// Where the value was copied from, by its records alone; 0 if it is no copy.
+pub fn copied_from(address: u64) -> u64 {
+    let record = record(address);
+    let extra = record.has(COPY).then(|| word(place_of_extra(address, record)).load(Relaxed));
+    extra.map_or(0, |it| Extra(it).source())
+}
+
 pub fn value(address: u64, size: u64) -> u64 {
     Own.value(address, size).unwrap_or_default()
 }

@@ -12,7 +12,7 @@ use haloscope_runtime::reports::{Key, draft, report};
 use haloscope_trail::record::{CLEAN, Extra, Record, place};
 use haloscope_trail::site::{JUDGED, PRIVATE, Site};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
-use haloscope_trail::{Source, source_at};
+use haloscope_trail::{Memory, Source, source_at};
 
 use crate::blocks::{self, Block};
 use crate::frames::{self, OnStack};
@@ -52,9 +52,13 @@ pub fn is_unset(record: Record) -> bool {
 
 /// As `source_at`, with what is known of allocations and of the frames that still exist.
 pub fn source(address: u64, here: Here) -> Option<Source> {
+    source_in(&Own, address, here)
+}
+
+pub fn source_in(held: &impl Memory, address: u64, here: Here) -> Option<Source> {
     let record = memory::record(address);
     if record.0 != 0 && !is_unset(record) {
-        return source_at(&Own, address);
+        return source_at(held, address);
     }
     let block = blocks::around(address);
     let is_watched = block.is_some_and(|it| !it.has_escaped && !IS_MIXED.load(Relaxed));
@@ -62,18 +66,18 @@ pub fn source(address: u64, here: Here) -> Option<Source> {
         Some(Block { path, .. }) if record.0 == 0 => {
             let flags = if paths::node(path).what() == What::NeverWritten { 0 } else { CLEAN };
             let record = Record::new(flags, path, 0, 0);
-            (is_watched && value(address & !3, 4) == 0).then_some(Source {
+            (is_watched && held.value(address & !3, 4) == Some(0)).then_some(Source {
                 record,
                 extra: Extra(0),
                 offset: 0,
             })
         }
         _ if record.0 == 0 || record.path() == UNSET_LOCAL => None,
-        Some(_) => is_watched.then(|| source_at(&Own, address))?,
+        Some(_) => is_watched.then(|| source_at(held, address))?,
         None => {
             let found =
                 here.is_on_stack(address).then(|| frames::find(address, here.pc, here.frame));
-            matches!(found, Some(OnStack::Variable(_))).then(|| source_at(&Own, address))?
+            matches!(found, Some(OnStack::Variable(_))).then(|| source_at(held, address))?
         }
     }
 }

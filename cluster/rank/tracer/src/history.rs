@@ -8,6 +8,7 @@ use haloscope_trail::service::{Message, NOBODY, Piece, Service};
 use rustc_hash::FxHashMap;
 
 use crate::abi::abi;
+use crate::arrival::{Arrival, Source};
 use crate::buffers::{Region, is_mapped};
 use crate::call::{Call, Checked};
 use crate::comms::{Comm, digest, neighbours};
@@ -27,37 +28,7 @@ pub struct History {
     unnumbered: usize,
 }
 
-/// What an operation will have put in memory when it completes.
-pub struct Arrival {
-    region: Region,
-    pc: u64,
-    source: Source,
-}
-
-enum Source {
-    /// With its number on its channel, if that is known already.
-    Message(Option<u64>),
-    Collective {
-        peer: u32,
-        identity: u64,
-        /// It has a root, or every rank gets the same.
-        is_for_all: bool,
-    },
-    Reduction,
-}
-
-impl Arrival {
-    pub fn needs_status(&self) -> bool {
-        matches!(self.source, Source::Message(_))
-    }
-}
-
 impl History {
-    pub fn find() -> Option<History> {
-        let service = haloscope_runtime::history().filter(|it| (it.follow_messages)())?;
-        Some(History { service, counts: FxHashMap::default(), unnumbered: 0 })
-    }
-
     fn next(&mut self, Channel { comm, peer, tag }: Channel, is_sent: bool) -> u64 {
         *self.counts.entry((comm, peer, tag, is_sent)).and_modify(|it| *it += 1).or_insert(1)
     }
@@ -110,6 +81,12 @@ fn pieces(region: &Region, mut bytes: u64) -> Option<Vec<Piece>> {
 }
 
 impl Tracer {
+    pub fn find_history(&mut self) {
+        let service = haloscope_runtime::history().filter(|it| (it.follow_messages)());
+        self.history =
+            service.map(|service| History { service, counts: FxHashMap::default(), unnumbered: 0 });
+    }
+
     fn pc_of(&mut self, site: SiteId) -> u64 {
         self.sites.usage(site).pc
     }

@@ -8,6 +8,7 @@
 
 mod abi;
 mod arguments;
+mod arrival;
 mod buffers;
 mod call;
 mod collective;

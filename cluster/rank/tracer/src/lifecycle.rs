@@ -111,7 +111,7 @@ fn follow(call: &mut Call, world: Word, library_threads: u32) {
     let mut tracer = crate::enter(call);
     tracer.init_site = call.site;
     tracer.register_predefined(call);
-    tracer.history = crate::history::History::find();
+    tracer.find_history();
 
     let (mut level, mut found, mut highest_tag): (i32, i32, Word) = (0, 0, 0);
     pmpi!(Query_thread(&raw mut level));

@@ -9,10 +9,10 @@ use std::rc::Rc;
 use haloscope_mpi_record::{ANY, Channel, CommId, Entry, Mode, Op, OpKind, Record, Transfer};
 
 use crate::abi::abi;
+use crate::arrival::Arrival;
 use crate::buffers::Watch;
 use crate::call::Call;
 use crate::comms::Comm;
-use crate::history::Arrival;
 use crate::library::{Word, pmpi};
 use crate::spec::Role;
 use crate::{Locked, Tracer, errors};

@@ -9,12 +9,15 @@ use libc::{AT_FDCWD as HERE, FILE, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY};
 
 use crate::SETTINGS;
 use crate::log::{Place, note};
-use crate::undo::{keep, keep_name};
+use crate::undo::{Undo, keep, keep_name};
 
 type Text = *const c_char;
 
 /// By descriptor: open for both, and not read yet. Fortran opens inputs and outputs alike.
 static UNDECIDED: [AtomicBool; 1024] = [const { AtomicBool::new(false) }; 1024];
+
+/// By descriptor: no copy is kept until it is written.
+static UNKEPT: [AtomicBool; 1024] = [const { AtomicBool::new(false) }; 1024];
 
 /// Defines each function as `$watch`, which is given the call of the real one to make.
 macro_rules! stand_before {
@@ -68,11 +71,17 @@ stand_before! {
         |call, file, _, _| reading(file, call);
     [pread, pread64] (file: c_int, to: *mut c_void, size: usize, at: i64) -> isize =
         |call, file, _, _, _| reading(file, call);
+    [write] (file: c_int, from: *const c_void, size: usize) -> isize =
+        |call, file, _, _| if may_write(file) { call() } else { -1 };
+    [pwrite, pwrite64, pwritev, pwritev64] (file: c_int, from: *const c_void, size: usize, at: i64) -> isize =
+        |call, file, _, _, _| if may_write(file) { call() } else { -1 };
+    [ftruncate, ftruncate64] (file: c_int, size: i64) -> c_int =
+        |call, file, _| if may_write(file) { call() } else { -1 };
     [stat, stat64] (path: Text, to: *mut c_void) -> c_int =
         |call, path, _| dated(call(), path);
     [__xstat, __xstat64] (version: c_int, path: Text, to: *mut c_void) -> c_int =
         |call, _, path, _| dated(call(), path);
-    [unlink, remove] (path: Text) -> c_int =
+    [unlink, remove, rmdir] (path: Text) -> c_int =
         |call, path| removing(Place::new(HERE, path), call);
     [unlinkat] (folder: c_int, path: Text, flags: c_int) -> c_int =
         |call, folder, path, _| removing(Place::new(folder, path), call);
@@ -94,7 +103,23 @@ stand_before! {
 
 fn opening(call: &dyn Fn() -> c_int, place: Option<Place>, flags: c_int) -> c_int {
     let changes = flags & (libc::O_ACCMODE | libc::O_CREAT | O_TRUNC) != O_RDONLY;
-    if changes && !keep(place) { -1 } else { opened(call(), place, flags) }
+    // Its user may edit an input meanwhile, which must not be taken back.
+    let may_be_input = Undo::get().is_some_and(|it| it.has_fortran)
+        && flags & (libc::O_ACCMODE | O_TRUNC) == O_RDWR
+        && place.and_then(Place::stamp).is_some();
+    if changes && !may_be_input && !keep(place) {
+        return -1;
+    }
+    let file = opened(call(), place, flags);
+    UNKEPT.get(file as usize).inspect(|flag| flag.store(may_be_input, Relaxed));
+    file
+}
+
+fn may_write(file: c_int) -> bool {
+    let Some(flag) = UNKEPT.get(file as usize).filter(|it| it.load(Relaxed)) else { return true };
+    let is_kept = keep(Some(Place::of_descriptor(file)));
+    flag.store(!is_kept, Relaxed);
+    is_kept
 }
 
 fn opened(file: c_int, place: Option<Place>, flags: c_int) -> c_int {
@@ -177,7 +202,7 @@ fn naming(call: &dyn Fn() -> c_int, old: Option<Place>, new: Option<Place>) -> c
 }
 
 fn making_folder(call: &dyn Fn() -> c_int, place: Option<Place>) -> c_int {
-    let status = if keep(place) { call() } else { -1 };
+    let status = if keep_name(place) { call() } else { -1 };
     if let (0, Some(place)) = (status, place) {
         note(Deed::FolderMade, place, Stamp::default());
     }

@@ -8,7 +8,6 @@ mod log;
 mod undo;
 
 use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 
 use haloscope_base::files::{LIBRARY, VARIABLE};
@@ -27,8 +26,8 @@ struct Settings {
     log_inode: u64,
     name: String,
     is_build_system: bool,
-    /// The folder for copies, in a run that is to be taken back.
-    undo: Option<CString>,
+    /// In a run that is to be taken back.
+    undo: Option<undo::Undo>,
 }
 
 #[used]
@@ -51,8 +50,7 @@ extern "C" fn start() {
             log_inode: inode.parse().ok()?,
             is_build_system: BUILD_SYSTEMS.contains(&&*name),
             name: name.into_owned(),
-            undo: std::env::var_os(haloscope_base::undo::VARIABLE)
-                .and_then(|it| CString::new(it.into_vec()).ok()),
+            undo: undo::Undo::find(),
         })
     });
     settings.map(|settings| SETTINGS.set(settings));

@@ -64,13 +64,6 @@ impl<'a> Place<'a> {
         })
     }
 
-    pub fn is_link(self) -> bool {
-        // SAFETY: the path is a C string, and the buffer has its one byte.
-        keeping_errno(|| unsafe {
-            syscall(libc::SYS_readlinkat, self.folder, self.path.as_ptr(), &mut 0u8, 1) > 0
-        })
-    }
-
     pub fn spell(self, line: &mut Cursor<&mut [u8]>) -> Option<()> {
         if !self.path.to_bytes().starts_with(b"/") {
             let mut link = [0u8; 40];
@@ -93,7 +86,7 @@ impl<'a> Place<'a> {
     }
 }
 
-pub fn status(folder: c_int, path: &CStr) -> Option<libc::stat> {
+fn status(folder: c_int, path: &CStr) -> Option<libc::stat> {
     let mut file = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the path is a C string, and the call fills in the record when it succeeds.
     keeping_errno(|| unsafe {

@@ -1,6 +1,7 @@
 //! Copies of the files that a run is about to change, from which the change can be taken back.
 //!
-//! The witness makes one entry for each path: a header, the path, a NUL, and the old content.
+//! The witness makes one entry for each path: a header, the path, a NUL, and the old content, which
+//! for a symbolic link is its target.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -10,28 +11,35 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::files::Stamp;
+
 /// The folder for the entries, which every node can reach.
 pub const VARIABLE: &str = "HALOSCOPE_UNDO";
+/// Set where the ranks are on the kernel's own machine.
+pub const LOCAL: &str = "HALOSCOPE_UNDO_LOCAL";
 /// Ends the name of an entry that is not complete.
 pub const PARTIAL: &str = "partial";
 
+const KIND: u32 = 0o170000;
+const FOLDER: u32 = 0o040000;
+const LINK: u32 = 0o120000;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Header {
-    /// In nanoseconds since 1970, as is `modified`.
+    /// In nanoseconds since 1970.
     pub made: u64,
-    /// The inode of the path's folder. A node's own disk may have paths that another machine has too.
-    pub folder: u64,
     /// 0 if there was nothing at the path.
-    pub mode: u64,
-    pub modified: u64,
-    pub inode: u64,
+    pub mode: u32,
+    pub stamp: Stamp,
+    /// It came into being during the run, as a temporary does.
+    pub is_young: bool,
 }
 
 impl Header {
     /// It does not allocate.
     pub fn write(&self, mut to: impl Write) -> io::Result<()> {
-        let Header { made, folder, mode, modified, inode } = self;
-        write!(to, "{made} {folder} {mode} {modified} {inode} ")
+        let Header { made, mode, stamp: Stamp { inode, size, modified }, is_young } = *self;
+        write!(to, "{made} {mode} {inode} {size} {} {} ", modified.max(0), u8::from(is_young))
     }
 }
 
@@ -39,22 +47,21 @@ fn open(entry: &Path) -> io::Result<(Header, PathBuf, BufReader<File>)> {
     let (mut content, mut head) = (BufReader::new(File::open(entry)?), Vec::new());
     content.read_until(0, &mut head)?;
     head.pop();
-    let mut words = head.splitn(6, |&it| it == b' ');
+    let mut words = head.splitn(7, |&it| it == b' ');
     let mut number = || {
-        let number = words.next().and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+        let number = words.next().and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok());
         number.ok_or(io::ErrorKind::InvalidData)
     };
     let header = Header {
         made: number()?,
-        folder: number()?,
-        mode: number()?,
-        modified: number()?,
-        inode: number()?,
+        mode: number()? as u32,
+        stamp: Stamp { inode: number()?, size: number()?, modified: number()? as i64 },
+        is_young: number()? != 0,
     };
     Ok((header, OsStr::from_bytes(words.next().unwrap_or_default()).into(), content))
 }
 
-/// Puts back every file that has an entry in `folder`.
+/// Puts back every file that has an entry in `folder`. The error names each that it could not.
 pub fn take_back(folder: &Path) -> io::Result<()> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -65,43 +72,44 @@ pub fn take_back(folder: &Path) -> io::Result<()> {
     }
     // One file may have several paths, and the oldest copy must come last.
     entries.sort();
-    entries.iter().rev().try_for_each(|(_, entry)| {
+    let mut failures = Vec::new();
+    for (_, entry) in entries.iter().rev() {
         let (header, path, content) = open(entry)?;
-        restore(header, &path, content)
-            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
-    })
+        let failure = restore(header, &path, content).err();
+        failures.extend(failure.map(|error| format!("{}: {error}", path.display())));
+    }
+    if failures.is_empty() { Ok(()) } else { Err(io::Error::other(failures.join("; "))) }
 }
 
 fn restore(header: Header, path: &Path, mut content: impl BufRead) -> io::Result<()> {
-    let folder = path.parent().and_then(|it| it.metadata().ok());
-    if folder.is_none_or(|it| it.ino() != header.folder) {
+    let Header { mode, stamp, is_young, .. } = header;
+    let now = path.symlink_metadata().ok();
+    let is_folder = now.as_ref().is_some_and(|it| it.is_dir());
+    if now.is_none() && (mode == 0 || is_young) || mode != 0 && Stamp::of(path) == Some(stamp) {
         return Ok(());
     }
-    match (header.mode, path.symlink_metadata()) {
-        (0, Err(_)) => Ok(()),
-        // What is still in it was not seen to be made.
-        (0, Ok(made)) if made.is_dir() => fs::remove_dir(path).or(Ok(())),
-        // It may have been there, and led to nothing.
-        (0, Ok(link)) if link.is_symlink() => Ok(()),
-        (0, Ok(_)) => fs::remove_file(path),
-        (mode, now) => {
-            let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(header.modified);
-            let same = path.metadata().ok().filter(|it| it.ino() == header.inode);
-            // The run may not have been allowed to change it.
-            let is_as_it_was = same.as_ref().and_then(|it| it.modified().ok()) == Some(modified);
-            if is_as_it_was && File::options().write(true).open(path).is_err() {
-                return Ok(());
-            }
-            // What has taken its place may be a link to another file.
-            if now.is_ok() && same.is_none() {
-                fs::remove_file(path)?;
-            }
+    if mode == 0 {
+        // What is still in a folder was not seen to be made.
+        return if is_folder { fs::remove_dir(path).or(Ok(())) } else { fs::remove_file(path) };
+    }
+    // What has taken its place may be a link to another file.
+    if now.is_some() && !is_folder && !path.metadata().is_ok_and(|it| it.ino() == stamp.inode) {
+        fs::remove_file(path)?;
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match mode & KIND {
+        LINK => return std::os::unix::fs::symlink(OsStr::from_bytes(content.fill_buf()?), path),
+        FOLDER => fs::create_dir_all(path)?,
+        _ => {
             let mut file = File::create(path)?;
             io::copy(&mut content, &mut file)?;
-            if file.metadata()?.mode() != mode as u32 {
-                file.set_permissions(Permissions::from_mode(mode as u32))?;
-            }
-            file.set_modified(modified)
+            file.set_modified(
+                SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.modified as u64),
+            )?;
         }
+    }
+    match path.metadata()?.mode() == mode {
+        true => Ok(()),
+        false => fs::set_permissions(path, Permissions::from_mode(mode)),
     }
 }

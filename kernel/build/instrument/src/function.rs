@@ -99,8 +99,11 @@ impl<'a> Function<'a> {
         let has_frame = matches!(&ops[skipped..], [push, set, _, ..]
             if push.instruction.mnemonic() == Mnemonic::Push
                 && [push.register(0), set.register(0)] == [Some(Register::RBP); 2]);
-        // The library's hooks keep only the lower halves of vector registers.
-        let is_wide = |op: &Op| ["%ymm", "%zmm"].iter().any(|it| op.text.operands.contains(it));
+        // The library's hooks keep only the sixteen registers of SSE.
+        let is_wide = |op: &Op| {
+            ["%ymm", "%zmm"].iter().any(|it| op.text.operands.contains(it))
+                || op.registers.iter().any(|(it, ..)| it.is_k() || it.is_zmm() && it.number() >= 16)
+        };
         let frame = frames.remove(&decoded[&text.statements[0].first].0);
         let frame = frame.filter(|_| has_frame && !ops.iter().any(is_wide));
         let makes_room = |op: &&Op| {

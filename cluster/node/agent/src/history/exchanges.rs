@@ -167,7 +167,10 @@ fn has_strays(outbox: &Outbox, own: &[(&u64, &&Sent)], sent: usize, needed: usiz
     let lines = |value: &Sent| Vec::from_iter(value.hops.iter().map(|it| it.node.pc));
     let all = Vec::from_iter(outbox.values.iter().filter(|it| it.entry == direct.entry));
     let alike = all.iter().filter(|it| lines(it) == lines(direct)).count();
-    sent < needed && alike * needed == all.len() * sent
+    // Those of another field have come by a way of the same length.
+    let has_others =
+        all.iter().any(|it| it.hops.len() == direct.hops.len() && lines(it) != lines(direct));
+    sent < needed && !has_others && alike * needed == all.len() * sent
 }
 
 impl Trails<'_> {

@@ -43,9 +43,10 @@ pub fn judge(
         Some((Verdict::Shifted { by, is_far: is_far(cells, by.abs()) }, [first, first + by]))
     };
     // Two borders with one neighbour may share an array, and only one of them be wrong.
-    let is_even = missed.len() == spare.len();
+    let (is_even, is_a_border) =
+        (missed.len() == spare.len(), missed.len() > 1 || computed.len() <= 2);
     shifted(&Vec::from_iter(computed.iter().copied()), &Vec::from_iter(own.iter().copied()))
-        .or_else(|| shifted(&missed, &spare).filter(|_| is_even))
+        .or_else(|| shifted(&missed, &spare).filter(|_| is_even && is_a_border))
         .or(is_even.then_some((Verdict::Scattered, [first, instead])))
 }
 
