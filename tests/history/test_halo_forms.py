@@ -17,7 +17,9 @@ def stop(kernel, form, slip):
     kernel.run(f"%delete\n%debug -n 3 ./forms {form} {slip}\n%break forms.c:{line}\n%continue")
 
 
-@pytest.mark.parametrize(("form", "array"), [("lists", "x"), ("sums", "x"), ("blocks", "in")])
+@pytest.mark.parametrize(
+    ("form", "array"), [("lists", "x"), ("product", "x"), ("sums", "x"), ("blocks", "in")]
+)
 def test_each_form_is_clean_and_its_wrong_index_is_named(forms, form, array):
     pack = forms.line("forms.c", f"@{form}")
     stop(forms, form, 0)

@@ -64,6 +64,13 @@ def test_rows_whose_corners_a_wall_fills(kernel):
     assert (finding["pass"], finding["cell"]) == (5, [5, 6])
 
 
+def test_old_ghosts_are_not_blamed_on_an_index(kernel):
+    kernel.build("history/heat.f90")
+    line = kernel.line("heat.f90", "stepped")
+    kernel.run(f"%debug -n 2 ./heat\n%break heat.f90:{line} --hit 2\n%continue")
+    assert [it["cause"] for it in kernel.run("%halo u").report["findings"]] == ["stale"] * 2
+
+
 def test_two_runs_are_compared_with_no_grid(kernel):
     kernel.build("history/heat.f90")
     line = kernel.line("heat.f90", "stepped")

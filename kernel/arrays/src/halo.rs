@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use haloscope_base::{Finding, RankSet};
 use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::omitted::{self, Omitted};
-use haloscope_grids::halo::{Boundaries, Comparison, Edges, Ghost, Mismatch, Options, compare};
+use haloscope_grids::halo::{
+    Boundaries, Cause, Comparison, Edges, Ghost, Mismatch, Options, compare,
+};
 use haloscope_grids::{AXES, BlockId, Region};
 use haloscope_report::{Block, Report, Tone, counted};
 use haloscope_wire::history::Usage;
@@ -162,6 +164,31 @@ impl HaloCheck {
             self.idle += if is_idle { side.wrong.len() } else { 0 };
             !is_idle
         });
+        // What history knows outranks what the values suggest. Corners may come by way of a third rank.
+        let is_stale = |side: &Mismatch| {
+            side.wrong.iter().all(|ghost| {
+                let Some((own, source)) = link(side.block, ghost.cell) else { return false };
+                ghost.source.is_some_and(|(owner, cell)| {
+                    let index =
+                        field.fits.get(&owner).map(|(declared, fit)| declared.index_of(fit, cell));
+                    (own.ticket.sender, Some(source.index)) == (owner.rank, index)
+                })
+            })
+        };
+        let are_faces_stale =
+            self.last.mismatches.iter().all(|it| it.side.normal().is_none() || is_stale(it));
+        let has_faces = self.last.mismatches.iter().any(|it| it.side.normal().is_some());
+        for side in &mut self.last.mismatches {
+            let is_passed_on =
+                are_faces_stale && side.wrong.iter().all(|it| link(side.block, it.cell).is_some());
+            let is_known =
+                matches!(side.causes.first(), Some(Cause::PreviousPass(_) | Cause::Inherited(..)));
+            if !is_known
+                && (is_stale(side) || is_passed_on && side.side.normal().is_none() && has_faces)
+            {
+                side.causes = vec![Cause::Stale];
+            }
+        }
         let finding = |side: &Mismatch| {
             let lines = link(side.block, side.wrong[0].cell)
                 .map(|it| (it.1.line.clone(), it.0.line.clone()));

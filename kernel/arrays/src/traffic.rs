@@ -243,7 +243,7 @@ impl Traffic {
                 .len()
             };
             let ghosts = count(|_| true);
-            let used = count(|it| it.ghost.usage == Usage::Used);
+            let used = count(|it| matches!(it.ghost.usage, Usage::Used | Usage::PassedOn));
             let changed = count(|it| it.has_changed());
             let unpacked = unpacked_at(pairs.iter().copied());
             let is_accused = |it: &Finding| {

@@ -36,6 +36,24 @@ static void lists(void) {
   MPI_Barrier(MPI_COMM_WORLD); /* end of lists */
 }
 
+/* As the lists, but what is computed from the ghosts is not what is sent. */
+static void product(void) {
+  double *x = ones(CELLS + 2 * ROW), *y = ones(CELLS), out[2][ROW];
+  for (int step = 0; step < STEPS; step++) {
+    for (int k = 0; k < 2 * ROW; k++)
+      out[k / ROW][k % ROW] = x[k < ROW ? k + slip : CELLS - 2 * ROW + k]; /* @product */
+    swap(out, (void *)(x + CELLS + (rank ? 0 : -ROW)));
+    for (int i = 0; i < CELLS; i++) {
+      double near[] = {x[i < ROW ? CELLS + i : i - ROW],
+                       x[i < CELLS - ROW ? i + ROW : i + (rank ? 2 : 1) * ROW]};
+      y[i] = (i >= ROW || rank ? near[0] : 0) + near[1];
+    }
+    for (int i = 0; i < CELLS; i++)
+      x[i] += y[i];
+  }
+  MPI_Barrier(MPI_COMM_WORLD); /* end of product */
+}
+
 static double x[CELLS];
 
 static void sums(void) {
@@ -84,6 +102,8 @@ int main(int argc, char **argv) {
   slip = rank == 1 ? atoi(argv[2]) : 0;
   if (!strcmp(argv[1], "lists"))
     lists();
+  if (!strcmp(argv[1], "product"))
+    product();
   if (!strcmp(argv[1], "sums"))
     sums();
   if (!strcmp(argv[1], "blocks"))

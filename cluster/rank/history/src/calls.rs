@@ -136,6 +136,14 @@ pub fn after(&Registers { site, rax: result, frame, .. }: &Registers) {
     match site.effect {
         Effect::Allocate => allocate(first, What::NeverWritten),
         Effect::AllocateAligned => allocate(second, What::NeverWritten),
+        Effect::AllocateInto if result as i32 == 0 => {
+            let start = value(first, 8);
+            copies::filled(first, 8, What::Assigned, pc);
+            blocks::allocated(
+                start..start + third,
+                site.has(JUDGED).then_some((What::NeverWritten, pc)),
+            );
+        }
         Effect::AllocateCleared => allocate(first.saturating_mul(second), What::Assigned),
         Effect::Reallocate if result != 0 && result != first => {
             blocks::allocated(result..result + second, None)

@@ -5,6 +5,7 @@
 
 use std::cell::Cell as Own;
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
@@ -89,13 +90,12 @@ impl Book {
         Some(self.nth(index))
     }
 
-    /// Marks a ghost, and those that it is a copy of.
+    /// Marks a ghost, and those that it is a copy of. One buffer may serve many, so none is skipped.
     fn mark(&mut self, address: u64, how: u32) {
-        let Some(&index) = self.places.get(&(guarded(address), 0)) else { return };
-        let before = self.nth(index).fate;
-        self.nth(index).fate |= how;
-        if before == 0 {
-            self.mark(memory::copied_from(address), PASSED_ON);
+        let trail = successors(Some(guarded(address)), |&it| Some(memory::copied_from(it)));
+        for (place, how) in trail.zip([how, PASSED_ON, PASSED_ON, PASSED_ON, PASSED_ON]) {
+            let Some(&index) = self.places.get(&(place, 0)) else { break };
+            self.nth(index).fate |= how;
         }
     }
 

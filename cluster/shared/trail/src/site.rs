@@ -103,6 +103,8 @@ pub enum Effect {
     Mpi,
     Allocate,
     AllocateAligned,
+    /// As `posix_memalign`.
+    AllocateInto,
     AllocateCleared,
     Reallocate,
     Free,

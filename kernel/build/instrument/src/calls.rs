@@ -54,6 +54,7 @@ pub fn effect(name: &str) -> (Effect, u8) {
         "fscanf" | "sscanf" => return (Effect::Scan, 1),
         "malloc" | "_Znwm" | "_Znam" => Effect::Allocate,
         "aligned_alloc" | "memalign" => Effect::AllocateAligned,
+        "posix_memalign" => Effect::AllocateInto,
         "calloc" => Effect::AllocateCleared,
         "realloc" => Effect::Reallocate,
         "free" | "_ZdlPv" | "_ZdlPvm" | "_ZdaPv" | "_ZdaPvm" => Effect::Free,

@@ -18,7 +18,7 @@ use super::Trails;
 /// What the rank has noted of its ghosts.
 pub struct Book {
     header: Header,
-    ghosts: HashMap<u64, Cell>,
+    ghosts: BTreeMap<u64, Cell>,
     computed: Vec<Cell>,
     /// The ends of the arrays that those lie in, by their starts.
     arrays: BTreeMap<u64, u64>,
@@ -48,6 +48,15 @@ impl Book {
     fn array_of(&self, address: u64) -> Option<[u64; 2]> {
         let (&start, &end) = self.arrays.range(..=address).next_back()?;
         (address < end).then_some([start, end])
+    }
+
+    /// The arrays whose ghosts come after so many bytes. The operand of a sparse product is such, and
+    /// numbers its cells as the result does.
+    fn vectors_of(&self, bytes: u64) -> impl Iterator<Item = [u64; 2]> {
+        let all = self.arrays.iter().map(|(&start, &end)| [start, end]);
+        all.filter(move |&[start, end]| {
+            self.ghosts.range(start..end).next().is_some_and(|it| *it.0 == start + bytes)
+        })
     }
 
     fn is_in_field(&self, address: u64) -> bool {
@@ -193,7 +202,7 @@ impl Trails<'_> {
                 bits: self.records.value(address, size)?,
             })
         };
-        BTreeSet::from_iter(book.ghosts.keys().copied()).into_iter().filter_map(arrival).collect()
+        book.ghosts.keys().copied().filter_map(arrival).collect()
     }
 
     pub fn departures(
@@ -246,6 +255,21 @@ impl Trails<'_> {
             let known = borders.len();
             for ((pc, array), computed) in groups {
                 borders.extend(self.border(book, &outbox, &sent, (peer, pc, array), &computed));
+                let Some([start, end]) =
+                    array.filter(|it| sent.range(it[0]..it[1]).next().is_none())
+                else {
+                    continue;
+                };
+                for vector in book.vectors_of(end - start) {
+                    let alike = Vec::from_iter(computed.iter().map(|it| it - start + vector[0]));
+                    borders.extend(self.border(
+                        book,
+                        &outbox,
+                        &sent,
+                        (peer, pc, Some(vector)),
+                        &alike,
+                    ));
+                }
             }
             if borders.len() == known && 2 * echoes > count {
                 borders.push(Border { peer, verdict: Verdict::Echo, ..Border::default() });

@@ -11,6 +11,8 @@ pub enum Cause {
     Inherited(Rank, Side),
     /// The values that were right this many passes ago.
     PreviousPass(usize),
+    /// History shows them to be copies of the right cells.
+    Stale,
     NeverWritten(Number),
     /// Each ghost holds what lies `by` cells along `axis` from its source.
     Shifted {
@@ -37,6 +39,7 @@ impl Cause {
         match self {
             Cause::Inherited(..) => "inherited",
             Cause::PreviousPass(_) => "previous-pass",
+            Cause::Stale => "stale",
             Cause::NeverWritten(_) => "never-written",
             Cause::Shifted { .. } => "shifted",
             Cause::OppositeSide { .. } => "opposite-side",
@@ -55,6 +58,7 @@ impl Cause {
             Cause::Inherited(rank, side) => format!("passed on from rank {rank}'s {side} halo"),
             Cause::PreviousPass(1) => "stale: the previous pass's".into(),
             Cause::PreviousPass(age) => format!("stale: those of a previous pass, {age} ago"),
+            Cause::Stale => "true copies of the right cells, which have changed since".into(),
             Cause::NeverWritten(value) => format!("all {value}, as if never written"),
             Cause::Shifted { axis, by, .. } => {
                 let count = if by.abs() == 1 { "one".into() } else { by.abs().to_string() };
@@ -77,6 +81,10 @@ impl Cause {
             Cause::PreviousPass(_) => {
                 "The message or a copy has not landed: look for a missing wait or \
                  synchronisation, or a pack that runs before the update."
+            }
+            Cause::Stale => {
+                "That is no fault unless the job stands just after the exchange. If it does, look \
+                 for a missing wait or synchronisation, or a pack that runs before the update."
             }
             Cause::NeverWritten(_) if mismatch.side.normal().is_none() => {
                 "Corners need a diagonal message, or a second exchange that includes the first \
