@@ -19,7 +19,8 @@ int main(int argc, char **argv) {
     if (size == 1) {
       mkdir("serial", 0777), fclose(fopen("serial/out", "w")), fclose(fopen("result", "w"));
       unlink("notes"), link("other", "notes"), remove("script");
-      system("rm -r out latest; mkdir out; touch out/b; ln -s serial/out latest; rm $(mktemp -p .)");
+      system("rm -r out latest; mkdir out; touch out/b; ln -s serial/out latest");
+      system("rm $(mktemp -p .)");
     }
   }
   int n = 8 / size;

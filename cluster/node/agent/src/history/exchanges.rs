@@ -101,10 +101,14 @@ impl Outbox {
         for entry in
             journal.entries().filter(|it| it.peer != u64::from(NOBODY) && it.words <= MOST_WORDS)
         {
-            for (size, head) in entry.values(records) {
-                if seen.insert((entry.peer, head.path, head.cells)) {
-                    values.push(Sent { entry, size, hops: hops(records, &head) });
-                }
+            let all = Vec::from_iter(entry.values(records));
+            let new = all.iter().filter(|(_, it)| seen.insert((entry.peer, it.path, it.cells)));
+            if new.count() > 0 {
+                values.extend(all.iter().map(|&(size, head)| Sent {
+                    entry,
+                    size,
+                    hops: hops(records, &head),
+                }));
             }
         }
         let places = || values.iter().flat_map(|it| it.hops.iter().map(|hop| (hop, it.size)));
@@ -174,12 +178,15 @@ fn has_strays(outbox: &Outbox, own: &[(&u64, &&Sent)], sent: usize, needed: usiz
         return false;
     };
     let lines = |value: &Sent| Vec::from_iter(value.hops.iter().map(|it| it.node.pc));
-    let all = Vec::from_iter(outbox.values.iter().filter(|it| it.entry == direct.entry));
-    let alike = all.iter().filter(|it| lines(it) == lines(direct)).count();
-    // Those of another field have come by a way of the same length.
-    let has_others =
-        all.iter().any(|it| it.hops.len() == direct.hops.len() && lines(it) != lines(direct));
-    sent < needed && !has_others && alike * needed == all.len() * sent
+    let way = lines(direct);
+    let messages = outbox.values.chunk_by(|a, b| a.entry == b.entry);
+    sent < needed
+        && messages.filter(|it| it[0].entry.peer == direct.entry.peer).any(|all| {
+            let alike = all.iter().filter(|it| lines(it) == way).count();
+            // Those of another field have come by a way of the same length.
+            let has_others = all.iter().any(|it| it.hops.len() == way.len() && lines(it) != way);
+            !has_others && alike * needed == all.len() * sent
+        })
 }
 
 impl Trails<'_> {
