@@ -160,6 +160,13 @@ impl Gdb {
         self.backlog.pop_front().map_or_else(|| self.receive(deadline), |record| Ok(Some(record)))
     }
 
+    /// Drops the stop that has ended a call. Read after the rank is set going, it would halt that.
+    pub fn forget_interrupt(&mut self) {
+        self.backlog.retain(
+            |it| !matches!(it, Record::Event { fields, .. } if fields["signal-name"] == "SIGINT"),
+        );
+    }
+
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
     }

@@ -154,7 +154,9 @@ impl Debugger {
             }
         }
         self.inferior(rank)?.signal(libc::SIGINT);
-        self.gdb.answer(token).map_err(|error| match error {
+        let answer = self.gdb.answer(token);
+        self.gdb.forget_interrupt();
+        answer.map_err(|error| match error {
             Error::Refused(_) => Error::Refused(format!(
                 "a function that it calls had not returned after {} s, and was abandoned",
                 LONGEST_CALL.as_secs()
