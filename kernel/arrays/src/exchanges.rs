@@ -42,7 +42,7 @@ pub struct Way {
 }
 
 impl Links {
-    /// None if the program has no history.
+    /// Empty if the program has no history.
     pub fn of(nodes: &mut Nodes, array: &str) -> Result<Links> {
         let (mut all, mut ghosts) = (Links { array: array.into(), ..Links::default() }, Vec::new());
         for (rank, reply) in ask(nodes.job, Query::Ghosts(array.into()))? {
@@ -73,13 +73,9 @@ impl Links {
             ghosts.iter_mut().for_each(|it| it.1.usage = Usage::Unknown);
         }
         let pair = |(rank, ghost): (Rank, Element)| {
-            Some((rank, owners.get(&ghost.ticket)?.clone(), ghost))
+            owners.get(&ghost.ticket).map(|source| (rank, ghost, source.clone()))
         };
-        all.pairs = ghosts
-            .into_iter()
-            .filter_map(pair)
-            .map(|(rank, cell, ghost)| (rank, ghost, cell))
-            .collect();
+        all.pairs = ghosts.into_iter().filter_map(pair).collect();
         Ok(all)
     }
 

@@ -233,7 +233,7 @@ impl Traffic {
             "changed since",
             "border",
         ]);
-        let (mut fields, mut compared, mut wrong) = (Vec::new(), 0, 0);
+        let (mut fields, mut compared, mut wrong, mut has_doubts) = (Vec::new(), 0, 0, false);
         for (packed, pairs) in exchanges {
             // A value passes through buffers, and counts once.
             let count = |test: fn(&Pair) -> bool| {
@@ -252,13 +252,16 @@ impl Traffic {
                 it.location == *packed
                     || lines.take(1).any(|it| Some(&it.location) == packed.as_ref())
             };
-            let border = match findings.iter().any(is_accused) {
-                true => "disputed",
-                false if self.is_confirmed(packed, &pairs) => "agreed",
-                false => "not known",
+            compared += ghosts;
+            let border = if findings.iter().any(is_accused) {
+                wrong += ghosts;
+                "disputed"
+            } else if self.is_confirmed(packed, &pairs) {
+                "agreed"
+            } else {
+                has_doubts = true;
+                "not known"
             };
-            (compared, wrong) =
-                (compared + ghosts, wrong + if border == "disputed" { ghosts } else { 0 });
             let [packed, unpacked] = [packed, &unpacked]
                 .map(|it| it.as_ref().map(Location::to_string).unwrap_or_default());
             fields.push(json!({
@@ -272,7 +275,6 @@ impl Traffic {
         let subject = self.array.as_ref().map_or("All halos".into(), |it| format!("`{it}`"));
         let ghosts =
             format!("{} of {}", counted(compared, "ghost"), counted(fields.len(), "exchange"));
-        let has_doubts = fields.iter().any(|it| it["border"] == "not known");
         let mut report = match (findings.is_empty(), compared == 0) {
             (false, _) => Report::titled(
                 Tone::Bad,

@@ -58,7 +58,13 @@ impl<'a> Place<'a> {
 
     /// `None` unless it is a plain file.
     pub fn stamp(self) -> Option<Stamp> {
-        let file = status(self.folder, self.path)?;
+        let mut file = MaybeUninit::<libc::stat>::uninit();
+        let (path, flags) = (self.path.as_ptr(), libc::AT_EMPTY_PATH);
+        // SAFETY: the path is a C string, and the call fills in the record when it succeeds.
+        let file = keeping_errno(|| unsafe {
+            let status = syscall(libc::SYS_newfstatat, self.folder, path, &mut file, flags);
+            (status == 0).then(|| file.assume_init())
+        })?;
         (file.st_mode & libc::S_IFMT == libc::S_IFREG).then(|| {
             Stamp::new(file.st_ino, file.st_size as u64, file.st_mtime, file.st_mtime_nsec)
         })
@@ -84,16 +90,6 @@ impl<'a> Place<'a> {
         }
         line.write_all(self.path.to_bytes_with_nul()).ok()
     }
-}
-
-fn status(folder: c_int, path: &CStr) -> Option<libc::stat> {
-    let mut file = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: the path is a C string, and the call fills in the record when it succeeds.
-    keeping_errno(|| unsafe {
-        let status =
-            syscall(libc::SYS_newfstatat, folder, path.as_ptr(), &mut file, libc::AT_EMPTY_PATH);
-        (status == 0).then(|| file.assume_init())
-    })
 }
 
 pub fn note(deed: Deed, place: Place, stamp: Stamp) {
