@@ -114,6 +114,23 @@ def test_the_debugger_and_arrays_work_across_nodes(alice, mpi):
 
 
 @both_mpis
+def test_a_wrong_ghost_leads_back_to_the_gpu_thread_that_packed_it(alice, mpi):
+    alice.build("cluster/columns.hip", options=f"--mpi {mpi}")
+    packs, advances, exchanged = (
+        alice.line("columns.hip", f"// {it}") for it in ["packs", "advances", "exchanged"]
+    )
+    alice.run(f"{TWO_NODES}\n%debug -n 4 ./columns\n%break columns.hip:{exchanged} --hit 3")
+    # Rank 2 is on n2, and rank 1 on n1.
+    cell = alice.run(f"%continue\n%why ghosts[5] --ranks 2 --go --at columns.hip:{packs}")
+    stop = cell.report["stops"][0]
+    assert (stop["ranks"], stop["line"], stop["gpu"]["thread"]) == ([1], packs, 5)
+    assert alice.run("%print column").report["values"] == {"1": "6"}
+    stop = alice.run("%why u[row * n + column] --go").report["stops"][0]
+    assert (stop["line"], stop["gpu"]["block"], stop["gpu"]["thread"]) == (advances, 5, 6)
+    assert alice.run("%print u[cell]").report["values"] == {"1": "292"}
+
+
+@both_mpis
 def test_the_hydro_lab_runs_across_nodes(alice, mpi):
     alice.run(f"%env HALOSCOPE_MPI={mpi}\n{TWO_NODES}\n%lab start hydro\n%build .", timeout=400)
     assert alice.run("%run -n 4 ./hydro").report["state"] == "deadlocked"

@@ -34,6 +34,7 @@ LONG = {
     "run": (MPI, "%run -n 2 ./steps 9"),
     "debug": (f"{MPI}\n!chmod +x late", "%debug ./late"),
     "restart": (f"{SERIAL}\n%run ./steps 9", "%restart"),
+    "back": (f"{MPI}\n%run -n 2 ./steps 9", "%back --step"),
     "continue": (f"{MPI}\n%debug -n 2 ./steps 9", "%continue"),
     "watch": (f"{HELD}\n%watch wide[7]", "%continue"),
     "trace": (f"{HELD}\n%trace STEP step", "%continue"),

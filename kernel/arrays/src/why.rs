@@ -62,6 +62,18 @@ pub fn why(job: &mut Job, ranks: &RankSet, expression: &str) -> Result<Report> {
     Ok(report.field("results", results))
 }
 
+/// Adds the steps that it took on other ranks.
+pub(crate) fn follow_messages(job: &mut Job, value: &mut Value) -> Result<()> {
+    for _ in 0..MOST_MESSAGES {
+        let Some(ticket) = value.steps.last().and_then(|it| it.ticket) else { break };
+        match ask(job, Query::Sent(vec![ticket]))?.pop() {
+            Some((_, Reply::Sent(_, steps))) if !steps.is_empty() => value.steps.extend(steps),
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
 struct Trail {
     value: Value,
     /// By step.
@@ -70,13 +82,7 @@ struct Trail {
 
 impl Trail {
     fn follow(job: &mut Job, expression: &str, mut value: Value) -> Result<Trail> {
-        for _ in 0..MOST_MESSAGES {
-            let Some(ticket) = value.steps.last().and_then(|it| it.ticket) else { break };
-            match ask(job, Query::Sent(vec![ticket]))?.pop() {
-                Some((_, Reply::Sent(_, steps))) if !steps.is_empty() => value.steps.extend(steps),
-                _ => break,
-            }
-        }
+        follow_messages(job, &mut value)?;
         let (steps, mut cells) = (&value.steps, BTreeMap::new());
         for rank in BTreeSet::from_iter(steps.iter().map(|it| it.rank)) {
             let placed =

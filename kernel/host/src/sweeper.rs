@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use haloscope_base::undo;
 use nix::fcntl::OFlag;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::socket::{MsgFlags, send};
@@ -28,6 +29,7 @@ use tempfile::{Builder, NamedTempFile, TempDir};
 /// Time for make to delete a half-written target, and for mpirun to end its ranks.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+const TO_TAKE_BACK: &str = ".undo";
 /// Starts the name of each of this process's temporaries, and of nobody else's.
 static PREFIX: LazyLock<String> =
     LazyLock::new(|| format!(".haloscope-{:012x}-", RandomState::new().hash_one(()) >> 16));
@@ -108,7 +110,23 @@ pub fn folder_in(parent: impl AsRef<Path>) -> io::Result<TempDir> {
     builder_for(parent.as_ref())?.tempdir_in(parent)
 }
 
-/// The same, in the system's folder for such things.
+/// A folder for [`undo`]'s entries. If this process is killed, they are taken back before it goes.
+pub fn folder_to_take_back(parent: &Path) -> io::Result<PathBuf> {
+    let private = PermissionsExt::from_mode(0o700);
+    Ok(builder_for(parent)?.suffix(TO_TAKE_BACK).permissions(private).tempdir_in(parent)?.keep())
+}
+
+/// After a failure the folder stays, under a name that no sweeper knows.
+pub fn take_back(folder: &Path) -> Result<(), (io::Error, PathBuf)> {
+    let Err(error) = undo::take_back(folder) else {
+        return std::fs::remove_dir_all(folder).or(Ok(()));
+    };
+    let name = folder.file_name().unwrap_or_default().to_string_lossy().replacen('.', "", 1);
+    let kept = folder.with_file_name(name);
+    Err((error, std::fs::rename(folder, &kept).map_or(folder.to_owned(), |()| kept)))
+}
+
+/// As [`folder_in`], in the system's folder for such things.
 pub fn folder() -> io::Result<TempDir> {
     folder_in(std::env::temp_dir())
 }
@@ -195,7 +213,13 @@ pub fn sweep(prefix: &str) {
     for entry in folders.iter().flat_map(std::fs::read_dir).flatten().flatten() {
         if entry.file_name().as_bytes().starts_with(prefix.as_bytes()) {
             let path = entry.path();
-            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+            if entry.file_name().as_bytes().ends_with(TO_TAKE_BACK.as_bytes()) {
+                // The ranks that may still be writing end as soon as their agents miss the kernel.
+                std::thread::sleep(PATIENCE / 2);
+                let _ = take_back(&path);
+            } else {
+                let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+            }
         }
     }
 }

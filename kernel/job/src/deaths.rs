@@ -40,7 +40,10 @@ impl Job {
         self.check_unbroken()?;
         let outcome = match outcome {
             Ok(report) => self.await_launchers_word().map(|()| {
-                let report = self.take_deaths().add_to(report);
+                let mut report = self.take_deaths().add_to(report);
+                if let Some(past) = &mut self.past {
+                    report = past.add_remarks(report);
+                }
                 self.sources.annotate(report, &self.output)
             }),
             Err(error) if error.is::<Interrupted>() => return Err(error),

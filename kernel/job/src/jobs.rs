@@ -14,6 +14,8 @@ use haloscope_report::{Output, Report};
 
 use crate::Job;
 use crate::debug::{Anchor, displacement};
+use crate::merge::Merger;
+use crate::past::Past;
 use crate::plan::{Launch, LaunchOptions, Start};
 use crate::wait::Lull;
 
@@ -52,9 +54,9 @@ impl Jobs {
         self.current().filter(|job| !job.living().is_empty())
     }
 
-    /// Tells one launch from another.
+    /// Tells one launch from another. Going back is none.
     pub fn last_start(&self) -> Option<Instant> {
-        self.last.as_ref().map(|job| job.started)
+        self.last.as_ref().map(|job| job.past.as_ref().map_or(job.started, |it| it.began))
     }
 
     /// Gives the ranks that were left.
@@ -92,13 +94,33 @@ impl Jobs {
         self.begin()
     }
 
-    fn replace(&mut self, launch: Launch, output: &Output) -> Result<&mut Job> {
+    fn replace(&mut self, mut launch: Launch, output: &Output) -> Result<&mut Job> {
+        let mut past = Past::begin(&mut launch);
         // Only at the last moment, so that a mistake in the cell does not cost the job being looked at.
-        let job = Job::start(launch, output, || drop(self.kill()))?;
+        let mut job = Job::start(launch, output, || drop(self.kill()))?;
+        past.iter_mut().for_each(|it| it.files.note_launch(&job.plan));
+        job.past = past;
         let Launch { options, host, start, .. } = &job.plan.launch;
         self.command = Some((options.clone(), host.directory.clone(), *start));
         (self.is_killed, self.last_number) = (false, 0);
         Ok(self.last.insert(job))
+    }
+
+    /// Replaces the job with a second run of it. The breakpoints wait for that to arrive.
+    pub(crate) fn take_over(
+        &mut self,
+        launch: Launch,
+        breakpoints: Vec<Breakpoint>,
+        output: &Output,
+    ) -> Result<&mut Job> {
+        let old = self.job()?;
+        let (mut past, merger) =
+            (old.past.take(), std::mem::replace(&mut old.merger, Merger::new(0)));
+        self.kill();
+        past.iter_mut().try_for_each(Past::rewind)?;
+        let job = Job::start(launch, output, || {})?;
+        (self.is_killed, self.waiting) = (false, breakpoints);
+        Ok(self.last.insert(Job { past, merger, ..job }))
     }
 
     fn begin(&mut self) -> Result<Report> {
@@ -144,7 +166,7 @@ impl Jobs {
         self.last_number = self.last_number.max(id);
         // The ranks may have been killed in the meantime.
         match self.open() {
-            Some(job) => job.debug.breakpoints.push(breakpoint),
+            Some(job) => job.adopt(breakpoint),
             None => self.waiting.push(breakpoint),
         }
         Ok((id, self.open().and(placements)))
@@ -165,7 +187,7 @@ impl Jobs {
     }
 
     /// Remarks on those that have moved or gone.
-    fn plant_waiting(&mut self) -> Result<Vec<String>> {
+    pub(crate) fn plant_waiting(&mut self) -> Result<Vec<String>> {
         let job = self.last.as_mut().context("there is no job")?;
         let mut remarks = Vec::new();
         while let Some(breakpoint) = self.waiting.first_mut() {
@@ -187,7 +209,7 @@ impl Jobs {
                 Ok(placements) => {
                     let displaced = displacement(site, &placements);
                     remarks.extend(displaced.map(|sentence| format!("Number {id}: {sentence}")));
-                    job.debug.breakpoints.push(breakpoint.clone());
+                    job.adopt(breakpoint.clone());
                 }
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 Err(error) => {

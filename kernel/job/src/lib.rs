@@ -10,6 +10,7 @@ mod jobs;
 mod link;
 mod merge;
 pub mod observers;
+mod past;
 mod plan;
 mod rehearsal;
 mod sources;
@@ -32,6 +33,7 @@ pub use haloscope_allocation::time::read as duration;
 pub use jobs::Jobs;
 pub use link::Link;
 pub use observers::Observer;
+pub use past::{Back, Reached};
 pub use plan::{Launch, LaunchOptions, Plan, Start, rank_count};
 pub use rehearsal::rehearse;
 
@@ -58,6 +60,8 @@ pub struct Job {
     sources: sources::State,
     /// `None` once the job has been ended.
     link: Option<Box<dyn Link>>,
+    /// After the link, since its files can be put back only once no rank is left.
+    past: Option<past::Past>,
     merger: Merger,
     /// From inside the ranks, by rank and key, each with whether a report has shown it.
     observed: BTreeMap<(Rank, String), (Finding, bool)>,
@@ -110,6 +114,7 @@ impl Job {
             facts: Vec::new(),
             sources,
             link: Some(link),
+            past: None,
             merger: Merger::new(size),
             observed: BTreeMap::new(),
             launcher_end: None,
@@ -187,6 +192,7 @@ impl Job {
     /// Ends every rank that is left. What is known of the job stays.
     pub fn end(&mut self) {
         self.link = None;
+        self.past.iter_mut().for_each(|it| it.files.settle());
         self.merger.show_all(&self.output);
         for rank in &mut self.ranks {
             rank.ending.get_or_insert(Ending::Terminated);
@@ -215,7 +221,17 @@ impl Job {
                 (state.host, state.pid) = (Some(host), pid);
             }
             Notice::Output { rank, stream, bytes } => {
-                self.merger.push(rank, stream, &bytes, &self.output)
+                let pid = self.rank(rank)?.pid;
+                let new = self.past.as_mut().map(|it| it.shown.sift(rank, pid, stream, &bytes));
+                self.merger.push(rank, stream, new.as_ref().unwrap_or(&bytes), &self.output)
+            }
+            Notice::Track { rank, name, bytes } => {
+                if let Some(past) = &mut self.past {
+                    past.tapes.hear(rank, name, bytes.into_vec())
+                }
+            }
+            Notice::Event(rank, Event::Fact(Fact::LastLine(tick))) => {
+                self.past.iter_mut().for_each(|it| _ = it.last_lines.insert(rank, tick))
             }
             Notice::Ended { rank, ending } => self.rank(rank)?.ending = Some(ending),
             Notice::Event(rank, Event::Fact(Fact::Device(device))) => {
@@ -226,12 +242,16 @@ impl Job {
             }
             Notice::Event(rank, Event::Fact(fact)) => self.facts.push((rank, fact)),
             Notice::Event(rank, Event::Suspect(it)) => self.facts.push((rank, Fact::Suspect(it))),
-            Notice::Files(accesses) => self.plan.host.witness.extend(accesses),
+            Notice::Files(accesses) => {
+                self.past.iter_mut().for_each(|it| it.files.hear(&accesses));
+                self.plan.host.witness.extend(accesses)
+            }
             Notice::Event(rank, Event::Finding { key, finding: None }) => {
                 drop(self.observed.remove(&(rank, key)))
             }
             Notice::Event(rank, Event::Finding { key, finding: Some(finding) }) => {
                 let finding = finding.on(rank);
+                self.past.iter_mut().for_each(|it| it.hear_finding(&finding));
                 let room = self.observed.len() < MOST_FINDINGS;
                 match self.observed.get_mut(&(rank, key.clone())) {
                     Some((earlier, _)) => *earlier = finding,

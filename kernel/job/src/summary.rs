@@ -31,6 +31,11 @@ impl Job {
         let mut findings =
             self.consult(Vec::new(), |it, job, found| Ok([found, it.findings(job)?].concat()))?;
         let timed_out = matches!(outcome, Outcome::TimedOut(..));
+        self.note_halt(match &outcome {
+            Outcome::Open(state, _) => Some(*state),
+            Outcome::Ended => Some(State::Exited),
+            Outcome::TimedOut(..) => None,
+        })?;
         let (state, report) = match outcome {
             Outcome::Open(State::Stopped, report) if was_signalled => (State::Crashed, report),
             Outcome::Open(state, report) => (state, report),
@@ -56,6 +61,7 @@ impl Job {
         report = self.add_devices(report);
         report = self.add_debuggers_news(report);
         report = self.consult(report, |it, job, report| it.annotate(job, report))?;
+        report = self.add_past(report);
         if let Some((tone @ Tone::Good, _)) = &mut report.headline
             && report.findings.iter().any(Finding::is_error)
         {

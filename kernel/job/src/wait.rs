@@ -16,7 +16,7 @@ use crate::{Job, TICK};
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Why a cell stopped waiting.
-pub(super) enum Lull {
+pub(crate) enum Lull {
     Ended,
     TimedOut(Duration),
     /// An observer has proved a deadlock, and says this about it.
@@ -70,7 +70,7 @@ impl Job {
             if living.is_empty() {
                 return Ok(Lull::Ended);
             }
-            if running.is_empty() {
+            if running.is_empty() || self.mind_past()? {
                 return Ok(Lull::Stopped);
             }
             if self.has_failed() {

@@ -107,8 +107,10 @@ fn panel(finding: &Finding, above: &[Finding], host: &Host) -> Block {
     let related = finding.related.iter().take(MOST_RELATED);
     let related =
         related.map(|related| Excerpt::around(&related.location, 0, host).labelled(&related.label));
+    let back = finding.details.get(haloscope_base::BACK).and_then(Value::as_str);
+    let back = back.map(|cell| Block::Note(format!("`{cell}` goes back to just before it.")));
     let details: Vec<_> =
-        diagnosis.into_iter().chain(source).chain(related.map(Block::Source)).collect();
+        diagnosis.into_iter().chain(source).chain(related.map(Block::Source)).chain(back).collect();
 
     let mut blocks =
         vec![Block::Headline(tone, title(finding)), Block::Text(finding.counted_symptom())];

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use haloscope_base::{Rank, RankSet};
 use haloscope_inspection::{
-    Action, Breakpoint, BreakpointId, Reading, Reason, Site, TraceRow, shorten_floats,
+    Action, Breakpoint, BreakpointId, Hit, Reading, Reason, Site, TraceRow, shorten_floats,
 };
 use serde_json::Value;
 
 use crate::command::ThreadId;
 use crate::goal::Goal;
 use crate::mi::Field;
+use crate::tally::Counted;
 use crate::{Debugger, Result};
 
 /// On `main`, to start a program without MPI.
@@ -70,6 +71,9 @@ pub(crate) struct Table {
     counts: HashMap<Number, u64>,
     pending: Hits,
     log: Vec<TraceRow>,
+    /// Hits that the kernel has yet to hear of.
+    pub noted: Vec<Hit>,
+    pub counted: Vec<Counted>,
     pub remarks: Vec<String>,
 }
 
@@ -111,7 +115,7 @@ impl Table {
         }
     }
 
-    pub fn take_hits(&mut self) -> Hits {
+    pub fn take_pending(&mut self) -> Hits {
         std::mem::take(&mut self.pending)
     }
 }
@@ -137,6 +141,17 @@ impl Debugger {
             self.plant(breakpoint)?;
         }
         self.breakpoints.hits = hits;
+        Ok(())
+    }
+
+    fn note_hit(&mut self, mut hit: Hit, thread: ThreadId, pc: u64) -> Result<()> {
+        if let Some(clock) = self.clock(hit.rank)?
+            && self.inferior(hit.rank)?.kernel.is_none()
+            && let Some(tick) = self.tick_of(hit.rank, thread, &clock)?
+        {
+            hit.moment = Some(self.moment_at(hit.rank, &clock, tick, pc)?);
+        }
+        self.breakpoints.noted.push(hit);
         Ok(())
     }
 
@@ -188,13 +203,19 @@ impl Debugger {
             }
             let hit =
                 *self.breakpoints.hits.entry((id, rank)).and_modify(|hit| *hit += 1).or_insert(1);
-            if on_device && breakpoint.action == Action::Stop {
-                self.quieten(rank)?;
+            if matches!(breakpoint.action, Action::Stop | Action::Note) {
+                if id < THREAD_SOUGHT && breakpoint.is_in_step(hit) {
+                    self.note_hit(Hit { id, rank, number: hit, moment: None }, thread, here)?;
+                }
+                if on_device {
+                    self.quieten(rank)?;
+                }
             }
             if !breakpoint.acts_at(hit) || (id == START && hit > 1) {
                 continue;
             }
             match (&breakpoint.action, &breakpoint.site) {
+                (Action::Note, _) => {}
                 (Action::Checkpoint, _) => verdict.checkpoints.push(id),
                 (Action::Trace(expressions), _) => {
                     let read = |text: &String| self.read_in(rank, thread, &event["frame"], text);

@@ -154,6 +154,7 @@ impl Debugger {
             Goal::Run | Goal::Block(_) | Goal::Sought => return go("-exec-continue"),
             Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
             Goal::Lane(seek) => return self.seek(rank, seek.clone()),
+            Goal::Moment(aim, leg) => return self.next_leg(rank, aim.clone(), *leg),
             Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
             Goal::Line { depth, arrival, .. } | Goal::Out { depth, arrival } => (*depth, arrival),
         };

@@ -6,6 +6,7 @@ use haloscope_base::Rank;
 use haloscope_inspection::{Reason, Stop, shorten_floats};
 use serde_json::Value;
 
+use crate::breakpoints::Verdict;
 use crate::command::ThreadId;
 use crate::goal::{Goal, Move};
 use crate::inferior::{Phase, Thread};
@@ -72,7 +73,7 @@ impl Debugger {
     }
 
     fn on_stop(&mut self, event: &Value) -> Result<()> {
-        let hits = self.breakpoints.take_hits();
+        let hits = self.breakpoints.take_pending();
         let Some(thread) = event["thread-id"].number() else { return Ok(()) };
         let mut inferiors = self.inferiors.iter_mut();
         let Some((&rank, inferior)) = inferiors.find(|(_, it)| it.threads.contains_key(&thread))
@@ -83,8 +84,12 @@ impl Debugger {
         if inferior.threads.insert(thread, Thread::Stopped) == Some(Thread::Stopped) {
             return Ok(());
         }
-        let (phase, is_leader) = (inferior.phase.clone(), inferior.thread == thread);
-        let mut verdict = self.judge(rank, thread, hits, event)?;
+        let phase = inferior.phase.clone();
+        let mut verdict = match self.hear_alarm(rank, thread, event)? {
+            true => Verdict::default(),
+            false => self.judge(rank, thread, hits, event)?,
+        };
+        let is_leader = self.inferior(rank)?.thread == thread;
 
         let mut onward = "-exec-continue".to_owned();
         let was_interrupted = event["signal-name"] == "0" || event["reason"].is_null();

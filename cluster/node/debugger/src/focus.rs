@@ -68,16 +68,24 @@ impl Debugger {
                     .into(),
             ));
         }
-        if block <= place.block {
+        // A block that a second run has stopped in may not have begun all its threads.
+        let is_to_come =
+            block == place.block && runtime.thread(thread)?.status == abi::Thread::NOT_STARTED;
+        if block <= place.block && !is_to_come {
             let found = block == place.block && self.lend(rank, thread)?;
             return Ok(if found { Focusing::Done } else { Focusing::Finished });
         }
         let level = self.stack(rank)?.iter().position(Frame::is_user).unwrap_or(0);
-        let address = self.registers(rank, level)?[0];
-        self.plant_internal(BLOCK_REACHED, REACHED_SYMBOL, None)?;
+        let seek = Seek { thread, block, address: self.register(rank, level, "$pc")?, then: None };
         self.plant_internal(THREAD_CLOSING, CLOSING_SYMBOL, Some(RankSet::default()))?;
-        runtime.run_on_to(block)?;
-        self.pursue(rank, Goal::Block(Seek { thread, block, address, then: None }))?;
+        if is_to_come {
+            self.arm(THREAD_CLOSING, rank, true)?;
+            self.pursue(rank, Goal::Lane(seek))?;
+        } else {
+            self.plant_internal(BLOCK_REACHED, REACHED_SYMBOL, None)?;
+            runtime.run_on_to(block)?;
+            self.pursue(rank, Goal::Block(seek))?;
+        }
         Ok(Focusing::RunningOn)
     }
 
@@ -104,7 +112,7 @@ impl Debugger {
     /// until it is that thread's turn, and the other threads pass breakpoints unnoticed.
     pub(crate) fn leave_focus(&mut self, rank: Rank, goal: Goal) -> Result<Goal> {
         let lent = self.reclaim(rank)?;
-        if goal == Goal::Run {
+        if matches!(goal, Goal::Run | Goal::Moment(..) | Goal::Here(_)) {
             return Ok(goal);
         }
         let stepped = self.launch(rank)?.filter(|(_, launch)| launch.stepped == 1);

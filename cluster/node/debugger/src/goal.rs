@@ -5,7 +5,9 @@
 //! up again from wherever the thread is.
 
 use haloscope_base::Location;
-use haloscope_inspection::Reason;
+use haloscope_inspection::{Aim, Reason};
+
+use crate::travel::Leg;
 
 /// A depth counts frames from the outermost, so that it stays true while calls come and go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +30,7 @@ pub(crate) enum Goal {
     Lane(Seek),
     /// A thread of a real GPU, for which a breakpoint waits.
     Sought,
+    Moment(Aim, Leg),
     /// Wherever the thread is.
     Here(Reason),
 }

@@ -218,11 +218,15 @@ impl Debugger {
     pub(crate) fn registers(&mut self, rank: Rank, level: usize) -> Result<[u64; 3]> {
         let mut values = [0; 3];
         for (value, name) in values.iter_mut().zip(REGISTERS) {
-            let command =
-                format!("-data-evaluate-expression --frame {level} --language c (long){name}");
-            *value = self.mi(rank, &command)?["value"].number::<i64>().unwrap_or_default() as u64;
+            *value = self.register(rank, level, name)?;
         }
         Ok(values)
+    }
+
+    pub(crate) fn register(&mut self, rank: Rank, level: usize, name: &str) -> Result<u64> {
+        let command =
+            format!("-data-evaluate-expression --frame {level} --language c (long){name}");
+        Ok(self.mi(rank, &command)?["value"].number::<i64>().unwrap_or_default() as u64)
     }
 
     fn load_registers(&mut self, rank: Rank, values: [u64; 3]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use haloscope_base::Language;
 use haloscope_binary::Vendor;
-use haloscope_inspection::{Frame, Stop};
+use haloscope_inspection::{Change, Frame, Stop};
 
 use crate::command::ThreadId;
 use crate::engine::vendor_of;
@@ -70,6 +70,7 @@ pub(crate) struct Inferior {
     pub kernel: Option<InKernel>,
     /// A signal keeps it in place if gdb dies.
     pub is_anchored: bool,
+    pub change: Option<Change>,
 }
 
 impl Inferior {
@@ -93,6 +94,7 @@ impl Inferior {
             vendor: vendor_of(pid),
             kernel: None,
             is_anchored: true,
+            change: None,
         }
     }
 

@@ -7,6 +7,7 @@
 
 mod attach;
 mod breakpoints;
+mod clock;
 mod command;
 mod control;
 mod device;
@@ -28,6 +29,8 @@ mod preload;
 mod printers;
 mod shared;
 mod stack;
+mod tally;
+mod travel;
 mod values;
 mod vendor;
 mod watch;
@@ -36,6 +39,7 @@ use std::collections::BTreeMap;
 
 use haloscope_base::Rank;
 
+pub use clock::main_thread;
 pub use command::language_option;
 pub use device::SHADOW;
 pub use engine::Engine;
@@ -78,6 +82,11 @@ impl Debugger {
     /// `None` for a rank that was never attached.
     pub fn status(&self, rank: Rank) -> Option<Status> {
         self.inferiors.get(&rank).map(inferior::Inferior::status)
+    }
+
+    /// What looks at a rank have done to it since the last call.
+    pub fn take_change(&mut self, rank: Rank) -> Option<haloscope_inspection::Change> {
+        self.inferiors.get_mut(&rank)?.change.take()
     }
 
     /// The process that is, or was, attached as this rank.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use haloscope_base::{Language, Rank, process};
-use haloscope_inspection::{Reading, shorten_floats};
+use haloscope_inspection::{Change, Reading, shorten_floats};
 use serde_json::Value;
 
 use crate::command::{ThreadId, language_option, split_level, with_options};
@@ -68,6 +68,7 @@ impl Debugger {
 
     /// Runs a command of gdb's own language in the selected frame, and gives what it printed.
     pub fn console(&mut self, rank: Rank, command: &str) -> Result<String> {
+        let assigns = self.has_effects(rank, command)?;
         let command = format!("-interpreter-exec console {}", quote(command));
         let level = self.selected_level(rank)?;
         self.truthfully(rank, level, |this| {
@@ -76,6 +77,9 @@ impl Debugger {
         })?;
         // It may have changed a register or a return address.
         self.inferior(rank)?.stack = None;
+        if assigns {
+            self.inferior(rank)?.change = Some(Change::Assigned);
+        }
         Ok(std::mem::take(&mut self.gdb.console))
     }
 
@@ -131,8 +135,12 @@ impl Debugger {
         }
     }
 
-    /// Interrupts a call that does not come back; gdb then unwinds it.
     fn run_patiently(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        self.off_the_clock(rank, |this| this.run_within_limits(rank, command))
+    }
+
+    /// Interrupts a call that does not come back; gdb then unwinds it.
+    fn run_within_limits(&mut self, rank: Rank, command: &str) -> Result<Value> {
         let is_abandoned = || ABANDON.load(Ordering::Relaxed);
         if is_abandoned() {
             return Err(Error::Refused("interrupted".into()));

@@ -20,7 +20,7 @@ use crate::{Debugger, Error, Result};
 /// One location of one of gdb's breakpoints.
 pub(crate) struct Spot {
     number: String,
-    rank: Option<Rank>,
+    pub rank: Option<Rank>,
     pub address: u64,
     /// `None` where the condition makes no sense, which gdb does not let us change.
     pub enabled: Option<bool>,
@@ -58,6 +58,7 @@ impl Debugger {
     }
 
     pub fn remove(&mut self, id: BreakpointId) -> Result<()> {
+        self.stop_counting(id)?;
         self.breakpoints.planted.remove(&id);
         self.breakpoints.hits.retain(|&(of, _), _| of != id);
         let gone: Vec<_> = self.breakpoints.entries.extract_if(|_, entry| entry.id == id).collect();
@@ -173,7 +174,8 @@ impl Debugger {
         let function = placements.first().map_or("", |placement| &placement.function);
         let condition =
             breakpoint.condition.as_deref().map(|text| spelled(text, language, function));
-        let by_wavefront = breakpoint.action == Action::Stop && !entry.on_device.is_empty();
+        let by_wavefront =
+            matches!(breakpoint.action, Action::Stop | Action::Note) && !entry.on_device.is_empty();
 
         if condition.is_none() && !by_wavefront {
             self.breakpoints.entries.insert(shared, entry.clone());

@@ -1,7 +1,7 @@
 //! Variables as people want to see them: with their types, true bounds and parts, at any size.
 
 use haloscope_base::{Language, Rank};
-use haloscope_inspection::{Origin, Reading, Variable, shorten_floats};
+use haloscope_inspection::{Change, Origin, Reading, Variable, shorten_floats};
 use serde_json::Value;
 
 use crate::command::plain_type;
@@ -146,6 +146,7 @@ impl Debugger {
         };
         // Asking for the type evaluates again, which an assignment or a call must not be.
         let shape = if self.has_effects(rank, expression)? {
+            self.inferior(rank)?.change = Some(Change::Assigned);
             None
         } else {
             unless_refused(self.shape(rank, expression))?
@@ -192,7 +193,7 @@ impl Debugger {
         Ok(Reading::Unreadable("too large to read at once; print a part, or use %view".into()))
     }
 
-    fn has_effects(&mut self, rank: Rank, expression: &str) -> Result<bool> {
+    pub(crate) fn has_effects(&mut self, rank: Rank, expression: &str) -> Result<bool> {
         let comparisons = ["==", "!=", "<=", ">=", "/="];
         let assigns = comparisons
             .iter()

@@ -35,7 +35,11 @@ impl Debugger {
                 Some((language, place, _)) => {
                     format!("-break-watch --language {language} {}", quote(&place))
                 }
-                None => format!("-break-watch {}", self.argument(rank, expression)?),
+                None => {
+                    // gdb drops it without a word if it ever fails to unwind to its frame.
+                    self.read_symbols(rank, |_| true)?;
+                    format!("-break-watch {}", self.argument(rank, expression)?)
+                }
             };
             let made = self.mi_in_frame(rank, &command)?;
             let number = made["wpt"]["number"].number().unwrap_or_default();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use bytemuck::Pod;
 use haloscope_base::Address;
-use haloscope_base::maps::{Mapping, mappings};
+use haloscope_base::maps::{InFile, Mapping, mappings};
 use haloscope_binary::variable_extents;
 use haloscope_grids::Index;
 use haloscope_trail::Memory;
@@ -88,10 +88,14 @@ impl Records {
         Some(found.start + shift..found.end + shift)
     }
 
+    pub fn in_file(&self, pc: u64) -> Option<InFile> {
+        InFile::of(pc, &self.mappings)
+    }
+
     /// As a module's debug information has it.
     pub fn locate(&self, pc: u64) -> Option<Address> {
-        let file = &self.mappings.iter().find(|it| it.range.contains(&pc))?.file;
-        let start = self.mappings.iter().find(|it| it.file == *file)?.range.start;
+        let InFile { file, offset } = self.in_file(pc)?;
+        let start = pc - offset;
         const KIND: u64 = 16;
         const FIXED: u16 = 2;
         let shift = if self.read::<u16>(start + KIND)? == FIXED { 0 } else { start };

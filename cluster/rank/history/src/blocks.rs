@@ -8,7 +8,7 @@ use haloscope_trail::record::{CLEAN, Extra, Record};
 use haloscope_trail::table::What;
 
 use crate::memory::{self, value, words};
-use crate::{clock, locked, paths};
+use crate::{locked, paths, sought};
 
 /// The words of a larger block get no records until they are touched, since many never are.
 const LARGEST_MARKED: u64 = 1 << 20;
@@ -45,7 +45,7 @@ pub fn allocated(range: Range<u64>, origin: Option<(What, u64)>) {
         return memory::clear(range);
     }
     let flags = if origin.is_some_and(|it| it.0 == What::NeverWritten) { 0 } else { CLEAN };
-    let (is_read, now) = (end - start < LARGEST_READ, clock::now());
+    let (is_read, now) = (end - start < LARGEST_READ, sought::clock(paths::node(path).pc, None));
     for at in words(range) {
         let held = if is_read && at + 4 <= end { value(at, 4) } else { 0 };
         memory::set(at, Record::new(flags, path, now, held), Extra(0));

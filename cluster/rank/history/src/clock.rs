@@ -9,10 +9,13 @@ use haloscope_trail::site::Site;
 use haloscope_trail::table::{MOST_STRETCHES, STRETCH_COUNT, STRETCHES, TABLE};
 
 use crate::memory::word;
-use crate::{locked, modules};
+use crate::{lines, locked, modules};
 
 /// An extra with no source, for a copy that is made now.
 pub static FRESH_EXTRA: AtomicU64 = AtomicU64::new(CLEAN | UPPER);
+
+/// Of each loop. How many more are counted may differ between runs.
+const MARKED_PASSES: u64 = 1 << 16;
 
 struct Clock {
     running: Option<Running>,
@@ -23,6 +26,7 @@ struct Running {
     frame: u64,
     /// A loop over cells must leave ticks for the loop over time that follows it.
     until: u64,
+    start: u64,
 }
 
 static CLOCK: Mutex<Clock> = Mutex::new(Clock { running: None });
@@ -85,6 +89,9 @@ pub fn pass(site: &'static Site, frame: u64) {
     match &clock.running {
         Some(it) if std::ptr::eq(it.site, site) && it.frame == frame && now() < it.until => {
             word(TABLE).fetch_add(1, Relaxed);
+            if now() - it.start < MARKED_PASSES {
+                lines::mark();
+            }
         }
         Some(it) if std::ptr::eq(it.site, site) && it.frame == frame => {
             site.cache.store(1, Relaxed);
@@ -93,7 +100,7 @@ pub fn pass(site: &'static Site, frame: u64) {
         _ => {
             clock.stop();
             let until = if begin_stretch(site.pc()) { now() + (CLOCKS - now()) / 16 } else { 0 };
-            clock.running = Some(Running { site, frame, until });
+            clock.running = Some(Running { site, frame, until, start: now() });
         }
     }
     clock.publish();

@@ -13,7 +13,7 @@ use haloscope_trail::{Memory, Source};
 
 use crate::memory::{self, Own, value, words};
 use crate::unset::{self, Here};
-use crate::{blocks, clock, frames, ghosts, paths};
+use crate::{blocks, clock, frames, ghosts, paths, sought};
 
 /// One instruction or call that copies.
 pub struct Copier {
@@ -41,7 +41,8 @@ impl Copier {
         }
         let kept = source.map_or(CLEAN, |it| it.record.0 & (CLEAN | REMOTE));
         let flags = kept | COPY | if size == 8 { WIDE } else { 0 };
-        let stamp = source.map_or_else(clock::now, |it| it.stamp());
+        let stamp = sought::number(self.here.pc, Some(bits)).or(source.map(|it| it.stamp()));
+        let stamp = stamp.unwrap_or_else(clock::now);
         let spare = if kept & REMOTE != 0 { stamp / CLOCKS } else { clock::now() };
         (Record::new(flags, self.last.1, stamp, bits), Extra::new(from, spare))
     }
@@ -163,7 +164,7 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     let old = memory::record(from).0;
     let is_plain = source
         .is_some_and(|it| it.record.0 == old && it.offset == 0 && old & (CLEAN | REMOTE) == CLEAN);
-    if is_plain && (old ^ record.0) & WIDE == 0 {
+    if is_plain && (old ^ record.0) & WIDE == 0 && !sought::is_at(here.pc) {
         const PATH_AND_FLAGS: u64 = (1 << CLOCK_SHIFT) - 1;
         site.cache.store(old & PATH_AND_FLAGS | ((old ^ record.0) & PATH_AND_FLAGS) << 32, Relaxed);
     }
@@ -189,7 +190,7 @@ pub fn moved(to: u64, from: u64, bytes: u64, here: Here) {
 
 /// Memory that has just got its values from one step.
 pub fn filled(to: u64, bytes: u64, what: What, pc: u64) {
-    let (path, now) = (paths::of(what, pc), clock::now());
+    let (path, now) = (paths::of(what, pc), sought::clock(pc, None));
     let whole = to.next_multiple_of(4).min(to + bytes)..((to + bytes) & !3).max(to);
     partial(to, whole.start - to, pc);
     words(whole.clone())
@@ -199,7 +200,7 @@ pub fn filled(to: u64, bytes: u64, what: What, pc: u64) {
 
 pub fn partial(to: u64, bytes: u64, pc: u64) {
     if bytes > 0 {
-        let record = Record::new(CLEAN, paths::of(What::Partial, pc), clock::now(), 0);
+        let record = Record::new(CLEAN, paths::of(What::Partial, pc), sought::clock(pc, None), 0);
         words(to..to + bytes).for_each(|at| memory::set(at, record, Extra(0)));
     }
 }

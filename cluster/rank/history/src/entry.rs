@@ -2,15 +2,22 @@
 
 use std::arch::global_asm;
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
+use haloscope_base::moment::Tick;
+use haloscope_trail::dial::{COUNT, COUNTER, Count, DIAL, MAIN, Tally};
 use haloscope_trail::record::{
     CHECK_SHIFT, CLOCK_SHIFT, COPY, MASK, MIX, PLANE, RECORDS, SOURCE_BITS, WIDE, is_non_finite,
 };
 use haloscope_trail::site::{Kind, Module, Site, THROUGH};
+use haloscope_trail::table::TABLE;
 
 use crate::registers::Registers;
-use crate::{calls, clock, copies, faults, ghosts, memory, non_finite, unset};
+use crate::{calls, clock, copies, faults, ghosts, lines, memory, non_finite, sought, unset};
+
+static TICK_SITE: Site = Site::of_kind(Kind::Tick);
+static STAMP_SITE: Site = Site::of_kind(Kind::Stamp);
 
 global_asm!(
     include_str!("entry.s"),
@@ -26,7 +33,21 @@ global_asm!(
     wide = const WIDE,
     copy = const COPY,
     through = const THROUGH,
-    flags = const std::mem::offset_of!(Site, flags),
+    flags = const offset_of!(Site, flags),
+    tick_site = sym TICK_SITE,
+    stamp_site = sym STAMP_SITE,
+    sought_clock = sym sought::CLOCK,
+    table = const TABLE,
+    clock_shift = const CLOCK_SHIFT,
+    dial = const DIAL,
+    main = const MAIN,
+    role = const COUNT + offset_of!(Count, role) as u64,
+    alarm = const COUNT + offset_of!(Count, alarm) as u64,
+    counter = const COUNTER,
+    quick_below = const offset_of!(Tally, quick_below),
+    limit = const offset_of!(Tally, limit),
+    last = const offset_of!(Tally, latest),
+    last_but_one = const offset_of!(Tally, latest) + size_of::<Tick>(),
     options(att_syntax)
 );
 
@@ -35,10 +56,14 @@ pub fn connect(module: &Module) {
         fn haloscope_history_hook();
         fn haloscope_history_copy();
         fn haloscope_history_mark();
+        fn haloscope_history_tick();
+        fn haloscope_history_stamp();
     }
     module.hook.store(haloscope_history_hook as *const () as u64, Relaxed);
     module.copy.store(haloscope_history_copy as *const () as u64, Relaxed);
     module.mark.store(haloscope_history_mark as *const () as u64, Relaxed);
+    module.tick.store(haloscope_history_tick as *const () as u64, Relaxed);
+    module.stamp.store(haloscope_history_stamp as *const () as u64, Relaxed);
 }
 
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
@@ -60,8 +85,10 @@ pub fn alone(work: impl FnOnce()) {
     }
 }
 
-extern "C" fn dispatch(registers: &Registers, vectors: &[[u64; 2]; 16]) {
-    let Registers { site, address, frame, stack, .. } = registers;
+extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
+    let Registers { site, address, frame, stack, .. } = &*registers;
+    // A tick and a stamp are answered in r11.
+    let mut answer = if site.kind == Kind::Tick { 0 } else { *address };
     alone(|| match site.kind {
         Kind::Copy => copies::by_code(site, *address, stack[1], stack[2], *frame),
         Kind::Computed | Kind::Assigned | Kind::Passed => {
@@ -74,12 +101,19 @@ extern "C" fn dispatch(registers: &Registers, vectors: &[[u64; 2]; 16]) {
             ghosts::used(site, *address, *frame)
         }
         Kind::Use => unset::used(site, *address, *frame),
+        Kind::LoopHead | Kind::LoopExit | Kind::Fork | Kind::Join if lines::is_off() => {}
         Kind::LoopHead => clock::pass(site, *frame),
         Kind::LoopExit => clock::leave(),
         Kind::Before => calls::before(registers, vectors),
         Kind::After => calls::after(registers),
         Kind::Bounds => faults::bounds(registers),
         Kind::Overflow => faults::overflow(site),
+        Kind::Fork => _ = lines::fork(),
+        Kind::Join => lines::join(),
+        Kind::Share => lines::share(),
+        Kind::Tick => answer = lines::ticked(*address).into(),
+        Kind::Stamp => answer = sought::stamp(*address),
         Kind::Function | Kind::Alias | Kind::Variable | Kind::Partial => {}
     });
+    registers.address = answer;
 }

@@ -27,6 +27,7 @@
 .Lrecords:	.quad {records}
 .Lplane:	.quad {plane}
 .Lmix:	.quad {mix}
+.Ldial:	.quad {dial}
 .Lsource_bits:	.quad {source_bits}
 	.popsection
 
@@ -131,4 +132,50 @@ function haloscope_history_mark
 	.endr
 	ret
 	.cfi_endproc
+# r11 says which tally, and then whether to trap. The main thread's passes are counted here.
+function haloscope_history_tick
+	cmpq $0, %fs:{counter}
+	je 1f
+	cmpq ${main}, %fs:{role}
+	jne 1f
+	addq .Ldial(%rip), %r11
+	movq (%r11), %r10
+	cmpq {quick_below}(%r11), %r10
+	jae 2f
+	incq %r10
+	movq %r10, (%r11)
+	cmpq $0, {limit}(%r11)
+	je 3f
+	xorl %r11d, %r11d
+	ret
+3:	movq {last}(%r11), %r10
+	movq %r10, {last_but_one}(%r11)
+	movq %fs:{alarm}, %r10
+	subq %fs:{counter}, %r10
+	movq %r10, {last}(%r11)
+	xorl %r11d, %r11d
+	ret
+2:	subq .Ldial(%rip), %r11
+1:	leaq {tick_site}(%rip), %r10
+	jmp haloscope_history_hook
+	.cfi_endproc
+
+# Gives the record in r10 its clock, for a store that is sought.
+function haloscope_history_stamp
+	keep %r11
+	movabsq ${table}, %r11
+	movq (%r11), %r11
+	cmpq {sought_clock}(%rip), %r11
+	je 1f
+	shlq ${clock_shift}, %r11
+	orq %r11, %r10
+	jmp 2f
+1:	movq %r10, %r11
+	leaq {stamp_site}(%rip), %r10
+	call haloscope_history_hook
+	movq %r11, %r10
+2:	restore %r11
+	ret
+	.cfi_endproc
+
 	.popsection

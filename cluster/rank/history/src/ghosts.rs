@@ -24,7 +24,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::frames::{self, OnStack};
 use crate::operands::Operands;
 use crate::unset::Here;
-use crate::{blocks, clock, locked, memory, modules, paths};
+use crate::{blocks, locked, memory, modules, paths, sought};
 
 /// In the detail of a receive's step, beside the sender, for values that are finite and followed.
 pub const FOLLOWED: u64 = 1 << 32;
@@ -230,6 +230,7 @@ pub fn stored(site: &'static Site, address: u64, bits: u64, frame: u64) {
             (0, paths::find(node))
         }
     };
-    let record = Record::new(flags | plain.0 & WIDE, path, clock::now(), bits);
+    let record =
+        Record::new(flags | plain.0 & WIDE, path, sought::clock(site.pc(), Some(bits)), bits);
     set(address, record, Extra::new(0, 0), Here { pc: site.pc(), frame });
 }

@@ -13,6 +13,7 @@ mod faults;
 mod frames;
 mod ghosts;
 mod journal;
+mod lines;
 mod memory;
 mod messages;
 mod modules;
@@ -20,6 +21,7 @@ mod non_finite;
 mod operands;
 mod paths;
 mod registers;
+mod sought;
 mod unset;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,7 +34,7 @@ use haloscope_trail::table::{Node, TABLE, What};
 
 /// Whether the records have their addresses.
 static IS_READY: LazyLock<bool> = LazyLock::new(|| {
-    let table = (TABLE, haloscope_trail::cells::END - TABLE);
+    let table = (TABLE, haloscope_trail::dial::END - TABLE);
     if let Err(error) = WINDOWS.into_iter().chain([table]).try_for_each(memory::reserve) {
         unchecked!(
             "values have no history and were not checked, as addresses could not be reserved: {error}. That needs `ulimit -v unlimited`, and vm.overcommit_memory other than 2."
@@ -41,8 +43,10 @@ static IS_READY: LazyLock<bool> = LazyLock::new(|| {
     }
     paths::begin();
     ghosts::begin();
+    lines::begin();
     extern "C" fn at_exit() {
         reports::flush(true);
+        lines::tell_last();
     }
     // SAFETY: the functions live as long as the library.
     unsafe {
@@ -64,7 +68,7 @@ fn place(pc: u64) -> haloscope_base::Site {
 /// # Safety
 /// The arguments are those of the constructor in `module.s`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn haloscope_history_attach_1(
+unsafe extern "C" fn haloscope_history_attach_2(
     module: &'static Module,
     first: *const Site,
     end: *const Site,
@@ -97,6 +101,7 @@ unsafe extern "C" fn haloscope_history_attach_1(
     calls::find_callees(sites);
     clock::publish();
     entry::connect(module);
+    sought::prepare(module, sites);
     module.mask.store(MASK, Relaxed);
     module.records.store(RECORDS, Relaxed);
     module.extras.store(RECORDS + PLANE, Relaxed);

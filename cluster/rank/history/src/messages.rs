@@ -1,11 +1,15 @@
 //! What the tracer and the virtual GPU tell of messages and copies.
 
 use std::hash::Hasher;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use haloscope_runtime::marks::mixed;
 use haloscope_trail::Head;
 use haloscope_trail::journal::{Entry, extend};
-use haloscope_trail::record::{CLEAN, CLOCKS, Extra, REMOTE, Record, TICKETS, WIDE, is_non_finite};
+use haloscope_trail::record::{
+    CHECK_SHIFT, CLEAN, CLOCKS, Extra, REMOTE, Record, TICKETS, UPPER, WIDE, is_non_finite,
+};
 use haloscope_trail::service::{Message, Piece, Service};
 use haloscope_trail::site::JUDGED;
 use haloscope_trail::table::{Node, What};
@@ -14,7 +18,9 @@ use twox_hash::XxHash64;
 use crate::entry::alone;
 use crate::memory::{self, Own, value};
 use crate::unset::{self, Here};
-use crate::{calls, clock, copies, frames, ghosts, journal, modules, non_finite, paths};
+use crate::{
+    calls, clock, copies, frames, ghosts, journal, lines, modules, non_finite, paths, sought,
+};
 
 /// The rest of a message that is more scattered than this has no trail.
 const MOST_RUNS: usize = 1 << 16;
@@ -30,7 +36,26 @@ static SERVICE: Service = Service {
     escaped,
     own_call,
     moved,
+    tick: lines::tick,
+    digest,
+    fork: lines::fork,
+    join: lines::join,
+    resume: lines::resume,
+    aims_at: lines::aims_at,
 };
+
+static DIGEST: AtomicU64 = AtomicU64::new(0);
+
+extern "C" fn digest() -> u64 {
+    DIGEST.load(Relaxed)
+}
+
+/// Only what this rank has stored counts. The rest of a buffer may differ from run to run.
+fn add_to_digest(record: Record) {
+    if record.0 & (CLEAN | UPPER | REMOTE) == CLEAN && record.0 >> CHECK_SHIFT != 0 {
+        DIGEST.store(mixed(digest(), record.0 >> CHECK_SHIFT), Relaxed);
+    }
+}
 
 extern "C" fn follow_messages() -> bool {
     calls::HAS_TRACER.store(modules::exist(), Relaxed);
@@ -79,6 +104,7 @@ unsafe extern "C" fn sent(message: &Message) {
         for (before, piece) in placed(pieces).filter(|it| it.0 % 4 == 0) {
             for (at, size) in values(piece) {
                 let record = memory::record(at);
+                add_to_digest(record);
                 if ghosts::is_followed(record) {
                     ghosts::leaves(at);
                 } else if record.0 != 0 && !record.has(CLEAN) {
@@ -160,6 +186,7 @@ unsafe extern "C" fn contributed(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
     alone(|| {
+        pieces.iter().flat_map(values).for_each(|it| add_to_digest(memory::record(it.0)));
         let doubtful = pieces.iter().flat_map(values).filter(|it| !memory::record(it.0).has(CLEAN));
         for (at, size) in doubtful {
             let is_whole = size == 4 || unset::source(at + 4, Here::OUTSIDE).is_some();
@@ -177,7 +204,10 @@ unsafe extern "C" fn contributed(message: &Message) {
 unsafe extern "C" fn reduced(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
-    alone(|| fill(pieces, paths::of(What::Reduced, message.pc), None, 0, |_| clock::now()));
+    alone(|| {
+        let now = sought::clock(message.pc, None);
+        fill(pieces, paths::of(What::Reduced, message.pc), None, 0, |_| now)
+    });
 }
 
 extern "C" fn escaped(address: u64) {

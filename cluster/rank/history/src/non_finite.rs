@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use haloscope_base::Severity;
+use haloscope_base::moment::Tick;
+use haloscope_base::{Rank, Severity};
 use haloscope_gpu_abi::debug::{self, Launch, State};
 use haloscope_runtime::reports::{self, Finding, Key, draft};
 use haloscope_trail::record::{CLEAN, Extra, Record, WIDE, is_nan, is_non_finite, place};
@@ -16,7 +17,7 @@ use haloscope_trail::{Memory, source_at};
 
 use crate::memory::{self, Own, text, value};
 use crate::operands::Operands;
-use crate::{blocks, clock, locked, paths};
+use crate::{blocks, clock, locked, paths, sought};
 
 const CODE: &str = "value.nan";
 /// How many of one line's are told apart. Later ones share an origin that names only the line.
@@ -30,6 +31,7 @@ struct Origin {
     circumstances: String,
     details: Vec<(&'static str, serde_json::Value)>,
     has_left: bool,
+    moment: Option<(Rank, Tick)>,
 }
 
 static ORIGINS: Mutex<BTreeMap<u32, Origin>> = Mutex::new(BTreeMap::new());
@@ -62,21 +64,21 @@ pub fn stored(site: &'static Site, address: u64, bits: u64, frame: u64) {
     // Origins are numbered as they arise.
     let inherited = OPERANDS.with(|it| it.take(site, frame)).min_by_key(|&it| (it == UNSEEN, it));
     let is_made = site.kind == Kind::Computed && has_raised(is_nan(bits, size));
-    let width = if size == 8 { WIDE } else { 0 };
+    let (width, now) = (if size == 8 { WIDE } else { 0 }, sought::clock(site.pc(), Some(bits)));
     let path = match inherited {
         // An integer that has the bits of one.
         None if site.kind != Kind::Computed && !site.has(FLOAT) => {
             let path = Record(site.tag.load(Relaxed)).path();
             return memory::set(
                 address,
-                Record::new(CLEAN | width, path, clock::now(), bits),
+                Record::new(CLEAN | width, path, now, bits),
                 Extra::new(0, 0),
             );
         }
         None if is_made => made(site, address, is_nan(bits, size)),
         root => paths::after(root.unwrap_or(UNSEEN), What::Spread, site.pc(), site.has(PRIVATE)),
     };
-    memory::set(address, Record::new(width, path, clock::now(), bits), Extra::new(0, 0));
+    memory::set(address, Record::new(width, path, now, bits), Extra::new(0, 0));
 }
 
 fn running_kernel() -> Option<Launch> {
@@ -90,8 +92,13 @@ fn made(site: &Site, address: u64, is_nan: bool) -> u32 {
     let mut node = Node::new(What::Made, site.pc());
     (node.clock, node.is_passing) = (clock::now() as u32, site.has(PRIVATE).into());
     let count = *locked(&COUNTS).entry(node.pc).and_modify(|it| *it += 1).or_default();
-    let mut origin =
-        Origin { is_nan, circumstances: String::new(), details: Vec::new(), has_left: false };
+    let mut origin = Origin {
+        is_nan,
+        circumstances: String::new(),
+        details: Vec::new(),
+        has_left: false,
+        moment: haloscope_runtime::moment(),
+    };
     if count >= MOST_EACH {
         (node.clock, node.detail) = (0, is_nan.into());
         let path = paths::find(node);
@@ -156,6 +163,7 @@ fn finding(path: u32, origin: &Origin) -> Finding {
         format!("That takes {causes}. Stop on this line, and `%why` follows its operands back.");
     let pass = Own.pass(node.clock.into()).map(|(pc, _)| crate::place(pc));
     let finding = draft(symptom, diagnosis).at(crate::place(node.pc)).see("the loop", pass);
+    let finding = Finding { moment: origin.moment, ..finding };
     origin.details.iter().fold(finding, |finding, (name, value)| finding.with(name, value.clone()))
 }
 

@@ -3,10 +3,13 @@
 //! The libraries are separate files, so each has a copy of this. Only [`faults`] must be one.
 
 pub mod faults;
+pub mod marks;
 pub mod modules;
+pub mod readings;
 pub mod reports;
 mod stack;
 pub mod symbols;
+pub mod tape;
 
 use std::ffi::c_ulong;
 use std::path::PathBuf;
@@ -14,13 +17,18 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use haloscope_base::hold::Hold;
-use haloscope_base::settings;
+use haloscope_base::moment::Tick;
+use haloscope_base::{Rank, settings};
 use haloscope_trail::service::{self, Service};
 
 pub use stack::{Frame, Stack, locate, walk};
 
 pub fn rank_dir() -> Option<PathBuf> {
     std::env::var_os(settings::RANK_DIR).map(PathBuf::from)
+}
+
+pub fn rank() -> Option<Rank> {
+    rank_dir()?.file_name()?.to_str()?.parse().ok()
 }
 
 pub fn is_set(setting: &str) -> bool {
@@ -40,6 +48,11 @@ pub fn history() -> Option<&'static Service> {
         libc::dlsym(libc::RTLD_DEFAULT, service::SYMBOL.as_ptr()).cast::<Service>().as_ref()
     });
     *SERVICE
+}
+
+/// The calling thread's last line, if its lines are counted.
+pub fn moment() -> Option<(Rank, Tick)> {
+    rank().zip(Some((history()?.tick)()).filter(|it| it.lines != 0))
 }
 
 /// Where history says that a call with these return addresses was made; 0 without history.

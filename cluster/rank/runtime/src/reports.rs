@@ -63,7 +63,8 @@ pub fn report(key: Key, severity: Severity, describe: impl FnOnce() -> Finding) 
         return;
     }
     let finding = if is_over { Finding::too_many(MOST_FINDINGS, "faults") } else { describe() };
-    let finding = Finding { code: key.code.into(), severity, ..finding };
+    let moment = finding.moment.or_else(crate::moment);
+    let finding = Finding { code: key.code.into(), severity, moment, ..finding };
     key.tell(Some(finding.clone().with(COUNT, 1)));
     entries.insert(key, Entry { finding, count: 1, told: 1 });
 }

@@ -30,6 +30,7 @@ pub struct Abi {
     pub any_tag: i32,
     pub proc_null: i32,
     pub root: i32,
+    pub undefined: i32,
     table: Table,
 }
 
@@ -85,6 +86,7 @@ impl Abi {
             any_tag: int("MPI_ANY_TAG"),
             proc_null: int("MPI_PROC_NULL"),
             root: int("MPI_ROOT"),
+            undefined: int("MPI_UNDEFINED"),
             table,
         }
     }

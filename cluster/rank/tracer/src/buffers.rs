@@ -156,6 +156,9 @@ impl Tracer {
         if region.bytes() > 0 {
             device::announce(call, start, bytes, writes);
         }
+        if !writes && start as i64 >= NULL_PAGE {
+            self.sample((start, bytes));
+        }
         let Some(span) = region.span().filter(|_| self.judging) else { return };
         if (0..NULL_PAGE).contains(&span.start) {
             let name = region.direction.buffer_name(call);

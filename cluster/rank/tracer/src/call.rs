@@ -108,6 +108,14 @@ impl Call {
         !self.has(Role::Flag) || peek::<i32>(self.word(Role::Flag), 0) != 0
     }
 
+    /// Writes an integer of the call's results in the library's stead, if it has such a result.
+    pub fn answer(&self, role: Role, index: usize, value: i32) {
+        if self.word(role) != 0 {
+            // SAFETY: the library would write there.
+            unsafe { (self.word(role) as *mut i32).add(index).write_unaligned(value) };
+        }
+    }
+
     /// Has the status written to `statuses` if the program does not want it.
     pub fn keep_status(&mut self, statuses: *mut u64) {
         if let Some(place) = self.spec.place(Role::Status)

@@ -7,6 +7,7 @@ use haloscope_mpi_record::{ANY, Channel, Fault, Mode, Op, OpKind};
 
 use crate::abi::{StatusRoom, abi};
 use crate::call::Call;
+use crate::choices::{self, Foretold};
 use crate::library::{Word, peek, pmpi};
 use crate::pending::{Place, matched};
 use crate::spec::{Quantity, Role};
@@ -108,6 +109,36 @@ fn completed(call: &Call, quantity: Quantity, count: usize) -> Vec<(usize, usize
     }
 }
 
+/// Stands for a call that is to complete these requests, and no others.
+fn wait_for(call: &Call, quantity: Quantity, count: usize, chosen: &[i32]) -> i32 {
+    let (requests, statuses) = (call.word(Role::Request), call.word(Role::Status));
+    let is_ignored = abi().ignores_status(statuses);
+    call.answer(Role::Flag, 0, 1);
+    if quantity == Quantity::All {
+        return pmpi!(Waitall(
+            count,
+            requests,
+            if is_ignored { abi().named("MPI_STATUSES_IGNORE") } else { statuses }
+        ));
+    }
+    call.answer(
+        Role::Index,
+        0,
+        if quantity == Quantity::Any { chosen[0] } else { chosen.len() as i32 },
+    );
+    let each = chosen.iter().enumerate().map(|(number, &index)| {
+        call.answer(Role::Indices, number, index);
+        let mut unused = StatusRoom::default();
+        let status = if is_ignored {
+            unused.as_mut_ptr() as Word
+        } else {
+            statuses + number * abi().status_bytes
+        };
+        pmpi!(Wait(abi().address_of_handle(requests, index as usize), status))
+    });
+    each.fold(0, i32::max)
+}
+
 pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
     let mut tracer = crate::enter(call);
     let checked = tracer.request_count(call).and_then(|count| {
@@ -127,27 +158,47 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
         statuses.resize(count, StatusRoom::default());
         call.keep_status(statuses.as_mut_ptr().cast());
     }
+    let is_choice = !(blocks && quantity == Quantity::All) && places().next().is_some();
+    let is_active = |&index: &i32| claims.get(index as usize).is_some_and(Option::is_some);
+    let fits = |found: &[i32]| {
+        found.is_empty() == (quantity == Quantity::All) && found.iter().all(is_active)
+    };
+    let foretold = if is_choice { tracer.foretell(!blocks, fits) } else { Foretold::Free };
+    if let Foretold::Found(chosen) = &foretold
+        && quantity != Quantity::All
+    {
+        let others = (0..).zip(&claims).filter(|it| !chosen.contains(&it.0)).flat_map(|it| it.1);
+        others.for_each(|claim| tracer.change(claim.place, |op| op.waiter = 0));
+    }
     let mode = match quantity {
+        _ if matches!(foretold, Foretold::Found(_)) => Mode::All,
         _ if !blocks => Mode::Polling,
         Quantity::All => Mode::All,
         Quantity::Any | Quantity::Some => Mode::Any,
     };
-    let barriers: Vec<Word> = match tracer.strict && mode == Mode::All {
+    let barriers: Vec<Word> = match tracer.strict && blocks && quantity == Quantity::All {
         true => places().filter_map(|place| tracer.pending[place].barrier.take()).collect(),
         false => Vec::new(),
     };
     tracer.show(call, mode);
     drop(tracer);
-    let result = call.forward();
+    let result = match &foretold {
+        Foretold::Free => call.forward(),
+        Foretold::Nothing => choices::find_nothing(call),
+        Foretold::Found(chosen) => wait_for(call, quantity, count, chosen),
+    };
     for mut barrier in barriers {
         pmpi!(Wait(&raw mut barrier, abi().named("MPI_STATUS_IGNORE")));
     }
 
     let mut tracer = crate::lock();
     let known = result == 0 || (count == 1 && quantity == Quantity::All && matched(result));
-    let mut done: Vec<(Place, usize)> = (known.then(|| completed(call, quantity, count)))
-        .into_iter()
-        .flatten()
+    let completed = if known { completed(call, quantity, count) } else { Vec::new() };
+    if is_choice {
+        let indices = completed.iter().filter(|_| quantity != Quantity::All).map(|it| it.0 as i32);
+        tracer.note_outcome((!completed.is_empty()).then(|| Vec::from_iter(indices)).as_deref());
+    }
+    let mut done: Vec<(Place, usize)> = (completed.into_iter())
         .filter_map(|(index, status)| Some((claims.get_mut(index)?.take()?.place, status)))
         .collect();
     if blocks || !done.is_empty() || claims.iter().all(Option::is_none) {
@@ -169,6 +220,7 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
             tracer.remove(claim.place);
         }
     }
+    tracer.ask_after_overtaken();
     result
 }
 
@@ -182,12 +234,14 @@ pub fn peek_at(call: &mut Call) -> i32 {
     let mut status = StatusRoom::default();
     call.keep_status(status.as_mut_ptr());
     claim.iter().for_each(|claim| tracer.await_op(claim.place));
-    tracer.show(call, Mode::Polling);
+    let foretold = tracer.foretell(true, <[i32]>::is_empty);
+    tracer
+        .show(call, if matches!(foretold, Foretold::Found(_)) { Mode::All } else { Mode::Polling });
     drop(tracer);
-    let result = call.forward();
-
+    let result = foretold.make_poll(call);
     let mut tracer = crate::lock();
     let done = result == 0 && call.flag();
+    tracer.note_outcome(done.then_some(&[]));
     if let Some(claim) = claim {
         if done {
             tracer.release_buffers(claim.place, Some(call));

@@ -43,10 +43,14 @@ impl Tracer {
         let alone = self.in_flight.is_empty() && !self.pending.has_receives() && self.keeps_order();
         let last = self.sites.usage(call.site).express.as_ref()?;
         let same = last.args.iter().zip(&call.args).all(|(last, now)| last == now);
-        (alone && same && last.frees == self.frees).then(|| {
-            device::announce(call, last.extent.0, last.extent.1, last.op.kind == OpKind::Receive);
-            last.op
-        })
+        let Express { op, extent, .. } =
+            *(alone && same && last.frees == self.frees).then_some(last)?;
+        device::announce(call, extent.0, extent.1, op.kind == OpKind::Receive);
+        if op.kind != OpKind::Receive {
+            self.sample(extent);
+        }
+        self.mark(call);
+        Some(op)
     }
 }
 

@@ -11,6 +11,7 @@ mod arguments;
 mod arrival;
 mod buffers;
 mod call;
+mod choices;
 mod collective;
 mod comms;
 mod completion;
@@ -25,6 +26,7 @@ mod history;
 mod homes;
 mod library;
 mod lifecycle;
+mod marks;
 mod one_sided;
 mod operators;
 mod pending;
@@ -33,12 +35,14 @@ mod ptracer;
 mod sites;
 mod spec;
 mod table;
+mod wtime;
 
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use haloscope_mpi_record::{Fault, InCall, MOST_THREADS, Mode, Record, SiteId, Writer};
+use haloscope_runtime::marks::Marks;
 use rustc_hash::FxHashSet;
 
 use crate::call::Call;
@@ -78,6 +82,11 @@ struct Tracer {
     pub requests: Requests,
     pub in_flight: buffers::InFlight,
     pub history: Option<history::History>,
+    /// These two are there if the run is recorded.
+    pub choices: Option<choices::Choices>,
+    pub marks: Option<Marks>,
+    /// A digest of the first bytes of each message.
+    pub sampled: u64,
     pub strict: bool,
     /// False under `--no-check`.
     pub judging: bool,
@@ -110,6 +119,9 @@ fn install(record: Writer) {
         requests: Requests::default(),
         in_flight: buffers::InFlight::default(),
         history: None,
+        choices: choices::Choices::new(),
+        marks: Marks::open("calls", 16),
+        sampled: 0,
         strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
         judging: haloscope_runtime::is_checking(),
         any_thread_may_call: false,
@@ -211,6 +223,7 @@ impl Tracer {
             errors::explained();
         }
         if self.judging && self.reported.insert((fault.location.unwrap_or(0), kind)) {
+            let fault = Fault { moment: haloscope_runtime::moment(), ..fault };
             self.record.record(&Record::Fault(Box::new(fault)));
         }
     }

@@ -150,6 +150,7 @@ impl Tracer {
     #[inline]
     pub fn remove(&mut self, place: Place) {
         self.end_history(place, None);
+        self.close_match(place, None);
         self.unlist(place);
         if self.pending[place].watches.iter().any(Option::is_some) {
             self.release_buffers(place, None);
@@ -185,7 +186,16 @@ impl Tracer {
         if let Some(channel) = self.pending[place].cancelled_send.take().filter(|_| cancelled()) {
             self.record.record(&Record::Withdrawn(channel));
         }
-        if op.kind == OpKind::Receive && (op.abandoned == 0 || !cancelled()) {
+        let has_matched = op.kind == OpKind::Receive && (op.abandoned == 0 || !cancelled());
+        if op.abandoned != 0 && op.kind == OpKind::Receive {
+            self.note_course(has_matched.into());
+        }
+        if has_matched {
+            // A script cannot choose for a persistent receive, but it can tell when that chooses otherwise.
+            if !self.close_match(place, Some(status)) && (op.peer == ANY || op.tag == ANY) {
+                let (source, tag) = abi().source_and_tag(status);
+                self.note_course((source as u64) << 32 ^ tag as u64);
+            }
             match self.matched_channel(place, status) {
                 Some(channel) => self.enter_receive(place, channel),
                 None => self.give_up_on(op.comm, op.site),
@@ -278,6 +288,7 @@ impl Locked {
         by: impl FnOnce(&Call) -> i32,
     ) -> (Locked, i32) {
         let blocks = !call.has(Role::Request);
+        self.mark(call);
         self.show(call, if blocks { Mode::All } else { Mode::Outside });
         drop(self);
         let result = by(call);
@@ -295,6 +306,7 @@ impl Locked {
             }
             tracer.remove(place);
         }
+        tracer.ask_after_overtaken();
         tracer.leave(call);
         (tracer, result)
     }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::abi::{StatusRoom, abi};
 use crate::buffers::Region;
 use crate::call::{Call, Checked};
+use crate::choices::{self, Foretold, has_wildcard};
 use crate::comms::Comm;
 use crate::library::{Word, pmpi};
 use crate::pending::Place;
@@ -156,6 +157,7 @@ pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
 
 #[inline(never)]
 fn transfer_afresh(mut tracer: Locked, call: &mut Call, mode: SendMode) -> i32 {
+    let turn = tracer.choose_match(call);
     let Ok([send, receive]) = tracer.plans(call, mode) else { return crate::pass(tracer, call) };
     if let (Some(send), Some(receive), false) = (&send, &receive, call.has(Role::Buf))
         && send.op.abandoned == 0
@@ -169,6 +171,7 @@ fn transfer_afresh(mut tracer: Locked, call: &mut Call, mode: SendMode) -> i32 {
         places[count] = tracer.begin(call, plan);
         count += 1;
     }
+    turn.into_iter().for_each(|turn| tracer.await_match(places[count - 1], turn));
     let mut status = StatusRoom::default();
     if tracer.needs_status(places[count - 1]) {
         call.keep_status(status.as_mut_ptr());
@@ -202,6 +205,7 @@ pub fn start(call: &mut Call) -> i32 {
         }
         started.push((index, handle, tracer.begin(call, plan)));
     }
+    tracer.mark(call);
     tracer.leave(call);
     drop(tracer);
     let result = call.forward();
@@ -227,6 +231,15 @@ pub fn start(call: &mut Call) -> i32 {
 pub fn probe(call: &mut Call) -> i32 {
     let mut tracer = crate::enter(call);
     let checked = tracer.results(call).and(tracer.pointer(call, Role::Message, "message"));
+    let polls = call.has(Role::Flag);
+    let is_choice = (polls || has_wildcard(call))
+        && checked.is_ok()
+        && call.int(Role::Source) != abi().proc_null;
+    let foretold =
+        if is_choice { tracer.foretell(polls, |it| it.len() == 2) } else { Foretold::Free };
+    if let Foretold::Found(found) = &foretold {
+        choices::aim(call, found[0], found[1]);
+    }
     let planned = checked.and_then(|()| {
         let comm = tracer.comm(call)?;
         Ok((tracer.envelope(call, Direction::Receive, OpKind::Probe, &comm)?, comm))
@@ -236,12 +249,17 @@ pub fn probe(call: &mut Call) -> i32 {
     tracer.pending[place].comm = Some(comm);
     let mut status = StatusRoom::default();
     call.keep_status(status.as_mut_ptr());
-    tracer.show(call, if call.has(Role::Flag) { Mode::Polling } else { Mode::All });
+    let blocks = !polls || matches!(foretold, Foretold::Found(_));
+    tracer.show(call, if blocks { Mode::All } else { Mode::Polling });
     drop(tracer);
-    let result = call.forward();
-
+    let result = foretold.make_poll(call);
     let mut tracer = crate::lock();
     let found = result == 0 && call.flag();
+    if is_choice {
+        let envelope =
+            found.then(|| <[i32; 2]>::from(abi().source_and_tag(call.word(Role::Status))));
+        tracer.note_outcome(envelope.as_ref().map(|it| &it[..]));
+    }
     let taken = found && call.has(Role::Message) && op.kind == OpKind::Probe;
     if let Some(channel) =
         taken.then(|| tracer.matched_channel(place, call.word(Role::Status))).flatten()
@@ -295,6 +313,7 @@ impl Tracer {
     pub fn attach(&mut self, requests: Word, index: usize, place: Place) {
         self.pending[place].request_address = abi().address_of_handle(requests, index);
         self.list_receive(place);
+        self.note_request(place, abi().handle_at(requests, index));
         self.requests.active.entry(abi().handle_at(requests, index)).or_default().push_back(place);
     }
 }

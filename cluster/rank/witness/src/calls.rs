@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use haloscope_base::files::{Deed, Stamp};
 use libc::{AT_FDCWD as HERE, FILE, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY};
 
-use crate::SETTINGS;
 use crate::log::{Place, note};
-use crate::undo::{Undo, keep, keep_name};
+use crate::undo::{self, Undo, keep, keep_name};
+use crate::{SETTINGS, chance, inputs};
 
 type Text = *const c_char;
 
@@ -29,6 +29,8 @@ macro_rules! stand_before {
             $($($name::real();)+)+
         }
     };
+    (@given path $path:ident) => { inputs::as_before($path) };
+    (@given $other:ident $value:ident) => { $value };
     (@one $name:ident ($($parameter:ident: $kind:ty),*) $result:ty, $watch:expr) => {
         mod $name {
             use super::*;
@@ -47,6 +49,7 @@ macro_rules! stand_before {
                 // are the caller's.
                 unsafe {
                     let real = real().unwrap_unchecked();
+                    $(let $parameter = stand_before!(@given $parameter $parameter);)*
                     let watch: unsafe fn(&dyn Fn() -> $result, $($kind),*) -> $result = $watch;
                     watch(&|| real($($parameter),*), $($parameter),*)
                 }
@@ -68,7 +71,11 @@ stand_before! {
     [freopen, freopen64] (path: Text, mode: Text, old: *mut FILE) -> *mut FILE =
         |call, path, mode, _| opening_stream(call, path, mode);
     [read] (file: c_int, to: *mut c_void, size: usize) -> isize =
-        |call, file, _, _| reading(file, call);
+        |call, file, to, _| {
+            let bytes = reading(file, call);
+            chance::was_read(file, to as usize, bytes as usize);
+            bytes
+        };
     [pread, pread64] (file: c_int, to: *mut c_void, size: usize, at: i64) -> isize =
         |call, file, _, _, _| reading(file, call);
     [write] (file: c_int, from: *const c_void, size: usize) -> isize =
@@ -134,6 +141,11 @@ fn opened(file: c_int, place: Option<Place>, flags: c_int) -> c_int {
         };
         is_undecided = deed == Deed::Amended && flags & libc::O_ACCMODE == O_RDWR;
         note(deed, place, stamp);
+        if deed == Deed::Read {
+            undo::is_needed_whole(stamp);
+        }
+    } else if place.is_some() && file >= 0 {
+        chance::opened(file);
     }
     UNDECIDED.get(file as usize).inspect(|flag| flag.store(is_undecided, Relaxed));
     file
@@ -191,6 +203,7 @@ fn removing(place: Option<Place>, call: &dyn Fn() -> c_int) -> c_int {
 }
 
 fn naming(call: &dyn Fn() -> c_int, old: Option<Place>, new: Option<Place>) -> c_int {
+    old.and_then(Place::stamp).into_iter().for_each(undo::is_needed_whole);
     let status = if keep_name(old) && keep_name(new) { call() } else { -1 };
     if let (0, Some(old), Some(new)) = (status, old, new)
         && let Some(stamp) = new.stamp()

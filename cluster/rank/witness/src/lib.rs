@@ -1,9 +1,13 @@
 //! Preloaded into builds, shell lines and ranks, to log the files that they really use.
 //!
-//! An export takes what was read, and a build knows what each product was made from. These
-//! functions may be called in a signal handler or just after a fork, so nothing here allocates.
+//! An export takes what was read, and a build knows what each product was made from. In a rank it also
+//! keeps what a second run needs: old files, times and seeds. These functions may be called in a signal
+//! handler or just after a fork, so nothing here uses `malloc`.
 
+mod allocator;
 mod calls;
+mod chance;
+mod inputs;
 mod log;
 mod undo;
 
@@ -28,6 +32,8 @@ struct Settings {
     is_build_system: bool,
     /// In a run that is to be taken back.
     undo: Option<undo::Undo>,
+    inputs: Option<inputs::Copies>,
+    is_recorded: bool,
 }
 
 #[used]
@@ -51,6 +57,8 @@ extern "C" fn start() {
             is_build_system: BUILD_SYSTEMS.contains(&&*name),
             name: name.into_owned(),
             undo: undo::Undo::find(),
+            inputs: inputs::find(),
+            is_recorded: haloscope_runtime::is_set(haloscope_base::tape::VARIABLE),
         })
     });
     settings.map(|settings| SETTINGS.set(settings));

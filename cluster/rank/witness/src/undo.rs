@@ -5,10 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Cursor, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use haloscope_base::files::Stamp;
-use haloscope_base::undo::{Header, LOCAL, PARTIAL, VARIABLE};
+use haloscope_base::undo::{Header, LOCAL, PARTIAL, USERS, VARIABLE};
 use libc::{AT_FDCWD as HERE, syscall};
 
 use crate::SETTINGS;
@@ -18,9 +20,20 @@ use crate::log::{LONGEST_LINE, Place, keeping_errno};
 const SHARED: [u32; 7] =
     [0x6969, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea, 0xfe53_4d42];
 
+/// In a run of the user's own, a file that is larger is copied only if its old content is needed.
+const LARGEST_COPIED: [u64; 2] = [1 << 20, 256 << 20];
+
+/// The inodes of the files that have been read or moved, by a hash.
+static NEEDED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+pub fn is_needed_whole(Stamp { inode, .. }: Stamp) {
+    NEEDED[inode as usize % NEEDED.len()].store(inode, Relaxed);
+}
+
 pub struct Undo {
     folder: CString,
     is_local: bool,
+    is_users: bool,
     /// It opens its inputs for writing too.
     pub has_fortran: bool,
 }
@@ -34,7 +47,8 @@ impl Undo {
             libc::dlerror();
             !found.is_null()
         };
-        Some(Undo { folder, is_local: haloscope_runtime::is_set(LOCAL), has_fortran })
+        let [is_local, is_users] = [LOCAL, USERS].map(haloscope_runtime::is_set);
+        Some(Undo { folder, is_local, is_users, has_fortran })
     }
 
     pub fn get() -> Option<&'static Undo> {
@@ -68,6 +82,9 @@ pub fn keep_name(place: Option<Place>) -> bool {
 fn attempt(place: Option<Place>, follows_links: bool) -> bool {
     let Some((place, undo)) = place.zip(Undo::get()) else { return true };
     let Err(error) = keeping_errno(|| copy(place, follows_links, undo)) else { return true };
+    if undo.is_users {
+        return true;
+    }
     // SAFETY: the location is this thread's.
     unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::ENAMETOOLONG) };
     false
@@ -136,6 +153,9 @@ fn copy(place: Place, follows_links: bool, undo: &Undo) -> io::Result<()> {
         let libc::statx_timestamp { tv_sec, tv_nsec, .. } = old.stx_mtime;
         header.stamp = Stamp::new(old.stx_ino, old.stx_size, tv_sec, tv_nsec.into());
         header.mode = old.stx_mode.into();
+        let is_needed = NEEDED[old.stx_ino as usize % NEEDED.len()].load(Relaxed) == old.stx_ino;
+        header.lacks_content =
+            undo.is_users && old.stx_size > LARGEST_COPIED[usize::from(is_needed)];
         header.is_young =
             own.stx_mask & old.stx_mask & libc::STATX_BTIME != 0 && born(old) > born(own);
     }
@@ -150,7 +170,8 @@ fn copy(place: Place, follows_links: bool, undo: &Undo) -> io::Result<()> {
             syscall(libc::SYS_readlinkat, HERE, path.as_ptr(), room.as_mut_ptr(), room.len())
         })? as usize;
     }
-    let content = (header.mode & libc::S_IFMT == libc::S_IFREG).then_some(path);
+    let content =
+        (header.mode & libc::S_IFMT == libc::S_IFREG && !header.lacks_content).then_some(path);
     let outcome = fill(partial, &head[..length], content).and_then(|()| {
         // SAFETY: both are C strings. The first to finish wins, and nobody has changed the file before.
         checked(unsafe {

@@ -38,6 +38,8 @@ pub enum Fact {
     Suspect(Box<Finding>),
     /// The checker of `--memory` has begun.
     HeapWatched,
+    /// The rank is exiting, and this was its last line.
+    LastLine(crate::moment::Tick),
     /// `MPI_Init` returned, with an `MPI_COMM_WORLD` of this size.
     World(u32),
 }

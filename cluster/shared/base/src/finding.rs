@@ -6,12 +6,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::ranks::RankSet;
+use crate::moment::Tick;
+use crate::ranks::{Rank, RankSet};
 
 /// The detail that says how often a fault recurred.
 pub const COUNT: &str = "count";
 /// The detail of a suspect that is where a value from another rank was written out.
 pub const ARRIVED: &str = "arrived";
+/// The detail that has the cell which goes back to a finding.
+pub const BACK: &str = "back";
 /// The code of the finding that stands for those beyond a limit.
 pub const TRUNCATED: &str = "run.truncated";
 /// The code of a compiler's message.
@@ -63,6 +66,8 @@ pub struct Finding<Place = Location> {
     pub related: Vec<Related<Place>>,
     /// Further fields of the finding's JSON.
     pub details: Map<String, Value>,
+    /// When it first happened, on one of its ranks.
+    pub moment: Option<(Rank, Tick)>,
 }
 
 impl<Place> Finding<Place> {
@@ -76,6 +81,7 @@ impl<Place> Finding<Place> {
             location: None,
             related: Vec::new(),
             details: Map::new(),
+            moment: None,
         }
     }
 
@@ -122,11 +128,29 @@ impl<Place> Finding<Place> {
 
     /// With each place as `locate` gives it. A related one that it does not know is left out.
     pub fn located(self, mut locate: impl FnMut(Place) -> Option<Location>) -> Finding {
-        let Finding { code, severity, symptom, diagnosis, ranks, location, related, details } =
-            self;
+        let Finding {
+            code,
+            severity,
+            symptom,
+            diagnosis,
+            ranks,
+            location,
+            related,
+            details,
+            moment,
+        } = self;
         let (location, others, related) = (location.and_then(&mut locate), related, Vec::new());
-        let finding =
-            Finding { code, severity, symptom, diagnosis, ranks, location, related, details };
+        let finding = Finding {
+            code,
+            severity,
+            symptom,
+            diagnosis,
+            ranks,
+            location,
+            related,
+            details,
+            moment,
+        };
         others.into_iter().fold(finding, |finding, it| finding.see(it.label, locate(it.location)))
     }
 

@@ -8,16 +8,19 @@ pub mod heap;
 pub mod hold;
 mod language;
 pub mod maps;
+pub mod moment;
 pub mod offload;
 pub mod process;
 mod ranks;
 pub mod settings;
+pub mod tape;
 pub mod undo;
 pub mod whose;
 
 pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};
 pub use finding::{
-    ARRIVED, COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED, merge_across_ranks,
+    ARRIVED, BACK, COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED,
+    merge_across_ranks,
 };
 pub use language::Language;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};

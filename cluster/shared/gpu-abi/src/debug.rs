@@ -6,6 +6,9 @@
 //! A block that may reach a breakpoint is *stepped*: each thread has a fiber and parks before every
 //! source line, and the wavefronts take turns to run one line. So when a thread stops, all others
 //! of its block have a frame, at or near the same line. None ends before all have.
+//!
+//! The order of threads can change results. So a second run steps the blocks that the first did, and
+//! keeps to the usual order in another until it has come to the moment that is wanted there.
 
 /// The runtime's exported [`State`].
 pub const STATE_SYMBOL: &str = "haloscope_gpu_state";
@@ -82,6 +85,8 @@ pub struct Thread {
     pub fp: u64,
     /// Where the user's code goes on. Parked before a line, this is that line's first instruction.
     pub resume: u64,
+    /// How many lines it has begun, where they are counted.
+    pub lines: u64,
 }
 
 impl Thread {

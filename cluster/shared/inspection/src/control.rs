@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use haloscope_base::moment::Moment;
 use haloscope_base::{Location, Rank, RankSet};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,12 @@ pub enum Site {
     Function(String),
     /// A watchpoint: wherever the value of this expression changes.
     Change(String),
+}
+
+impl Site {
+    pub fn is_line(&self, place: &Location) -> bool {
+        matches!(self, Site::Line { file, line } if *line == place.line && std::path::Path::new(&place.file).ends_with(file))
+    }
 }
 
 impl FromStr for Site {
@@ -60,6 +67,8 @@ pub enum Action {
     Trace(Vec<String>),
     /// Holds the rank for a check by the kernel, which the user need not see.
     Checkpoint,
+    /// Only notes the [`Hit`].
+    Note,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +92,11 @@ impl Breakpoint {
 
     pub fn covers(&self, rank: Rank) -> bool {
         self.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank))
+    }
+
+    /// Whether going back stops at this hit. It also does before the first that acts.
+    pub fn is_in_step(&self, hit: u64) -> bool {
+        hit.abs_diff(self.first_hit).is_multiple_of(self.every.max(1))
     }
 
     pub fn acts_at(&self, hit: u64) -> bool {
@@ -137,6 +151,10 @@ pub enum Reason {
     /// Only for the checkpoints of the [`Stop`]; the rank's motion is unfinished.
     Checkpoint,
     Crashed,
+    /// A second run has come to the moment that it was sent to, or past it.
+    Past {
+        is_missed: bool,
+    },
     /// In gdb's words: a breakpoint set by `%gdb`, or a condition that could not be evaluated.
     Other(String),
 }
@@ -152,6 +170,34 @@ impl From<Reason> for Stop {
     fn from(reason: Reason) -> Self {
         Stop { reason, checkpoints: Vec::new() }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hit {
+    pub id: BreakpointId,
+    pub rank: Rank,
+    pub number: u64,
+    /// `None` in code whose lines are not counted.
+    pub moment: Option<Moment>,
+}
+
+/// Where a rank of a second run is to stop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Aim {
+    /// With none, only a breakpoint stops it.
+    pub moment: Option<Moment>,
+    /// If the moment is in a function that this line has called, the rank comes back to the line.
+    pub line: Option<Location>,
+    /// It goes on to a Fortran procedure's first statement, as a breakpoint does.
+    pub enters: bool,
+}
+
+/// What the user's look at a rank has done to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    /// A function of the program's has run, which may have changed nothing.
+    Called,
+    Assigned,
 }
 
 /// What a tracepoint logged at one hit.

@@ -11,7 +11,8 @@ mod typed;
 mod values;
 
 pub use control::{
-    Action, Breakpoint, BreakpointId, Motion, Placement, Reason, Site, Stop, TraceRow,
+    Action, Aim, Breakpoint, BreakpointId, Change, Hit, Motion, Placement, Reason, Site, Stop,
+    TraceRow,
 };
 pub use frame::{Frame, LAUNCH_STUB, Origin};
 pub use groups::group_ranks;

@@ -5,10 +5,12 @@
 //! extra: its words get tickets that both sides can work out, and the sender keeps a [`journal`].
 
 pub mod cells;
+pub mod dial;
 pub mod journal;
 pub mod record;
 pub mod service;
 pub mod site;
+pub mod sought;
 pub mod table;
 mod walk;
 

@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use haloscope_base::moment::Tick;
+
 /// The name of the [`Service`], for `dlsym`.
 pub const SYMBOL: &CStr = c"haloscope_history_service";
 
@@ -48,4 +50,15 @@ pub struct Service {
     pub own_call: unsafe extern "C" fn(returns: *const usize, count: usize) -> u64,
     /// After a copy, or with no source after a fill.
     pub moved: unsafe extern "C" fn(to: u64, from: u64, bytes: u64, pc: u64),
+    /// The calling thread's last; all zeros if it has none.
+    pub tick: extern "C" fn() -> Tick,
+    /// A digest of the values that have been sent.
+    pub digest: extern "C" fn() -> u64,
+    /// Around a kernel. Returns whether it is a region, whose threads count their own lines.
+    pub fork: extern "C" fn() -> bool,
+    pub join: extern "C" fn(),
+    /// In such a kernel: a thread goes on, which has begun so many lines.
+    pub resume: extern "C" fn(block: u64, thread: u64, lines: u64),
+    /// Whether the rank is to stop in this block of it.
+    pub aims_at: extern "C" fn(block: u64) -> bool,
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 pub const SECTION: &str = "haloscope_sites";
 /// The library's function that a module's constructor calls, if it is there. Its number goes up with
 /// every change to this file or to a record's bits.
-pub const ATTACH: &str = "haloscope_history_attach_1";
+pub const ATTACH: &str = "haloscope_history_attach_2";
 
 /// Values in registers pass through records that belong to the thread's control block, which no
 /// program touches: one for each of eight floating-point arguments, then one for a result.
@@ -32,6 +32,10 @@ pub struct Module {
     pub diverted: [AtomicU64; 2],
     /// An extra with no source, for a copy that is made now.
     pub fresh_extra: AtomicU64,
+    constants: [u64; 2],
+    /// Called from the code aside of a tick, and in place of the clock of a store that is sought.
+    pub tick: AtomicU64,
+    pub stamp: AtomicU64,
 }
 
 /// The usual [`Module::diverted`].
@@ -88,6 +92,14 @@ pub enum Kind {
     After,
     Bounds,
     Overflow,
+    /// Before and after a call that starts a team of OpenMP threads.
+    Fork,
+    Join,
+    /// At the start of what each of them runs.
+    Share,
+    /// These two are the library's own.
+    Tick,
+    Stamp,
 }
 
 /// What a call, or an instruction that works on a block, does to memory.
@@ -145,6 +157,21 @@ impl Effect {
 }
 
 impl Site {
+    pub const fn of_kind(kind: Kind) -> Site {
+        let (tag, cache) = (AtomicU64::new(0), AtomicU64::new(0));
+        Site {
+            tag,
+            cache,
+            code: 0,
+            name: 0,
+            number: 0,
+            kind,
+            size: 0,
+            flags: 0,
+            effect: Effect::None,
+        }
+    }
+
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use haloscope_base::crash::Crash;
+use haloscope_base::moment::Moment;
 use haloscope_base::{Rank, RankSet};
 use haloscope_inspection::{
-    Breakpoint, BreakpointId, Focusing, Index, Motion, Place, Placement, Stop, Threads, TraceRow,
-    Variable,
+    Aim, Breakpoint, BreakpointId, Change, Focusing, Hit, Index, Motion, Place, Placement, Stop,
+    Threads, TraceRow, Variable,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,17 @@ pub enum Query {
     /// Selects a frame on each of these ranks, by its level.
     Select(BTreeMap<Rank, usize>),
     Look(RankSet, Look),
+    /// The ranks' moments, and the hits since it was last asked. It takes gdb to be exact.
+    Where {
+        is_exact: bool,
+    },
+    Travel(BTreeMap<Rank, Aim>),
+    /// Has the ranks count a breakpoint's hits by themselves, if they can.
+    Hasten(BreakpointId),
+    /// Has stopped ranks let MPI move their messages on.
+    Nudge(RankSet),
+    /// Ends the travel, and gives breakpoints the hits that they have had.
+    Settle(Vec<(BreakpointId, Rank, u64)>),
 }
 
 /// A question for each of several stopped ranks.
@@ -70,6 +82,8 @@ pub enum Answer {
     Done,
     Planted(Vec<Placement>),
     Hits(Vec<(BreakpointId, Rank, u64)>),
+    Where(BTreeMap<Rank, Moment>, Vec<Hit>),
+    Hastened(bool),
     /// An error is a sentence for the user.
     Seen(BTreeMap<Rank, Result<Seen, String>>),
 }
@@ -80,6 +94,8 @@ pub enum Notice {
     Resumed(RankSet),
     Crashed(Rank, Crash),
     Traced(Vec<TraceRow>),
+    /// By the look that is about to be answered.
+    Changed(Rank, Change),
     /// A sentence for the next report.
     Remark(String),
     /// gdb died, and another has taken its place. Watchpoints are gone.

@@ -1,5 +1,7 @@
 //! Messages about where values came from.
 
+use haloscope_base::maps::InFile;
+use haloscope_base::moment::Tick;
 use haloscope_base::{Location, Rank, RankSet};
 use haloscope_grids::exchanges::reciprocity::Verdict;
 use haloscope_grids::{Declared, Index, Region};
@@ -14,6 +16,11 @@ pub enum Query {
     },
     /// Each on the rank that sent it.
     Sent(Vec<Ticket>),
+    /// When a scouting run made the store that has this stamp.
+    Candidate {
+        rank: Rank,
+        stamp: u64,
+    },
     /// What the program calls these addresses, among the arrays of these names.
     Names {
         rank: Rank,
@@ -63,6 +70,8 @@ pub struct Step {
     pub is_passing: bool,
     /// For a receive.
     pub ticket: Option<Ticket>,
+    /// Its instruction, and the stamp that the value has kept, if it stored this very value.
+    pub store: Option<(InFile, u64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,7 +95,16 @@ pub enum Lack {
 
 impl Step {
     pub fn new(what: What, rank: Rank) -> Step {
-        Step { what, rank, line: None, pass: None, cell: None, is_passing: false, ticket: None }
+        Step {
+            what,
+            rank,
+            line: None,
+            pass: None,
+            cell: None,
+            is_passing: false,
+            ticket: None,
+            store: None,
+        }
     }
 }
 
@@ -174,6 +192,7 @@ pub enum Reply {
     /// Empty if the sender no longer remembers the message.
     Sent(Ticket, Vec<Step>),
     Cells(Vec<Cell>),
+    Candidate(Tick),
     /// `region` is what exists of it, from its lower bounds.
     Ghosts {
         declared: Declared,

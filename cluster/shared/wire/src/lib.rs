@@ -19,7 +19,7 @@ use haloscope_scheduler::Launcher;
 use serde::{Deserialize, Serialize};
 
 /// Goes up with every change to a message. A batch job may outlive an upgrade of the kernel.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -77,6 +77,10 @@ pub enum Query {
     Abandon,
     /// Answered once all that the ranks have written so far has been sent.
     Flush,
+    /// Has the living ranks' tapes sent, as that of one which ends is.
+    Tapes,
+    /// From here on the ranks make their own choices.
+    CutScripts,
     Debug(debug::Query),
     Mpi(mpi::Query),
     Arrays(arrays::Query),
@@ -112,6 +116,11 @@ pub enum Notice {
     /// What a node's ranks have done with files, each thing once.
     Files(Vec<haloscope_base::files::Access>),
     Debug(debug::Notice),
+    Track {
+        rank: Rank,
+        name: String,
+        bytes: serde_bytes::ByteBuf,
+    },
     /// The error is a sentence for the user.
     Answer {
         id: u64,

@@ -26,6 +26,15 @@ pub fn never_returns(name: &str) -> bool {
     ENDINGS.contains(&name)
 }
 
+pub fn starts_team(name: &str) -> bool {
+    ["GOMP_parallel", "GOMP_teams_reg", "__kmpc_fork_"].iter().any(|it| name.starts_with(it))
+}
+
+/// Whether a function is the body of an OpenMP construct.
+pub fn is_teams_work(name: &str) -> bool {
+    name.contains("._omp_fn.") || name.contains(".omp_outlined")
+}
+
 /// The size of its result, if it only works out a number from others.
 pub fn mathematics(name: &str) -> Option<u8> {
     match name {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use haloscope_trail::dial::{COUNTER, JUMPS};
 use haloscope_trail::record::{CHECK_SHIFT, CLEAN, CLOCK_SHIFT, MIX, PATH_SHIFT, UPPER};
 use haloscope_trail::site::{ATTACH, Effect, Kind, NOT_FINITE, SECTION, passing_slot};
 use haloscope_trail::table::UNSET_LOCAL;
@@ -23,6 +24,8 @@ const DIVERTED: [&str; 2] = ["__haloscope_module+64(%rip)", "__haloscope_module+
 const FRESH_EXTRA: &str = "__haloscope_module+80(%rip)";
 const MIXER: &str = "__haloscope_module+88(%rip)";
 const CHECK_BITS: &str = "__haloscope_module+96(%rip)";
+
+const TICK: &str = "__haloscope_module+104(%rip)";
 
 /// How many addresses of loads a frame can hold. They are kept in the extras of its two link words.
 pub const HOLDERS: usize = 4;
@@ -59,6 +62,19 @@ impl Edits {
     /// A jump on `condition` to code that is out of the way, and the label to which that returns.
     pub fn aside(&mut self, condition: &str, code: &str) -> [String; 2] {
         let (there, back) = (self.label(), self.label());
+        self.put_aside(&there, code, &back);
+        [format!("j{condition} {there}\n"), format!("{back}:\n")]
+    }
+
+    /// Its bytes are spelled out, since a debugger changes them.
+    pub fn tick(&mut self) -> String {
+        let (there, back, [first, second]) = (self.label(), self.label(), JUMPS[0]);
+        let code = format!("movl $0, %r11d\ncall *{TICK}\ntestl %r11d, %r11d\njz {back}\nint3\n");
+        self.put_aside(&there, &code, &back);
+        format!("decq %fs:{COUNTER}\n.byte {first}, {second}\n.long {there} - {back}\n{back}:\n")
+    }
+
+    fn put_aside(&mut self, there: &str, code: &str, back: &str) {
         let (file, line) = &self.source;
         // It has its line, but is no place for a breakpoint or for the end of a step.
         let line = if file.is_empty() {
@@ -67,7 +83,6 @@ impl Edits {
             format!(".loc {file} {line} 0 is_stmt 0\n")
         };
         self.cold += &format!("{there}:\n{line}{code}jmp {back}\n");
-        [format!("j{condition} {there}\n"), format!("{back}:\n")]
     }
 
     pub fn apply(mut self, lines: &[&str]) -> String {

@@ -13,6 +13,7 @@ mod guards;
 mod listing;
 mod repeats;
 mod slots;
+mod ticks;
 mod weave;
 
 use std::collections::HashSet;

@@ -42,6 +42,9 @@ pub struct Statement<'a> {
     pub operands: &'a str,
     /// The number of its file, and its line there.
     pub source: (&'a str, &'a str),
+    /// The last of the user's lines at which a step can end, and whether its row starts here.
+    pub line: (&'a str, &'a str),
+    pub starts_row: bool,
 }
 
 impl<'a> Statement<'a> {
@@ -69,6 +72,7 @@ impl<'a> Listing<'a> {
         let mut listing = Listing { lines: text.lines().collect(), ..Listing::default() };
         let (mut files, mut source) = (HashMap::new(), ("", ""));
         let (mut is_statement, mut has_ended) = (true, false);
+        let (mut own_line, mut starts_row) = (("", ""), false);
         let (mut name, mut open) = ("", None::<FunctionText>);
         let (mut inline_from, mut prefix_from) = (None, None);
         for (number, line) in listing.lines.iter().enumerate() {
@@ -98,6 +102,9 @@ impl<'a> Listing<'a> {
                         listing.resumptions.push(number);
                     }
                     is_statement = said.unwrap_or(is_statement);
+                    if is_statement && source.1 != "0" && files.get(source.0) == Some(&true) {
+                        (own_line, starts_row) = (source, true);
+                    }
                 }
                 (_, ".set") => {
                     let (alias, target) = rest.split_once(',').unwrap_or_default();
@@ -134,6 +141,8 @@ impl<'a> Listing<'a> {
                     mnemonic,
                     operands,
                     source,
+                    line: own_line,
+                    starts_row: std::mem::take(&mut starts_row),
                 });
             }
         }

@@ -6,7 +6,7 @@
 	.hidden __haloscope_module
 __haloscope_module:
 	.quad 0xffffc, .Lhs_nowhere, .Lhs_nowhere, 0, -1, .Lhs_return, .Lhs_return_16, .Lhs_return
-	.quad {diverted}, 0, {mix}, {check}
+	.quad {diverted}, 0, {mix}, {check}, .Lhs_silent, .Lhs_return
 
 	.section .bss.haloscope,"awG",@nobits,{attach}.group,comdat
 	.p2align 3
@@ -25,6 +25,8 @@ __haloscope_module:
 	movq __start_{section}@GOTPCREL(%rip), %rsi
 	movq __stop_{section}@GOTPCREL(%rip), %rdx
 	jmp *%rax
+.Lhs_silent:
+	xorl %r11d, %r11d
 .Lhs_return:
 	ret
 .Lhs_return_16:

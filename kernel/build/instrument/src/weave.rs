@@ -12,7 +12,7 @@ use crate::function::{Function, Op, R10, R11};
 use crate::guards::{self, Guard};
 use crate::listing::Listing;
 use crate::slots::{Place, Slots};
-use crate::{Unit, calls};
+use crate::{Unit, calls, ticks};
 
 /// A larger local is not marked as unset, since that would be done at every call.
 const LARGEST_MARKED: u64 = 4096;
@@ -91,7 +91,7 @@ impl<'a> Weaver<'a> {
             true => function.outer_loops(),
             false => Default::default(),
         };
-        let marks = self.enter(listing);
+        let (marks, ticks) = (self.enter(listing), ticks::find(function, self.unit));
         self.edits.after(function.ops[function.body - 1].text.last, &marks);
         for (index, op) in function.ops.iter().enumerate() {
             self.starts.push(self.sites.count);
@@ -101,6 +101,7 @@ impl<'a> Weaver<'a> {
             self.edits.source = (op.text.source.0.into(), op.text.source.1.into());
             let (here, known) = (self.edits.label(), self.sites.count);
             let (mut before, mut after) = (String::new(), String::new());
+            before.extend(ticks.contains(&index).then(|| self.edits.tick()));
             for (places, kind) in [(&heads, Kind::LoopHead), (&exits, Kind::LoopExit)] {
                 if places.contains(&index) {
                     let site = self.sites.add(kind, &here, Site::default());
@@ -210,6 +211,9 @@ impl<'a> Weaver<'a> {
                     marks += &code::unset_variable(local.offset, &site);
                 }
             }
+        }
+        if calls::is_teams_work(text.name) {
+            marks += &code::hook(&self.sites.add(Kind::Share, &start, Site::default()));
         }
         if marks.is_empty() {
             marks
@@ -448,6 +452,12 @@ impl<'a> Weaver<'a> {
             };
         }
         let live = self.function.live_after(index);
+        if callee.is_some_and(calls::starts_team) {
+            let [fork, join] =
+                [Kind::Fork, Kind::Join].map(|it| self.sites.add(it, here, Site::default()));
+            *before += &saving(op.live, &code::hook(&fork));
+            *after += &saving(live, &code::hook(&join));
+        }
         if effect.has_sequel() {
             *after += &saving(live, &code::hook(&self.sites.add(Kind::After, here, site())));
         }

@@ -32,6 +32,12 @@ impl Job {
         Ok(BTreeSet::from_iter(placements).into_iter().collect())
     }
 
+    /// One of the user's, which has just been planted.
+    pub(crate) fn adopt(&mut self, breakpoint: Breakpoint) {
+        self.past.iter_mut().for_each(|it| it.watch_hits(breakpoint.id));
+        self.debug.breakpoints.push(breakpoint);
+    }
+
     pub fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
         self.debug.breakpoints.retain(|breakpoint| breakpoint.id != id);
         if !self.living().is_empty() {

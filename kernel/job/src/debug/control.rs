@@ -64,10 +64,11 @@ impl Job {
     }
 
     /// Moves `ranks`, and lets those that were waiting go on too.
-    pub(super) fn go(&mut self, ranks: RankSet, motion: Motion, since: Instant) -> Result<Lull> {
+    pub(crate) fn go(&mut self, ranks: RankSet, motion: Motion, since: Instant) -> Result<Lull> {
         let waiting =
             self.debug.waiting.keys().copied().filter(|&rank| !ranks.contains(rank)).collect();
         self.debug.waiting.clear();
+
         match self.ask_debugger(Query::Resume(vec![(ranks, motion), (waiting, Motion::Onward)])) {
             Err(error) if error.is::<Interrupted>() => Ok(Lull::Interrupted),
             Err(error) => self.pause_all().and(Err(error)),

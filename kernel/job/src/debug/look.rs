@@ -92,20 +92,21 @@ impl Job {
     }
 
     /// Fails if no rank can answer.
-    pub(super) fn look<T>(
+    pub(crate) fn look<T>(
         &mut self,
         ranks: &RankSet,
         question: Look,
         pick: fn(Seen) -> Option<T>,
     ) -> Result<Answers<T>> {
         let mut answers = Answers::new();
-        for answer in self.ask_debugger(Query::Look(ranks.clone(), question))? {
+        for answer in self.ask_debugger(Query::Look(ranks.clone(), question.clone()))? {
             let Answer::Seen(seen) = answer else { continue };
             answers.extend(
                 seen.into_iter()
                     .filter_map(|(rank, seen)| Some((rank, seen.map(pick).transpose()?))),
             );
         }
+        self.note_changes(question)?;
         match answers.values().find(|answer| answer.is_ok()).or(answers.values().next()) {
             Some(Ok(_)) => Ok(answers),
             Some(Err(cause)) => bail!("{cause}"),

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use haloscope_base::crash::Crash;
 use haloscope_base::{Rank, RankSet};
-use haloscope_inspection::{Breakpoint, Reason, Stop};
+use haloscope_inspection::{Breakpoint, Change, Reason, Stop};
 use haloscope_wire::debug::{Answer, Notice, Query};
 
 pub use anchor::{Anchor, displacement};
@@ -39,6 +39,8 @@ pub struct State {
     /// What each rank that is not stopped for its own sake is waiting for, as a phrase.
     waiting: BTreeMap<Rank, String>,
     trace: trace::Log,
+    /// By the look that is being answered.
+    pub(crate) changes: BTreeMap<Rank, Change>,
     checkpoints_added: u32,
     /// Since the last report, how often only some ranks came to a checkpoint.
     unchecked_passes: usize,
@@ -58,6 +60,19 @@ impl State {
         self.stops.get(&rank).map(|stop| &stop.reason)
     }
 
+    pub(crate) fn is_waiting(&self, rank: Rank) -> bool {
+        self.waiting.contains_key(&rank)
+    }
+
+    /// For a rank that a travel has stopped, which knows no more than that.
+    pub(crate) fn give_reason(&mut self, rank: Rank, reason: Reason) {
+        let stop = self
+            .stops
+            .get_mut(&rank)
+            .filter(|it| !matches!(it.reason, Reason::Paused | Reason::Crashed));
+        stop.into_iter().for_each(|it| it.reason = reason.clone());
+    }
+
     pub fn has_crashed(&self) -> bool {
         !self.crashes.is_empty()
     }
@@ -71,6 +86,7 @@ impl State {
             }
             Notice::Crashed(rank, crash) => drop(self.crashes.insert(rank, crash)),
             Notice::Traced(rows) => self.trace.extend(rows),
+            Notice::Changed(rank, change) => drop(self.changes.insert(rank, change)),
             Notice::GdbReplaced => self.gdb_replaced = true,
             Notice::Remark(remark) => {
                 self.remarks.insert(remark);
@@ -84,7 +100,7 @@ impl Job {
         self.living().iter().filter(|&rank| !self.debug.is_stopped(rank)).collect()
     }
 
-    fn ask_debugger(&mut self, query: Query) -> Result<Vec<Answer>> {
+    pub(crate) fn ask_debugger(&mut self, query: Query) -> Result<Vec<Answer>> {
         let answers = self.ask(haloscope_wire::Query::Debug(query))?.into_iter();
         let ours = answers.filter_map(|answer| match answer {
             haloscope_wire::Answer::Debug(answer) => Some(answer),

@@ -111,6 +111,7 @@ fn describe(job: &mut Job, places: &BTreeMap<Rank, Place>) -> Result<Report> {
             (_, Reason::Returned { value: None }) => {
                 ("finish", format!("returned, and stopped {here}"))
             }
+            (_, Reason::Past { .. }) => ("back", format!("stopped {here}")),
             (_, Reason::Stepped) => ("step", format!("stopped {here}")),
             (_, Reason::Focused | Reason::Checkpoint) => ("arrived", format!("stopped {here}")),
             (_, Reason::Other(cause)) => {
@@ -120,7 +121,7 @@ fn describe(job: &mut Job, places: &BTreeMap<Rank, Place>) -> Result<Report> {
         (rank, (kind, text))
     };
     let mut events = group_ranks(places.iter().map(event));
-    events.sort_by_key(|((kind, _), _)| *kind == "waiting");
+    events.sort_by_key(|((kind, _), _)| ["arrived", "waiting"].iter().position(|it| it == kind));
 
     let mut report = Report::default();
     let mut shown: Vec<&Location> = Vec::new();

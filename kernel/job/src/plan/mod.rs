@@ -14,7 +14,7 @@ use haloscope_allocation::{Allocation, Cluster};
 use haloscope_base::files::{self, Deed, Stamp};
 use haloscope_base::hold::Hold;
 use haloscope_base::whose::is_user_module;
-use haloscope_base::{crash, settings};
+use haloscope_base::{crash, settings, undo};
 use haloscope_binary::{DeviceCode, Symbols};
 use haloscope_host::{Environment, Host};
 use haloscope_toolchain::mpi::{Flavour, Linkage, Mpi};
@@ -51,6 +51,9 @@ pub struct LaunchOptions {
     /// Do not check MPI calls or the virtual GPU's memory
     #[arg(long)]
     pub no_check: bool,
+    /// Keep no record of the run, so that `%back` cannot repeat it
+    #[arg(long)]
+    pub no_record: bool,
     /// Check the host heap for double frees, use after free, overflows and leaks
     #[arg(long)]
     pub memory: bool,
@@ -95,6 +98,8 @@ pub struct Launch {
     pub preload: Vec<PathBuf>,
     /// A program and its first arguments, to run in place of the command's first word.
     pub substitute: Vec<String>,
+    /// To be read in place of the standard input that the command names.
+    pub(crate) input: Option<PathBuf>,
     first: PathBuf,
     /// The user's program, which the command may only lead to.
     pub(crate) executable: Option<Executable>,
@@ -142,6 +147,17 @@ impl Launch {
         self.executable.as_ref().map_or(&self.first, |it| &it.path)
     }
 
+    pub(crate) fn typed_input(&self) -> Option<PathBuf> {
+        let [_, .., mark, file] = self.options.command.as_slice() else { return None };
+        (mark == "<").then(|| haloscope_base::files::tidy(&self.host.path(file)))
+    }
+
+    /// Has the witness keep a copy of each file before the run changes it.
+    pub(crate) fn keep_copies_in(&mut self, folder: &Path) {
+        self.variables.insert(undo::VARIABLE.into(), folder.display().to_string());
+        self.variables.extend(self.allocation.is_none().then(|| (undo::LOCAL.into(), "1".into())));
+    }
+
     pub(crate) fn is_static(&self) -> bool {
         self.executable.as_ref().is_some_and(|it| it.symbols.is_static)
     }
@@ -158,12 +174,9 @@ impl Plan {
             None => haloscope_toolchain::for_running(&launch.host)?,
         };
         let mut arguments = options.command[1..].to_vec();
-        let mut input = None;
-        if let [.., mark, file] = arguments.as_slice()
-            && mark == "<"
-        {
-            ensure!(host.path(file).exists(), "there is no input file {file}");
-            input = Some(host.path(file));
+        let input = launch.input.clone().or(launch.typed_input());
+        if let Some(path) = &input {
+            ensure!(path.exists(), "there is no input file {}", arguments[arguments.len() - 1]);
             arguments.truncate(arguments.len() - 2);
         }
         let linkage = Linkage::of(launch.subject(), host)?;

@@ -18,9 +18,9 @@ const CIRCUMSTANTIAL_KINDS: [&str; 12] = [
     "alloc", "queues", "cd", "devices", "env", "export", "help", "jobs", "lab", "loops", "pwd",
     "release",
 ];
-const CIRCUMSTANTIAL_FIELDS: [&str; 10] = [
+const CIRCUMSTANTIAL_FIELDS: [&str; 11] = [
     "address", "backup", "device", "elapsed", "host", "pid", "seconds", "timings", "programs",
-    "waits",
+    "waits", "record",
 ];
 /// Sentences name the device, and a later release may word them better.
 const WORDING_FIELDS: [&str; 3] = ["message", "symptom", "label"];

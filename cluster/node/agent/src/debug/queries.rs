@@ -1,5 +1,7 @@
 //! The kernel's questions to the node's debugger.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
 use haloscope_base::hold::Hold;
 use haloscope_base::{Rank, RankSet};
@@ -14,12 +16,17 @@ use crate::rank::Ranks;
 pub fn answer(state: &mut State, ranks: &Ranks, tell: Tell, query: Query) -> Result<Answer> {
     poll(state, ranks, tell);
     let mut resumed = RankSet::default();
-    let again = matches!(query, Query::Look(..)).then(|| query.clone());
+    let is_look = matches!(query, Query::Look(..));
+    let again = is_look.then(|| query.clone());
     let mut answer = state.serve(ranks, query, &mut resumed);
     // Its death may have had nothing to do with the question.
     if let Some(query) = again.filter(|_| has_died(&answer)) {
         poll(state, ranks, tell);
         answer = state.serve(ranks, query, &mut resumed);
+    }
+    for rank in living(ranks).map(|local| local.rank) {
+        let change = state.debuggers.all().find_map(|it| it.take_change(rank)).filter(|_| is_look);
+        change.into_iter().for_each(|it| tell(&Notice::Debug(debug::Notice::Changed(rank, it))));
     }
     if !resumed.is_empty() {
         state.told.retain(|&rank, _| !resumed.contains(rank));
@@ -38,7 +45,9 @@ fn has_died(answer: &Result<Answer>) -> bool {
 
 impl State {
     fn serve(&mut self, ranks: &Ranks, query: Query, resumed: &mut RankSet) -> Result<Answer> {
-        if living(ranks).next().is_none() && !matches!(query, Query::Pause(_) | Query::Hits) {
+        if living(ranks).next().is_none()
+            && !matches!(query, Query::Pause(_) | Query::Hits | Query::Where { .. })
+        {
             return Ok(Answer::Done);
         }
         match query {
@@ -81,6 +90,31 @@ impl State {
             Query::Hits => {
                 return Ok(Answer::Hits(self.debuggers.all().flat_map(|it| it.hits()).collect()));
             }
+            Query::Where { is_exact } => return self.whereabouts(ranks, is_exact),
+            Query::Travel(aims) => {
+                for (rank, aim) in aims {
+                    if let Some(Status::Stopped(_)) = self.status(rank) {
+                        resumed.insert(rank);
+                        self.debuggers.of(rank)?.travel(rank, aim)?;
+                    }
+                }
+            }
+            Query::Hasten(id) => {
+                let all: debugger::Result<Vec<_>> =
+                    self.debuggers.all().map(|it| it.hasten(id)).collect();
+                return Ok(Answer::Hastened(!all?.contains(&false)));
+            }
+            Query::Nudge(wanted) => {
+                for local in living(ranks).filter(|local| wanted.contains(local.rank)) {
+                    self.debuggers.of(local.rank)?.nudge(local.rank)?;
+                }
+            }
+            Query::Settle(hits) => {
+                for debugger in self.debuggers.all() {
+                    debugger.live_ranks().iter().try_for_each(|rank| debugger.settle(rank))?;
+                    hits.iter().for_each(|&(id, rank, count)| debugger.recount(id, rank, count));
+                }
+            }
             Query::Select(levels) => {
                 for (rank, level) in levels.into_iter().filter(|(rank, _)| ranks.contains_key(rank))
                 {
@@ -113,6 +147,22 @@ impl State {
             }
         }
         Ok(Answer::Done)
+    }
+
+    fn whereabouts(&mut self, ranks: &Ranks, is_exact: bool) -> Result<Answer> {
+        let mut moments = BTreeMap::new();
+        for local in living(ranks) {
+            let (rank, rough) = (local.rank, debugger::main_thread(self.process(local)));
+            let asks_gdb = rough.is_some() && (is_exact || self.crashes.contains_key(&rank));
+            let exact = match self.status(rank) {
+                Some(Status::Stopped(_)) if asks_gdb => {
+                    self.debuggers.of(rank)?.moment(rank).ok().flatten()
+                }
+                _ => None,
+            };
+            moments.extend(exact.or(rough).map(|it| (rank, it)));
+        }
+        Ok(Answer::Where(moments, self.debuggers.all().flat_map(Debugger::take_hits).collect()))
     }
 }
 

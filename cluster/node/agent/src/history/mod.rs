@@ -5,10 +5,12 @@ mod exchanges;
 use std::collections::HashMap;
 
 use anyhow::Result;
+use haloscope_base::moment::Tick;
 use haloscope_base::{Location, Rank};
 use haloscope_binary::Lines;
 use haloscope_grids::{Declared, Home};
 use haloscope_memory::{Reader, Recipes, Records, Rows};
+use haloscope_trail::dial::{CANDIDATES, MOST_CANDIDATES};
 use haloscope_trail::journal::Journal;
 use haloscope_trail::table::{UNSET_LOCAL, What};
 use haloscope_trail::{Head, Memory, hops, source_at};
@@ -45,6 +47,16 @@ pub fn answer(all: &Ranks, debug: &mut debug::State, lines: &mut Lines, query: Q
                 for &ticket in tickets.iter().filter(|it| it.sender == rank) {
                     replies.push((rank, Reply::Sent(ticket, trails.sent(&journal, ticket.number))));
                 }
+            }
+            &Query::Candidate { rank: wanted, stamp: stamp @ 1..MOST_CANDIDATES }
+                if wanted == rank =>
+            {
+                let records = Records::of(local.process());
+                let tick =
+                    records.and_then(|it| it.read(CANDIDATES + stamp * size_of::<Tick>() as u64));
+                replies.extend(
+                    tick.filter(|it: &Tick| it.lines != 0).map(|it| (rank, Reply::Candidate(it))),
+                );
             }
             Query::Names { rank: wanted, cells, size, arrays } if *wanted == rank => {
                 let Some(mut trails) = Trails::of(local, lines) else { continue };
@@ -170,6 +182,11 @@ impl<'a> Trails<'a> {
             let ticket = (what == What::Received && is_own).then_some(ticket);
             steps.push(Step {
                 cell: hop.cell,
+                store: self
+                    .records
+                    .in_file(hop.node.pc)
+                    .filter(|_| is_own)
+                    .map(|it| (it, head.stamp)),
                 is_passing,
                 ticket,
                 ..self.step(what, hop.node.pc, hop.clock)

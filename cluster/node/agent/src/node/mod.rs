@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_base::files::{Deed, Stamp};
-use haloscope_base::{Rank, RankSet, Stream};
+use haloscope_base::{Rank, RankSet, Stream, tape};
 use haloscope_binary::Lines;
 use haloscope_debugger::ABANDON;
 use haloscope_wire::{Answer, Launch, Logs, Notice, Query, Request, frame};
@@ -196,6 +196,7 @@ impl Node {
                     // Its children, in case the wrapper was killed before it could end them.
                     end_rank(local.pid, &local.folder);
                 }
+                self.send_tape(rank);
                 self.tell(&Notice::Ended { rank, ending });
             }
             // Its ending is about to come, and belongs to the flush.
@@ -226,6 +227,14 @@ impl Node {
                 self.flush = Some((id, self.wrappers.keys().copied().collect()));
                 return;
             }
+            Query::Tapes => {
+                self.wrappers.keys().for_each(|&rank| self.send_tape(rank));
+                Ok(Answer::Done)
+            }
+            Query::CutScripts => {
+                let cut = self.ranks.values().try_for_each(|local| tape::cut(&local.folder));
+                cut.map(|()| Answer::Done).map_err(Into::into)
+            }
             Query::Debug(query) => {
                 debug::answer(&mut self.debug, &self.ranks, &mut teller(&self.lead), query)
                     .map(Answer::Debug)
@@ -248,6 +257,12 @@ impl Node {
         // An answer can be too large to send, and the kernel must not be left waiting.
         if let Err(error) = frame::send(&mut self.lead, &notice) {
             self.tell(&Notice::Answer { id, answer: Err(error.to_string()) });
+        }
+    }
+
+    fn send_tape(&self, rank: Rank) {
+        for (name, bytes) in tape::tracks(&rank_folder(&self.folder, rank)) {
+            self.tell(&Notice::Track { rank, name, bytes: bytes.into() });
         }
     }
 

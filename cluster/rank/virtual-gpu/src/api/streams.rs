@@ -3,9 +3,12 @@
 use std::ffi::c_void;
 use std::time::Instant;
 
+use haloscope_runtime::readings::UNKNOWN_CALLER;
+
 use super::{Out, answer, hip, with};
 use crate::Runtime;
 use crate::error::{Code, Result};
+use crate::run::READINGS;
 use crate::streams::{Event, Late, NON_BLOCKING};
 
 const DISABLE_TIMING: u32 = 2;
@@ -118,7 +121,8 @@ hip! {
                 event.time.filter(|_| event.flags & DISABLE_TIMING == 0).ok_or(Code::INVALID_HANDLE)
             };
             let (start, stop) = (time(start)?, time(stop)?);
-            Ok(((stop - start).as_secs_f32() - (start - stop).as_secs_f32()) * 1e3)
+            let elapsed = ((stop - start).as_secs_f32() - (start - stop).as_secs_f32()) * 1e3;
+Ok(f32::from_bits(READINGS.pass(UNKNOWN_CALLER, elapsed.to_bits().into()) as u32))
         })
     }
 }

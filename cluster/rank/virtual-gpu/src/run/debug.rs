@@ -86,16 +86,21 @@ pub fn end_launch() {
     next_turn();
 }
 
-/// Returns whether the block is to be stepped.
-pub fn begin_block(launch: &Launch, block: u64) -> bool {
-    let stepped = match get!(control.target_block) {
+pub fn serial() -> u64 {
+    get!(launch.serial)
+}
+
+pub fn wants_stepped(launch: &Launch, block: u64) -> bool {
+    match get!(control.target_block) {
         0 => may_stop_in(launch.kernel),
         target => target == block + 1 && launch.kernel.module.checked == 1,
-    };
+    }
+}
+
+pub fn begin_block(block: u64, stepped: bool) {
     set!(block => launch.current_block);
     set!(stepped.into() => launch.stepped);
     next_turn();
-    stepped
 }
 
 /// Every thread of the block has a frame now.

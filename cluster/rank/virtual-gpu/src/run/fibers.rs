@@ -10,6 +10,7 @@ use corosensei::{Coroutine, Yielder};
 use haloscope_gpu_abi::code::Lanes;
 use haloscope_gpu_abi::debug::Thread;
 
+use super::replay::{Order, Region};
 use super::{debug, lanes};
 use crate::check::NOW;
 use crate::check::barrier::{self, Whereabouts};
@@ -49,6 +50,8 @@ pub struct Lane {
     caller: Caller,
     /// The position of its last checked access.
     touched: u32,
+    lines: u64,
+    pub region: *const Region,
     launch: *const Launch,
     yielder: *const Yielder<(), ()>,
 }
@@ -99,9 +102,21 @@ pub unsafe fn park(lane: *mut Lane, position: u32, wait: Wait, caller: Caller) {
 
 impl Fiber {
     fn new(index: usize) -> Fiber {
-        let (path, value, source, is_stepped, caller, touched) = Default::default();
-        let (wait, launch, yielder) = (Wait::Finished, null(), null());
-        let lane = Lane { path, value, source, is_stepped, wait, caller, touched, launch, yielder };
+        let (path, value, source, is_stepped, caller, touched, lines) = Default::default();
+        let (wait, region, launch, yielder) = (Wait::Finished, null(), null(), null());
+        let lane = Lane {
+            path,
+            value,
+            source,
+            is_stepped,
+            wait,
+            caller,
+            touched,
+            lines,
+            region,
+            launch,
+            yielder,
+        };
         let lane = Box::into_raw(Box::new(lane));
         let stack =
             DefaultStack::new(STACK_BYTES).expect("there is no memory for a GPU thread's stack");
@@ -134,18 +149,21 @@ struct Block<'a> {
     indices: &'a [[u32; 3]],
     fibers: &'a mut [Fiber],
     exchanged: Box<Lanes>,
+    region: &'a Region,
     stepped: bool,
 }
 
-pub fn run_block(launch: &Launch, indices: &[[u32; 3]], stepped: bool) {
+pub fn run_block(launch: &Launch, indices: &[[u32; 3]], region: &Region) {
+    let stepped = region.order != Order::Free;
     // SAFETY: the lock is held, and only this function uses the fibers.
     let fibers = &mut *unsafe { FIBERS.get() }.borrow_mut();
     fibers.extend((fibers.len()..indices.len()).map(Fiber::new));
     let fibers = &mut fibers[..indices.len()];
-    let mut block = Block { launch, indices, fibers, exchanged: lanes::new(), stepped };
+    let mut block = Block { launch, indices, fibers, exchanged: lanes::new(), region, stepped };
     for thread in 0..indices.len() {
         let lane = block.fibers[thread].lane_mut();
         (lane.launch, lane.wait, lane.is_stepped, lane.touched) = (launch, Wait::Turn, stepped, 0);
+        (lane.lines, lane.region) = (0, region);
         block.describe(thread, Thread::NOT_STARTED);
     }
     block.run();
@@ -156,13 +174,13 @@ pub fn run_block(launch: &Launch, indices: &[[u32; 3]], stepped: bool) {
 impl Block<'_> {
     fn run(&mut self) {
         let width = self.launch.kernel.module.wavefront as usize;
-        let patience = if self.stepped { 1 } else { PATIENCE };
         loop {
             let mut has_moved = false;
             for first in (0..self.fibers.len()).step_by(width) {
                 let end = self.fibers.len().min(first + width);
-                has_moved |=
-                    (0..patience).take_while(|_| self.take_turn(first, end, width)).count() > 0;
+                let region = self.region;
+                let turns = (0..PATIENCE).take_while(|&turn| turn == 0 || !region.is_in_step());
+                has_moved |= turns.take_while(|_| self.take_turn(first, end, width)).count() > 0;
             }
             if self.stepped {
                 debug::block_is_ready();
@@ -224,6 +242,7 @@ impl Block<'_> {
         self.launch.switch_to(thread, self.indices[thread]);
         self.describe(thread, Thread::RUNNING);
         let fiber = &mut self.fibers[thread];
+        self.region.resume(thread, fiber.lane().lines);
         // SAFETY: the lock is held, and each reference ends before device code runs.
         unsafe {
             NOW.get().stack_top.set(fiber.stack_top);
@@ -232,6 +251,7 @@ impl Block<'_> {
             fiber.coroutine.resume(());
             fiber.lane_mut().touched = NOW.get().position.get() as u32;
         }
+        fiber.lane_mut().lines = self.region.lines();
         let status = match fiber.lane().wait {
             Wait::Turn | Wait::Exchange => Thread::PARKED,
             Wait::Barrier => Thread::AT_BARRIER,
@@ -247,7 +267,10 @@ impl Block<'_> {
             let [pc, sp, fp] = [pc, sp, fp].map(|register| register as u64);
             // A barrier's call returns to the start of the next line.
             let resume = pc - u64::from(status == Thread::AT_BARRIER);
-            debug::describe(thread, Thread { status, pc, sp, fp, resume });
+            debug::describe(
+                thread,
+                Thread { status, pc, sp, fp, resume, lines: self.fibers[thread].lane().lines },
+            );
         }
     }
 

@@ -5,6 +5,9 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use haloscope_runtime::readings::UNKNOWN_CALLER;
+
+use super::READINGS;
 use super::fibers::{Caller, RUNNING, Wait, park, running};
 use crate::check::NOW;
 use crate::memory::Kind;
@@ -64,7 +67,7 @@ hook!(__haloscope_meet_if_shared, meet_if_shared, |lane, position, address, _, c
     }
 });
 
-hook!(__haloscope_line, line, |lane, position, _, _, caller| if (*lane).is_stepped {
+hook!(__haloscope_line, line, |lane, position, _, _, caller| if (*(*lane).region).is_in_step() {
     park(lane, position, Wait::Turn, caller)
 });
 
@@ -103,7 +106,7 @@ unsafe extern "C" fn __haloscope_fence() {
 #[unsafe(no_mangle)]
 extern "C" fn __haloscope_clock() -> i64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as i64
+    READINGS.pass(UNKNOWN_CALLER, START.elapsed().as_nanos() as u64) as i64
 }
 
 fn with_heap<T>(action: impl FnOnce(&mut Runtime) -> T) -> T {

@@ -5,16 +5,19 @@ mod fibers;
 mod hooks;
 mod lanes;
 mod loops;
+mod replay;
 mod workers;
 
 use haloscope_gpu_abi::code::{RunThread, Style};
 
 pub use debug::{is_watched, may_stop_in};
+pub use replay::READINGS;
 
 use crate::check::NOW;
 use crate::during_kernel;
 use crate::grid::{Launch, coordinates};
 use crate::lock::Lock;
+use replay::{Order, Region};
 
 impl Launch {
     /// Sets `threadIdx` or another of `INDICES`.
@@ -50,6 +53,7 @@ impl Launch {
         self.set_index(2, self.shape.block);
         self.set_index(3, self.shape.grid);
         let threads: Vec<_> = coordinates(self.shape.block).collect();
+        let mut region = Region::begin();
         for (block, index) in coordinates(self.shape.grid).enumerate() {
             self.set_index(1, index);
             // SAFETY: the lock is held, and no device code is running.
@@ -58,22 +62,28 @@ impl Launch {
                     during_kernel().checker.begin_block(NOW.get());
                 }
             }
-            let stepped = debug::begin_block(self, block as u64);
-            if stepped || self.kernel.code.style == Style::Fibers {
-                fibers::run_block(self, &threads, stepped);
+            let order = region.order(
+                debug::serial(),
+                block as u64,
+                debug::wants_stepped(self, block as u64),
+            );
+            debug::begin_block(block as u64, order != Order::Free);
+            if order != Order::Free || self.kernel.code.style == Style::Fibers {
+                fibers::run_block(self, &threads, &region);
             } else {
-                self.run_in_turn(&threads);
+                self.run_in_turn(&threads, &region);
             }
         }
     }
 
     #[inline(never)]
-    fn run_in_turn(&self, threads: &[[u32; 3]]) {
+    fn run_in_turn(&self, threads: &[[u32; 3]], region: &Region) {
         let marker = 0u8;
         // SAFETY: the lock is held, and no device code is running.
         unsafe { NOW.get() }.stack_top.set(&raw const marker as usize);
         for (thread, &index) in threads.iter().enumerate() {
             self.switch_to(thread, index);
+            region.resume(thread, 0);
             self.run_thread();
         }
     }

@@ -1,5 +1,6 @@
 //! The debugger's magics.
 
+mod back;
 mod r#break;
 mod delete;
 mod focus;
@@ -34,6 +35,7 @@ pub fn definitions() -> Vec<Definition> {
         D::line::<motion::Next>(),
         D::line::<motion::Step>(),
         D::line::<motion::Finish>(),
+        D::line::<back::Back>(),
         D::line::<stacks::Stacks>(),
         D::line::<frame::Frame>(),
         D::line::<locals::Locals>(),
