@@ -6,13 +6,14 @@ use anyhow::{Result, bail, ensure};
 use haloscope_base::{Finding, Location, Rank, RankSet};
 use haloscope_grids::exchanges::reciprocity::{Verdict, accuse};
 use haloscope_grids::exchanges::{End, Extent, Link, mirrored};
+use haloscope_job::Jobs;
 use haloscope_report::{Report, Table, Tone, counted};
 use haloscope_wire::history::{Arrival, Border, Departure, Query, Reply, Spot, Usage};
 use serde_json::json;
 
 use crate::exchanges::{Way, disputed};
 use crate::inferred::BORDER;
-use crate::nodes::Nodes;
+use crate::nodes::{Arrays, Nodes};
 use crate::why::ask;
 
 /// A ghost, and the element that it is a copy of.
@@ -321,4 +322,9 @@ fn unpacked_at<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Option<Location> {
 
 fn index(spot: &Spot, size: u64) -> i64 {
     ((spot.address - spot.array.unwrap_or_default()[0]) / size) as i64
+}
+
+/// What `%halo` finds wrong with any of the stopped job's exchanges, and how many ghosts it has looked at.
+pub fn disputed_borders(arrays: &Arrays, jobs: &mut Jobs) -> Result<(Vec<Finding>, usize)> {
+    arrays.read(jobs, |nodes| Traffic::of(nodes, None).map(|it| (it.findings, it.pairs.len())))
 }

@@ -294,3 +294,36 @@ pub fn arrays_in(lines: impl Iterator<Item = String>) -> Vec<String> {
         .filter(|it| !it.to_lowercase().starts_with("mpi_") && seen.insert(it.clone()));
     names.take(MOST_NAMES_TRIED).collect()
 }
+
+/// Those of these expressions that have this value on a rank, each as an element in the program's own
+/// indices and with whether the value came in a message.
+pub fn elements_holding(
+    job: &mut Job,
+    rank: Rank,
+    expressions: &[String],
+    bits: u64,
+) -> Result<Vec<(String, bool)>> {
+    let mut found = Vec::new();
+    for expression in expressions {
+        let query = Query::Value { ranks: rank.into(), expression: expression.clone() };
+        let Some((_, Reply::Value(value))) = ask(job, query)?.pop() else { continue };
+        if value.bits == bits {
+            let (cells, arrays) = (
+                Vec::from_iter(value.steps[0].cell),
+                arrays_in([expression.clone(), expression.clone()].into_iter()),
+            );
+            let name = match ask(job, Query::Names { rank, cells, size: value.size, arrays })?.pop()
+            {
+                Some((_, Reply::Cells(mut cells))) => cells.pop().and_then(|it| it.name),
+                _ => None,
+            };
+            found.push((
+                name.unwrap_or(expression.clone()),
+                value.steps.iter().any(|it| it.what == What::Received),
+            ));
+        }
+    }
+    found.sort();
+    found.dedup();
+    Ok(found)
+}

@@ -12,12 +12,12 @@ use haloscope_host::process::Interrupted;
 use haloscope_inspection::{Breakpoint, BreakpointId, Motion, Placement, Site};
 use haloscope_report::{Output, Report};
 
-use crate::Job;
 use crate::debug::{Anchor, displacement};
 use crate::merge::Merger;
 use crate::past::Past;
 use crate::plan::{Launch, LaunchOptions, Start};
 use crate::wait::Lull;
+use crate::{Job, Observer};
 
 #[derive(Default)]
 pub struct Jobs {
@@ -69,7 +69,17 @@ impl Jobs {
 
     /// Under the debugger, it gets the breakpoints that were set while there was no job.
     pub fn launch(&mut self, launch: Launch, output: &Output) -> Result<Report> {
-        self.replace(launch, output)?;
+        self.launch_with(launch, Vec::new(), output)
+    }
+
+    /// With further observers.
+    pub fn launch_with(
+        &mut self,
+        launch: Launch,
+        observers: Vec<Box<dyn Observer>>,
+        output: &Output,
+    ) -> Result<Report> {
+        self.replace(launch, output)?.observers.extend(observers);
         self.begin()
     }
 

@@ -33,7 +33,7 @@ pub use haloscope_allocation::time::read as duration;
 pub use jobs::Jobs;
 pub use link::Link;
 pub use observers::Observer;
-pub use past::{Back, Reached};
+pub use past::{Back, Reached, Scripts};
 pub use plan::{Launch, LaunchOptions, Plan, Start, rank_count};
 pub use rehearsal::rehearse;
 
@@ -133,6 +133,11 @@ impl Job {
 
     pub fn succeeded(&self) -> bool {
         self.ranks.iter().all(|rank| rank.ending == Some(Ending::Exited(0)))
+    }
+
+    /// What has been found inside the ranks so far.
+    pub fn observed(&self) -> impl Iterator<Item = &Finding> {
+        self.observed.values().map(|it| &it.0)
     }
 
     /// What the ranks have written to standard output, a merged line once.

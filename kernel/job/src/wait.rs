@@ -73,6 +73,11 @@ impl Job {
             if running.is_empty() || self.mind_past()? {
                 return Ok(Lull::Stopped);
             }
+            if !self.has_failed()
+                && self.consult(false, |it, job, has| Ok(it.has_enough(job) || has))?
+            {
+                return Ok(Lull::Ended);
+            }
             if self.has_failed() {
                 let age = first_failure.get_or_insert_with(Instant::now).elapsed();
                 self.check_launcher(age)?;

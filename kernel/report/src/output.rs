@@ -102,6 +102,13 @@ impl Output {
         };
     }
 
+    /// For a run whose text nobody is to see. It is interrupted with this one.
+    pub fn silent(&self) -> Output {
+        let silent = Output::new(Box::new(drop), self.interrupt.clone());
+        silent.state.borrow_mut().allowance.spill = Some(Spill { file: None, room: 0 });
+        silent
+    }
+
     pub fn interrupt_flag(&self) -> &Arc<AtomicBool> {
         &self.interrupt
     }

@@ -15,7 +15,7 @@ use crate::copies::{self, Copier, exactly};
 use crate::memory::{self, text, value, words};
 use crate::registers::Registers;
 use crate::unset::{self, Here, escape};
-use crate::{blocks, frames, ghosts, non_finite};
+use crate::{blocks, frames, ghosts, non_finite, paths, transcript};
 
 /// Whether the tracer says what becomes of MPI's buffers.
 pub static HAS_TRACER: AtomicBool = AtomicBool::new(false);
@@ -203,12 +203,16 @@ fn printed(slot: u8, bits: u64, size: u64, here: Here) {
     // SAFETY: it has no preconditions. On x86-64 the result is the thread's control block.
     let address = unsafe { libc::pthread_self() } + passing_slot(slot);
     let bits = if size == 4 { bits as u32 as u64 } else { bits };
+    transcript::output(here.pc, address, bits, size);
     let record = exactly(address, bits, size).map_or(Record::new(0, UNSEEN, 0, 0), |it| it.record);
     judge(record, address, bits, size, true, here);
 }
 
 /// A number in memory.
 fn shown(address: u64, size: u64, is_float: bool, here: Here) {
+    if is_float && matches!(size, 4 | 8) && transcript::is_kept() && is_readable(address) {
+        transcript::output(here.pc, address, value(address, size), size);
+    }
     if matches!(size, 4 | 8) && !memory::record(address).has(CLEAN) && is_readable(address) {
         let is_whole = size == 4 || unset::source(address + 4, here).is_some();
         let source = unset::source(address, here).filter(|_| is_whole);
@@ -233,8 +237,24 @@ fn judge(record: Record, address: u64, bits: u64, size: u64, is_float: bool, her
 fn written(start: u64, bytes: u64, here: Here) {
     for at in words(start..start.saturating_add(bytes.min(1 << 32))) {
         let record = memory::record(at);
-        if record.0 != 0 && !record.has(CLEAN | UPPER) && !unset::is_unset(record) {
-            shown(at, if record.has(WIDE) { 8 } else { 4 }, true, here);
+        let size = if record.has(WIDE) { 8 } else { 4 };
+        // Small integers and addresses have the bits of floats that are not normal.
+        let is_noted = || {
+            transcript::is_kept()
+                && match size {
+                    8 => f64::from_bits(value(at, 8)).is_normal(),
+                    _ => {
+                        f32::from_bits(value(at, 4) as u32).is_normal()
+                            && paths::root(record.path()).what() != What::Partial
+                    }
+                }
+        };
+        if record.0 != 0
+            && !record.has(UPPER)
+            && !unset::is_unset(record)
+            && (!record.has(CLEAN) || is_noted())
+        {
+            shown(at, size, true, here);
         }
     }
 }

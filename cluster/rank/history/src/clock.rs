@@ -9,7 +9,7 @@ use haloscope_trail::site::Site;
 use haloscope_trail::table::{MOST_STRETCHES, STRETCH_COUNT, STRETCHES, TABLE};
 
 use crate::memory::word;
-use crate::{lines, locked, modules};
+use crate::{lines, locked, modules, transcript};
 
 /// An extra with no source, for a copy that is made now.
 pub static FRESH_EXTRA: AtomicU64 = AtomicU64::new(CLEAN | UPPER);
@@ -67,6 +67,7 @@ impl Clock {
         if let Some(Running { site, .. }) = self.running.take() {
             site.cache.store(0, Relaxed);
             begin_stretch(0);
+            transcript::pass(site.pc(), true);
         }
     }
 }
@@ -103,6 +104,7 @@ pub fn pass(site: &'static Site, frame: u64) {
             clock.running = Some(Running { site, frame, until, start: now() });
         }
     }
+    transcript::pass(site.pc(), false);
     clock.publish();
 }
 

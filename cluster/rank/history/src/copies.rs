@@ -13,7 +13,7 @@ use haloscope_trail::{Memory, Source};
 
 use crate::memory::{self, Own, value, words};
 use crate::unset::{self, Here};
-use crate::{blocks, clock, frames, ghosts, paths, sought};
+use crate::{blocks, clock, frames, ghosts, paths, sought, transcript};
 
 /// One instruction or call that copies.
 pub struct Copier {
@@ -60,6 +60,7 @@ impl Copier {
             let (to, from) = (to + offset, from + offset);
             let size = if memory::record(from).has(WIDE) && offset + 8 <= bytes { 8 } else { 4 };
             let bits = value(to, size);
+            transcript::copied([self.here.pc, self.here.frame], [to, from], bits, size, false);
             let source = if is_overlapping {
                 exactly(from, bits, size).filter(|it| !unset::is_unset(it.record))
             } else {
@@ -124,6 +125,10 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
         (16, _) => return copier.block(to, from, 16),
         _ => {}
     }
+    let is_transcribed = transcript::wants_copies(site);
+    if is_transcribed {
+        transcript::copied([here.pc, frame], [to, from], bits, size, site.has(PRIVATE));
+    }
     let mut source = exactly(from, bits, size);
     if site.has(THROUGH) {
         let record = memory::record(from);
@@ -164,7 +169,7 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     let old = memory::record(from).0;
     let is_plain = source
         .is_some_and(|it| it.record.0 == old && it.offset == 0 && old & (CLEAN | REMOTE) == CLEAN);
-    if is_plain && (old ^ record.0) & WIDE == 0 && !sought::is_at(here.pc) {
+    if is_plain && (old ^ record.0) & WIDE == 0 && !sought::is_at(here.pc) && !is_transcribed {
         const PATH_AND_FLAGS: u64 = (1 << CLOCK_SHIFT) - 1;
         site.cache.store(old & PATH_AND_FLAGS | ((old ^ record.0) & PATH_AND_FLAGS) << 32, Relaxed);
     }

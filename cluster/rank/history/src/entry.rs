@@ -8,13 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use haloscope_base::moment::Tick;
 use haloscope_trail::dial::{COUNT, COUNTER, Count, DIAL, MAIN, Tally};
 use haloscope_trail::record::{
-    CHECK_SHIFT, CLOCK_SHIFT, COPY, MASK, MIX, PLANE, RECORDS, SOURCE_BITS, WIDE, is_non_finite,
+    CHECK_SHIFT, CLEAN, CLOCK_SHIFT, COPY, Extra, MASK, MIX, PLANE, RECORDS, Record, SOURCE_BITS,
+    WIDE, is_non_finite,
 };
-use haloscope_trail::site::{Kind, Module, Site, THROUGH};
+use haloscope_trail::site::{GIVEN, Kind, Module, Site, THROUGH};
 use haloscope_trail::table::TABLE;
 
 use crate::registers::Registers;
-use crate::{calls, clock, copies, faults, ghosts, lines, memory, non_finite, sought, unset};
+use crate::{
+    calls, clock, copies, faults, ghosts, lines, memory, non_finite, sought, transcript, unset,
+};
 
 static TICK_SITE: Site = Site::of_kind(Kind::Tick);
 static STAMP_SITE: Site = Site::of_kind(Kind::Stamp);
@@ -91,16 +94,8 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
     let mut answer = if site.kind == Kind::Tick { 0 } else { *address };
     alone(|| match site.kind {
         Kind::Copy => copies::by_code(site, *address, stack[1], stack[2], *frame),
-        Kind::Computed | Kind::Assigned | Kind::Passed => {
-            match is_non_finite(stack[2], site.size.into()) {
-                true => non_finite::stored(site, *address, stack[2], *frame),
-                false => ghosts::stored(site, *address, stack[2], *frame),
-            }
-        }
-        Kind::Use if ghosts::is_followed(memory::record(*address)) => {
-            ghosts::used(site, *address, *frame)
-        }
-        Kind::Use => unset::used(site, *address, *frame),
+        Kind::Computed | Kind::Assigned | Kind::Passed => stored(site, *address, stack[2], *frame),
+        Kind::Use => used(site, *address, vectors[0][0], *frame),
         Kind::LoopHead | Kind::LoopExit | Kind::Fork | Kind::Join if lines::is_off() => {}
         Kind::LoopHead => clock::pass(site, *frame),
         Kind::LoopExit => clock::leave(),
@@ -116,4 +111,26 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
         Kind::Function | Kind::Alias | Kind::Variable | Kind::Partial => {}
     });
     registers.address = answer;
+}
+
+fn stored(site: &'static Site, address: u64, bits: u64, frame: u64) {
+    transcript::stored(site, address, bits, frame);
+    if is_non_finite(bits, site.size.into()) && !site.has(GIVEN) {
+        non_finite::stored(site, address, bits, frame)
+    } else if *ghosts::ARE_FOLLOWED {
+        ghosts::stored(site, address, bits, frame)
+    } else {
+        let record =
+            Record::new(site.tag.load(Relaxed), 0, sought::clock(site.pc(), Some(bits)), bits);
+        memory::set(address, record, Extra::new(0, 0))
+    }
+}
+
+fn used(site: &'static Site, address: u64, result: u64, frame: u64) {
+    transcript::used(site, address, result);
+    match memory::record(address) {
+        record if record.has(CLEAN) => {}
+        record if ghosts::is_followed(record) => ghosts::used(site, address, frame),
+        _ => unset::used(site, address, frame),
+    }
 }

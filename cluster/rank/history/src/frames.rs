@@ -70,7 +70,7 @@ pub fn function_at(pc: u64) -> Option<&'static [Site]> {
 }
 
 /// From inside a library: the innermost call that has history, and its frame.
-fn caller() -> (u64, u64) {
+pub fn caller() -> (u64, u64) {
     let (mut pc, mut frame) = (0, 0);
     haloscope_runtime::walk(&mut |next| {
         if function_at(pc).is_some() {

@@ -22,6 +22,7 @@ mod operands;
 mod paths;
 mod registers;
 mod sought;
+mod transcript;
 mod unset;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,6 +48,7 @@ static IS_READY: LazyLock<bool> = LazyLock::new(|| {
     extern "C" fn at_exit() {
         reports::flush(true);
         lines::tell_last();
+        entry::alone(transcript::finish);
     }
     // SAFETY: the functions live as long as the library.
     unsafe {
@@ -68,7 +70,7 @@ fn place(pc: u64) -> haloscope_base::Site {
 /// # Safety
 /// The arguments are those of the constructor in `module.s`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn haloscope_history_attach_2(
+unsafe extern "C" fn haloscope_history_attach_3(
     module: &'static Module,
     first: *const Site,
     end: *const Site,
@@ -105,4 +107,6 @@ unsafe extern "C" fn haloscope_history_attach_2(
     module.mask.store(MASK, Relaxed);
     module.records.store(RECORDS, Relaxed);
     module.extras.store(RECORDS + PLANE, Relaxed);
+    module.float_mask.store(MASK, Relaxed);
+    transcript::learn(sites);
 }

@@ -12,7 +12,7 @@ use haloscope_base::moment::Tick;
 use haloscope_runtime::marks::Marks;
 use haloscope_trail::dial::{Count, DIAL, Dial, IN_REGION, MAIN, Tally};
 
-use crate::locked;
+use crate::{frames, locked, transcript};
 
 /// 0 until there is a dial.
 static MAIN_COUNT: AtomicU64 = AtomicU64::new(0);
@@ -52,7 +52,7 @@ pub fn is_off() -> bool {
 /// At a pass of the outermost loop, which lets the runs of a program without MPI be compared too.
 pub fn mark() {
     static MARKS: LazyLock<Option<Mutex<Marks>>> =
-        LazyLock::new(|| Marks::open("passes", 7).map(Mutex::new));
+        LazyLock::new(|| Marks::open(haloscope_base::tape::MARKS[1], 7).map(Mutex::new));
     if let Some(mut marks) = MARKS.as_ref().filter(|_| DEPTH.load(Relaxed) == 0).map(locked)
         && marks.count(0)
     {
@@ -72,6 +72,9 @@ pub fn tell_last() {
 pub extern "C" fn fork() -> bool {
     let is_region = is_main() && DEPTH.fetch_add(1, Relaxed) == 0;
     if is_region {
+        if transcript::is_whole() {
+            transcript::launched(frames::caller().0);
+        }
         let region = REGIONS.fetch_add(1, Relaxed) + 1;
         with_dial(|dial, own| dial.inside = Tick { region, ..Tick::on_main_thread(own.lines()) });
     }

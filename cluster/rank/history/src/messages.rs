@@ -13,6 +13,7 @@ use haloscope_trail::record::{
 use haloscope_trail::service::{Message, Piece, Service};
 use haloscope_trail::site::JUDGED;
 use haloscope_trail::table::{Node, What};
+use haloscope_trail::transcript::Kind;
 use twox_hash::XxHash64;
 
 use crate::entry::alone;
@@ -20,6 +21,7 @@ use crate::memory::{self, Own, value};
 use crate::unset::{self, Here};
 use crate::{
     calls, clock, copies, frames, ghosts, journal, lines, modules, non_finite, paths, sought,
+    transcript,
 };
 
 /// The rest of a message that is more scattered than this has no trail.
@@ -96,6 +98,20 @@ fn values(piece: &Piece) -> impl Iterator<Item = (u64, u64)> + use<> {
     (0..count).map(move |index| (start + index * size, size))
 }
 
+/// The address, size and ticket of each value that may be a float.
+fn ticketed(pieces: &[Piece], first: u64) -> impl Iterator<Item = [u64; 3]> {
+    let each = placed(pieces).filter(|(_, it)| it.is_float || it.element == 1);
+    each.flat_map(move |(before, piece)| {
+        values(piece).map(move |(at, size)| {
+            [at, size, (first + (before + at - piece.address) / 4) % TICKETS]
+        })
+    })
+}
+
+fn floats(pieces: &[Piece]) -> impl Iterator<Item = (u64, u64)> {
+    pieces.iter().filter(|it| it.is_float).flat_map(values)
+}
+
 unsafe extern "C" fn sent(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
@@ -122,6 +138,7 @@ unsafe extern "C" fn sent(message: &Message) {
         }
         let words = pieces.iter().map(|it| it.bytes).sum::<u64>() / 4;
         let (ticket, pc, clock) = (first_ticket(message, pieces), message.pc, clock::now());
+        transcript::message(Kind::Sent, pc, ticketed(pieces, ticket));
         if words > 0 {
             let peer = message.peer.into();
             journal::keep(Entry { ticket, words, pc, clock, peer, ..Entry::default() }, runs);
@@ -169,6 +186,7 @@ fn take_in(message: &Message, pieces: &[Piece], may_be_halo: bool) {
         let (first, followed) =
             (first_ticket(message, pieces), is_followed.then(|| path(ghosts::FOLLOWED)));
         fill(pieces, path(0), followed, REMOTE, |word| (first + word) % TICKETS);
+        transcript::message(Kind::Received, message.pc, ticketed(pieces, first));
     });
 }
 
@@ -187,6 +205,7 @@ unsafe extern "C" fn contributed(message: &Message) {
     let pieces = unsafe { pieces(message) };
     alone(|| {
         pieces.iter().flat_map(values).for_each(|it| add_to_digest(memory::record(it.0)));
+        transcript::given(message.pc, floats(pieces));
         let doubtful = pieces.iter().flat_map(values).filter(|it| !memory::record(it.0).has(CLEAN));
         for (at, size) in doubtful {
             let is_whole = size == 4 || unset::source(at + 4, Here::OUTSIDE).is_some();
@@ -205,6 +224,7 @@ unsafe extern "C" fn reduced(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
     alone(|| {
+        transcript::reduced(message.pc, floats(pieces));
         let now = sought::clock(message.pc, None);
         fill(pieces, paths::of(What::Reduced, message.pc), None, 0, |_| now)
     });

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use haloscope_base::tape::CHOICES;
 use haloscope_runtime::tape::{Script, Track};
 use rustc_hash::FxHashMap;
 
@@ -66,7 +67,7 @@ fn numbers(values: &[i32]) -> impl Iterator<Item = u64> {
 impl Choices {
     pub fn new() -> Option<Choices> {
         let ((outcomes, script), (matches, earlier)) =
-            (Track::open("outcomes")?, Track::open("matches")?);
+            (Track::open(CHOICES[0])?, Track::open(CHOICES[1])?);
         let earlier = Vec::from_iter(earlier);
         let earlier = earlier
             .as_chunks()
@@ -155,6 +156,7 @@ impl Tracer {
     #[inline]
     pub fn foretell(&mut self, may_miss: bool, fits: impl FnOnce(&[i32]) -> bool) -> Foretold {
         match self.choices.as_mut().map_or(Foretold::Free, Choices::foretell) {
+            _ if self.has_deviated() => Foretold::Free,
             Foretold::Nothing if may_miss => Foretold::Nothing,
             Foretold::Found(found) if fits(&found) => Foretold::Found(found),
             Foretold::Free => Foretold::Free,
@@ -181,9 +183,13 @@ impl Tracer {
         choices.turn += 1;
         let earlier =
             choices.earlier_matches.remove(&choices.turn).filter(|_| choices.matches.is_scripted());
-        let Some([source, tag]) = earlier else { return Some(choices.turn) };
+        let turn = choices.turn;
+        let other = self.choose_other_source(call, earlier.map(|it| it[0]));
+        let Some([source, tag]) = other.or(earlier.filter(|_| !self.has_deviated())) else {
+            return Some(turn);
+        };
         aim(call, source, tag);
-        choices.note_match(choices.turn, (source, tag));
+        self.choices.as_mut()?.note_match(turn, (source, tag));
         None
     }
 

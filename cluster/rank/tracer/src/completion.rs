@@ -163,7 +163,10 @@ pub fn complete(call: &mut Call, quantity: Quantity, blocks: bool) -> i32 {
     let fits = |found: &[i32]| {
         found.is_empty() == (quantity == Quantity::All) && found.iter().all(is_active)
     };
-    let foretold = if is_choice { tracer.foretell(!blocks, fits) } else { Foretold::Free };
+    let mut foretold = if is_choice { tracer.foretell(!blocks, fits) } else { Foretold::Free };
+    if quantity != Quantity::All {
+        foretold = tracer.choose_other_request(call, (0..count as i32).filter(is_active), foretold);
+    }
     if let Foretold::Found(chosen) = &foretold
         && quantity != Quantity::All
     {

@@ -15,6 +15,7 @@ mod choices;
 mod collective;
 mod comms;
 mod completion;
+mod contrary;
 mod datatypes;
 mod device;
 mod dispatch;
@@ -85,6 +86,7 @@ struct Tracer {
     /// These two are there if the run is recorded.
     pub choices: Option<choices::Choices>,
     pub marks: Option<Marks>,
+    pub contrary: Option<contrary::Contrary>,
     /// A digest of the first bytes of each message.
     pub sampled: u64,
     pub strict: bool,
@@ -120,7 +122,8 @@ fn install(record: Writer) {
         in_flight: buffers::InFlight::default(),
         history: None,
         choices: choices::Choices::new(),
-        marks: Marks::open("calls", 16),
+        marks: Marks::open(haloscope_base::tape::MARKS[0], 16),
+        contrary: contrary::Contrary::new(),
         sampled: 0,
         strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
         judging: haloscope_runtime::is_checking(),

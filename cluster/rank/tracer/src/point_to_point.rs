@@ -237,9 +237,11 @@ pub fn probe(call: &mut Call) -> i32 {
         && call.int(Role::Source) != abi().proc_null;
     let foretold =
         if is_choice { tracer.foretell(polls, |it| it.len() == 2) } else { Foretold::Free };
-    if let Foretold::Found(found) = &foretold {
-        choices::aim(call, found[0], found[1]);
-    }
+    let earlier =
+        if let Foretold::Found(found) = &foretold { Some([found[0], found[1]]) } else { None };
+    let other =
+        is_choice.then(|| tracer.choose_other_source(call, earlier.map(|it| it[0]))).flatten();
+    other.or(earlier).into_iter().for_each(|[source, tag]| choices::aim(call, source, tag));
     let planned = checked.and_then(|()| {
         let comm = tracer.comm(call)?;
         Ok((tracer.envelope(call, Direction::Receive, OpKind::Probe, &comm)?, comm))

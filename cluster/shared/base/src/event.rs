@@ -40,6 +40,8 @@ pub enum Fact {
     HeapWatched,
     /// The rank is exiting, and this was its last line.
     LastLine(crate::moment::Tick),
+    /// Its transcript has all the beats that were asked for.
+    Transcribed,
     /// `MPI_Init` returned, with an `MPI_COMM_WORLD` of this size.
     World(u32),
 }

@@ -13,6 +13,10 @@ use crate::ranks::{Rank, RankSet};
 pub const COUNT: &str = "count";
 /// The detail of a suspect that is where a value from another rank was written out.
 pub const ARRIVED: &str = "arrived";
+/// The code of a result that depends on which message comes first.
+pub const RACE: &str = "mpi.race";
+/// The detail of a suspect that is a call at which MPI has a choice. It is the call's key.
+pub const CHOICE: &str = "choice";
 /// The detail that has the cell which goes back to a finding.
 pub const BACK: &str = "back";
 /// The code of the finding that stands for those beyond a limit.

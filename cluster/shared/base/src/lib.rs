@@ -19,8 +19,8 @@ pub mod whose;
 
 pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};
 pub use finding::{
-    ARRIVED, BACK, COUNT, DIAGNOSTIC, Finding, Location, Related, Severity, TRUNCATED,
-    merge_across_ranks,
+    ARRIVED, BACK, CHOICE, COUNT, DIAGNOSTIC, Finding, Location, RACE, Related, Severity,
+    TRUNCATED, merge_across_ranks,
 };
 pub use language::Language;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};

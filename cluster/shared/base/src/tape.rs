@@ -16,6 +16,10 @@ pub const VARIABLE: &str = "HALOSCOPE_TAPE";
 pub const PREFIX: &str = "track-";
 /// The track of the GPU blocks that ran in step. That is the debugger's choice, and not the program's.
 pub const STEPS: &str = "steps";
+/// The tracks by which two runs are compared, at MPI's calls and at passes.
+pub const MARKS: [&str; 2] = ["calls", "passes"];
+/// Those of what MPI's polls and waits have found, and of what its wildcards have matched.
+pub const CHOICES: [&str; 2] = ["outcomes", "matches"];
 /// In a rank's folder, once the script no longer holds.
 pub const CUT_FILE: &str = "cut";
 pub const LONGEST_TRACK: usize = 32 << 20;

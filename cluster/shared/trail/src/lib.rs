@@ -12,6 +12,7 @@ pub mod service;
 pub mod site;
 pub mod sought;
 pub mod table;
+pub mod transcript;
 mod walk;
 
 pub use walk::{Head, Hop, Memory, Source, hops, source_at};

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 pub const SECTION: &str = "haloscope_sites";
 /// The library's function that a module's constructor calls, if it is there. Its number goes up with
 /// every change to this file or to a record's bits.
-pub const ATTACH: &str = "haloscope_history_attach_2";
+pub const ATTACH: &str = "haloscope_history_attach_3";
 
 /// Values in registers pass through records that belong to the thread's control block, which no
 /// program touches: one for each of eight floating-point arguments, then one for a result.
@@ -36,6 +36,8 @@ pub struct Module {
     /// Called from the code aside of a tick, and in place of the clock of a store that is sought.
     pub tick: AtomicU64,
     pub stamp: AtomicU64,
+    /// As `mask`, for the use of a float. While it is 0, each finds an empty record and goes to the library.
+    pub float_mask: AtomicU64,
 }
 
 /// The usual [`Module::diverted`].
@@ -68,6 +70,8 @@ pub const THROUGH: u8 = 4;
 pub const JUDGED: u8 = 8;
 /// It may only seem to be an argument, so its operands are left for a later store.
 pub const KEPT: u8 = 16;
+/// It stores a constant.
+pub const GIVEN: u8 = 32;
 
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,6 +26,7 @@ const MIXER: &str = "__haloscope_module+88(%rip)";
 const CHECK_BITS: &str = "__haloscope_module+96(%rip)";
 
 const TICK: &str = "__haloscope_module+104(%rip)";
+const FLOAT_MASK: &str = "__haloscope_module+120(%rip)";
 
 /// How many addresses of loads a frame can hold. They are kept in the extras of its two link words.
 pub const HOLDERS: usize = 4;
@@ -246,14 +247,16 @@ pub fn if_outermost(site: &str, past: &str) -> String {
 }
 
 /// Looks at the record of a value that is about to be used.
-pub fn check(address: Address, site: &str, live: u8, edits: &mut Edits) -> String {
+pub fn check(address: Address, site: &str, is_float: bool, live: u8, edits: &mut Edits) -> String {
+    let mask = if is_float { FLOAT_MASK } else { MASK };
     let again = if live & R11 != 0 { "movq (%rsp), %r11\n" } else { "" };
-    let (to, shadow, hook) =
-        (address.to("%r11"), shadow("%r11", RECORDS), saving(live & R10, &hook(site)));
+    let (to, hook) = (address.to("%r11"), saving(live & R10, &hook(site)));
     let aside = edits.aside("z", &format!("{again}{to}{hook}")).concat();
     let test = match live & R10 {
-        0 => format!("andq {MASK}, %r11\nmovq {RECORDS}, %r10\ntestb ${CLEAN}, (%r10,%r11,2)\n"),
-        _ => format!("{shadow}testb ${CLEAN}, (%r11)\n"),
+        0 => format!("andq {mask}, %r11\nmovq {RECORDS}, %r10\ntestb ${CLEAN}, (%r10,%r11,2)\n"),
+        _ => format!(
+            "andq {mask}, %r11\naddq %r11, %r11\naddq {RECORDS}, %r11\ntestb ${CLEAN}, (%r11)\n"
+        ),
     };
     saving(live & !R10, &format!("{to}{test}{aside}"))
 }

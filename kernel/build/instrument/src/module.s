@@ -6,7 +6,7 @@
 	.hidden __haloscope_module
 __haloscope_module:
 	.quad 0xffffc, .Lhs_nowhere, .Lhs_nowhere, 0, -1, .Lhs_return, .Lhs_return_16, .Lhs_return
-	.quad {diverted}, 0, {mix}, {check}, .Lhs_silent, .Lhs_return
+	.quad {diverted}, 0, {mix}, {check}, .Lhs_silent, .Lhs_return, 0xffffc
 
 	.section .bss.haloscope,"awG",@nobits,{attach}.group,comdat
 	.p2align 3

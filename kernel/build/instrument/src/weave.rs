@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use haloscope_binary::frames::{Frame, Shape};
-use haloscope_trail::site::{Effect, FLOAT, JUDGED, KEPT, Kind, PRIVATE, RESULT, THROUGH};
+use haloscope_trail::site::{Effect, FLOAT, GIVEN, JUDGED, KEPT, Kind, PRIVATE, RESULT, THROUGH};
 use iced_x86::Register;
 
 use crate::code::{self, Address, Bits, Edits, HOLDERS, Site, Sites, saving};
@@ -255,7 +255,7 @@ impl<'a> Weaver<'a> {
             if !may_be_descriptor && !is_theirs {
                 let site =
                     self.sites.add(Kind::Use, here, Site { size, flags, name, ..Site::default() });
-                text += &code::check(address, &site, op.live, self.edits);
+                text += &code::check(address, &site, float.is_some(), op.live, self.edits);
             }
         }
         if let Some(Some(holder)) = self.sources.get(&index) {
@@ -367,14 +367,18 @@ impl<'a> Weaver<'a> {
             Value::IntegerArgument => (Kind::Passed, None),
             _ => (Kind::Assigned, None),
         };
-        let may_be_nan = first.is_some() || flags & FLOAT != 0 && !matches!(value, Value::Given(_));
+        let is_given = matches!(value, Value::Given(_));
+        // A constant is of interest only to a transcript, and only in memory.
+        let may_divert =
+            first.is_some() || flags & FLOAT != 0 && !(is_given && flags & PRIVATE != 0);
+        flags |= flag(is_given, GIVEN);
         let reach = first.map_or(0, |first| self.sites.count - self.starts[first.min(index)]);
         let site = self.sites.add(
             kind,
             here,
             Site { size, flags, number: reach.to_string(), cache: -1, ..Site::default() },
         );
-        code::record(to, bits, size, &site, may_be_nan.then_some(self.edits))
+        code::record(to, bits, size, &site, may_divert.then_some(self.edits))
     }
 
     fn result(&self, [integer, float]: [Value; 2]) -> Option<Put<'a>> {
@@ -467,7 +471,7 @@ impl<'a> Weaver<'a> {
                 here,
                 Site { size, flags: flags | FLOAT | PRIVATE, ..Site::default() },
             );
-            *after += &code::check(Address::Passing(RESULT), &site, live, self.edits);
+            *after += &code::check(Address::Passing(RESULT), &site, true, live, self.edits);
         }
     }
 }

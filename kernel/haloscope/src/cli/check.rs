@@ -2,6 +2,7 @@ use anyhow::Result;
 use haloscope_base::{Finding, Stream};
 use haloscope_job::LaunchOptions;
 use haloscope_report::{JSON_TYPE, Publication};
+use haloscope_session::Session;
 
 use super::terminal;
 
@@ -17,18 +18,20 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<bool> {
-        let json = self.json;
-        let mut session = super::session(Box::new(move |publication| match publication {
-            Publication::Text(_, text) if json => {
-                terminal::show(Publication::Text(Stream::Stderr, text))
-            }
-            Publication::Result(bundle) if json => {
-                terminal::say(&format!("{:#}", bundle[JSON_TYPE]))
-            }
-            publication => terminal::show(publication),
-        }))?;
+        let mut session = session(self.json)?;
         let report = session.launch(&self.launch, None).inspect_err(|_| session.output.settle())?;
         session.output.publish(Publication::Result(report.bundle("run", &session.view())));
         Ok(session.job()?.succeeded() && !report.findings.iter().any(Finding::is_error))
     }
+}
+
+/// With `json`, standard output has only the report.
+pub fn session(json: bool) -> Result<Session> {
+    super::session(Box::new(move |publication| match publication {
+        Publication::Text(_, text) if json => {
+            terminal::show(Publication::Text(Stream::Stderr, text))
+        }
+        Publication::Result(bundle) if json => terminal::say(&format!("{:#}", bundle[JSON_TYPE])),
+        publication => terminal::show(publication),
+    }))
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod diagnose;
 mod doctor;
 mod install;
 mod lab;
@@ -27,6 +28,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Run(run::Run),
     Check(check::Check),
+    Diagnose(diagnose::Diagnose),
     Verify(verify::Verify),
     #[command(subcommand)]
     Lab(lab::Lab),
@@ -51,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(doctor) => doctor.run(),
         Command::Run(run) => run.run().map(|()| true),
         Command::Check(check) => check.run(),
+        Command::Diagnose(diagnose) => diagnose.run(),
         Command::Verify(verify) => verify.run(),
         Command::Lab(lab) => lab.run(),
         Command::Kernel { connection_file } => interrupt_flag()

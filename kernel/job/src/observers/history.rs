@@ -43,7 +43,9 @@ pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Obse
 
 impl Observer for History {
     fn hear(&mut self, rank: Rank, fact: &Fact) {
-        if let Fact::Suspect(finding) = fact {
+        if let Fact::Suspect(finding) = fact
+            && finding.code == "value.nan"
+        {
             let is_arrival = finding.details.contains_key(ARRIVED);
             if is_arrival { &mut self.arrivals } else { &mut self.origins }
                 .push(finding.clone().on(rank));

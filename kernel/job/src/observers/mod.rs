@@ -49,6 +49,11 @@ pub trait Observer: Any {
         Ok(None)
     }
 
+    /// Called as often. Says whether the job is to be ended here, though it could go on.
+    fn has_enough(&mut self, job: &mut Job) -> bool {
+        false
+    }
+
     /// What each running rank waits for, of those that cannot go on while the stopped ones stay so.
     /// `None` if it cannot tell.
     fn waiting(&mut self, job: &mut Job) -> Result<Option<BTreeMap<Rank, String>>> {
@@ -102,7 +107,15 @@ impl Job {
         })
     }
 
-    pub(crate) fn heirs(&mut self) -> Vec<Box<dyn Observer>> {
+    pub fn drop_observer<O: Observer>(&mut self) {
+        self.observers.retain(|it| !(&**it as &dyn Any).is::<O>());
+    }
+
+    pub fn adopt_observers(&mut self, observers: Vec<Box<dyn Observer>>) {
+        self.observers.extend(observers);
+    }
+
+    pub fn heirs(&mut self) -> Vec<Box<dyn Observer>> {
         self.observers.iter_mut().filter_map(|it| it.heir()).collect()
     }
 

@@ -3,6 +3,7 @@
 //! A [`Past`] is what that takes. It starts with a launch, and each second run takes it over from the
 //! job that it replaces. [`route`] decides where the ranks go, and [`travel`] takes them there.
 
+mod aside;
 mod back;
 mod edits;
 mod files;
@@ -27,6 +28,7 @@ use haloscope_report::{Report, State};
 use haloscope_wire::debug::{Answer, Query};
 use tempfile::TempDir;
 
+pub use aside::Scripts;
 pub use back::Reached;
 pub use route::Back;
 

@@ -10,8 +10,7 @@ use haloscope_report::Report;
 use crate::Job;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
-const THREADS: [&str; 5] =
-    ["GOMP_parallel", "__kmpc_fork", "pthread_create", "thrd_create", "_ZNSt6thread15_M_start"];
+const THREADS: [&str; 3] = ["pthread_create", "thrd_create", "_ZNSt6thread15_M_start"];
 
 /// Of the running job.
 #[derive(Default)]
@@ -103,13 +102,9 @@ impl Job {
 
     /// What this program has that no record holds.
     pub(super) fn unrecorded(&self) -> Vec<&'static str> {
-        let (launch, host) = (&self.plan.launch, &self.plan.host);
-        let has = |names: &[&str]| {
-            launch.executable.iter().any(|it| names.iter().any(|name| it.symbols.has(name)))
-        };
-        let has_threads = has(&THREADS[2..])
-            || has(&THREADS[..2]) && host.variable("OMP_NUM_THREADS") != Some("1");
-        let has_windows = has(&["MPI_Win_", "mpi_win_"]);
+        let launch = &self.plan.launch;
+        let has_threads = launch.has_symbol(&THREADS) || launch.has_teams();
+        let has_windows = launch.has_symbol(&["MPI_Win_", "mpi_win_"]);
         let causes = [
             (has_threads, "the order of its threads"),
             (self.plan.device_code.is_some(), "the order of a real GPU's threads"),

@@ -36,6 +36,11 @@ impl Tapes {
 
     /// A run that has repeated only a part of an earlier one leaves the rest as its future.
     pub fn write_scripts(&mut self, folder: &Path) -> Result<()> {
+        self.write_some(folder, |_| true)
+    }
+
+    /// Only the tracks with such names.
+    pub fn write_some(&mut self, folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let reach = |track: &[u8]| (track.len(), tape::split(track).0.idle);
         for (key, track) in std::mem::take(&mut self.own) {
             let is_debuggers = key.1.starts_with(&format!("{PREFIX}{STEPS}"));
@@ -47,10 +52,12 @@ impl Tapes {
             if folder.exists() {
                 std::fs::remove_dir_all(folder)?;
             }
-            self.earlier.iter().try_for_each(|((rank, name), track)| {
-                std::fs::create_dir_all(folder.join(rank.to_string()))?;
-                std::fs::write(folder.join(format!("{rank}/{name}")), track)
-            })
+            self.earlier.iter().filter(|it| is_wanted(&it.0.1)).try_for_each(
+                |((rank, name), track)| {
+                    std::fs::create_dir_all(folder.join(rank.to_string()))?;
+                    std::fs::write(folder.join(format!("{rank}/{name}")), track)
+                },
+            )
         };
         write().with_context(|| format!("cannot write the run's record in {}", folder.display()))
     }

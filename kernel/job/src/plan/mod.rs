@@ -138,8 +138,22 @@ impl Launch {
         Ok(Launch { options, host, allocation, first, executable, ..Launch::default() })
     }
 
+    pub(crate) fn has_symbol(&self, names: &[&str]) -> bool {
+        self.executable.iter().any(|it| names.iter().any(|name| it.symbols.has(name)))
+    }
+
+    /// Whether OpenMP may start several threads.
+    pub fn has_teams(&self) -> bool {
+        self.has_symbol(&["GOMP_parallel", "__kmpc_fork"])
+            && self.host.variable("OMP_NUM_THREADS") != Some("1")
+    }
+
+    pub fn suits_heap_checks(&self) -> bool {
+        !self.is_static() && !self.has_symbol(&["__asan_init", "__tsan_init"])
+    }
+
     pub fn has_history(&self) -> bool {
-        self.executable.as_ref().is_some_and(|it| it.symbols.has(haloscope_trail::site::ATTACH))
+        self.has_symbol(&[haloscope_trail::site::ATTACH])
     }
 
     /// The user's program where that is known, and else what the command starts.

@@ -10,6 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use haloscope_allocation::{Cluster, Nodes};
 use haloscope_arrays::Arrays;
+use haloscope_diagnose::{Diagnose, Verdict};
 use haloscope_host::{Environment, Host};
 use haloscope_job::{Gutter, Job, Jobs, Launch, LaunchOptions, Start};
 use haloscope_loop_advice::Workbench;
@@ -139,6 +140,12 @@ impl Session {
             launch.start = Some(Start::Running);
         }
         self.jobs.launch(launch, &self.output)
+    }
+
+    pub fn diagnose(&mut self, options: Diagnose) -> Result<(Verdict, Report)> {
+        let arrays = self.arrays.clone();
+        let (jobs, mut cluster) = self.for_launching();
+        options.run(&arrays, jobs, &mut cluster)
     }
 
     /// The last report that had findings, unless there has been a launch since.

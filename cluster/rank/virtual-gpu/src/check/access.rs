@@ -9,7 +9,7 @@ use haloscope_runtime::Stack;
 use super::now::{Class, NOW, Now};
 use super::race::{self, Clash};
 use super::report::Touch;
-use super::{SeenSite, bounds, freed, missing_sync, uninitialized};
+use super::{SeenSite, bounds, freed, missing_sync, short_launch, uninitialized};
 use crate::memory::shadow::{History, MOST_SITES, Stamp};
 use crate::memory::{self, Kind, Region, RegionRef};
 use crate::{Runtime, during_kernel};
@@ -49,7 +49,7 @@ unsafe extern "C" fn __haloscope_read(site: &mut Site, address: usize) -> usize 
     // SAFETY: checked kernels run on the thread that holds the lock.
     let now = unsafe { NOW.get() };
     if !now.checking.get() {
-        return address;
+        return short_launch::unchecked(address, site.bytes, false);
     }
     now.position.set(site.position);
     if let Some((region, cell)) = quick(site, address) {
@@ -69,7 +69,7 @@ unsafe extern "C" fn __haloscope_write(site: &mut Site, address: usize, value: u
     // SAFETY: as above.
     let now = unsafe { NOW.get() };
     if !now.checking.get() {
-        return address;
+        return short_launch::unchecked(address, site.bytes, true);
     }
     now.position.set(site.position);
     if let Some((region, cell)) = quick(site, address) {
@@ -89,7 +89,7 @@ unsafe extern "C" fn __haloscope_access(site: &mut Site, address: usize, bytes: 
     // SAFETY: as above.
     let now = unsafe { NOW.get() };
     if !now.checking.get() || bytes == 0 {
-        return address;
+        return short_launch::unchecked(address, bytes, super::report::writes(site.access));
     }
     now.position.set(site.position);
     long_way(now, site, address, bytes, None)

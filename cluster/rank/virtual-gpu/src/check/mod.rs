@@ -11,6 +11,7 @@ mod missing_sync;
 mod now;
 mod race;
 mod report;
+pub mod short_launch;
 mod uninitialized;
 
 use std::collections::VecDeque;

@@ -8,16 +8,22 @@ mod loops;
 mod replay;
 mod workers;
 
+use std::sync::LazyLock;
+
+use haloscope_base::settings;
 use haloscope_gpu_abi::code::{RunThread, Style};
 
 pub use debug::{is_watched, may_stop_in};
 pub use replay::READINGS;
 
-use crate::check::NOW;
+use crate::check::{NOW, short_launch};
 use crate::during_kernel;
-use crate::grid::{Launch, coordinates};
+use crate::grid::{Launch, coordinates, unflatten, volume};
 use crate::lock::Lock;
 use replay::{Order, Region};
+
+static IS_BACKWARDS: LazyLock<bool> =
+    LazyLock::new(|| haloscope_runtime::is_set(settings::OTHER_GPU_ORDER));
 
 impl Launch {
     /// Sets `threadIdx` or another of `INDICES`.
@@ -53,26 +59,36 @@ impl Launch {
         self.set_index(2, self.shape.block);
         self.set_index(3, self.shape.grid);
         let threads: Vec<_> = coordinates(self.shape.block).collect();
+        let (blocks, is_backwards) = (volume(self.shape.grid), *IS_BACKWARDS);
         let mut region = Region::begin();
-        for (block, index) in coordinates(self.shape.grid).enumerate() {
-            self.set_index(1, index);
+        for block in 0..blocks {
+            self.set_index(
+                1,
+                unflatten(if is_backwards { blocks - 1 - block } else { block }, self.shape.grid),
+            );
             // SAFETY: the lock is held, and no device code is running.
             unsafe {
                 if NOW.get().checking.get() {
                     during_kernel().checker.begin_block(NOW.get());
                 }
             }
-            let order = region.order(
-                debug::serial(),
-                block as u64,
-                debug::wants_stepped(self, block as u64),
-            );
-            debug::begin_block(block as u64, order != Order::Free);
-            if order != Order::Free || self.kernel.code.style == Style::Fibers {
-                fibers::run_block(self, &threads, &region);
-            } else {
-                self.run_in_turn(&threads, &region);
-            }
+            let order = region.order(debug::serial(), block, debug::wants_stepped(self, block));
+            debug::begin_block(block, order != Order::Free);
+            self.run_block(&threads, &region);
+        }
+        // SAFETY: the lock is held, and no device code is running.
+        if is_backwards && unsafe { NOW.get() }.checking.get() {
+            short_launch::look_beyond(self, |index| {
+                self.set_index(1, index);
+                self.run_block(&threads, &region);
+            });
+        }
+    }
+
+    fn run_block(&self, threads: &[[u32; 3]], region: &Region) {
+        match region.order != Order::Free || self.kernel.code.style == Style::Fibers {
+            true => fibers::run_block(self, threads, region),
+            false => self.run_in_turn(threads, region),
         }
     }
 
@@ -81,8 +97,10 @@ impl Launch {
         let marker = 0u8;
         // SAFETY: the lock is held, and no device code is running.
         unsafe { NOW.get() }.stack_top.set(&raw const marker as usize);
-        for (thread, &index) in threads.iter().enumerate() {
-            self.switch_to(thread, index);
+        let is_backwards = *IS_BACKWARDS;
+        for turn in 0..threads.len() {
+            let thread = if is_backwards { threads.len() - 1 - turn } else { turn };
+            self.switch_to(thread, threads[thread]);
             region.resume(thread, 0);
             self.run_thread();
         }

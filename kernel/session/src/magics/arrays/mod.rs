@@ -1,5 +1,6 @@
 //! The magics that look at arrays.
 
+mod diagnose;
 mod diverge;
 mod grid;
 mod halo;
@@ -11,6 +12,7 @@ use super::Definition;
 
 pub fn definitions() -> Vec<Definition> {
     vec![
+        Definition::line::<diagnose::Diagnose>(),
         Definition::line::<grid::Grid>(),
         Definition::line::<view::View>(),
         Definition::cell::<view::Views>(),

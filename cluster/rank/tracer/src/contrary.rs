@@ -1,0 +1,127 @@
+//! For `%diagnose`: names the calls at which MPI has a choice, and has one of them choose otherwise.
+//!
+//! It only ever waits for a while and takes what has then arrived, so the order is a legal one.
+
+use std::hash::BuildHasher;
+use std::time::{Duration, Instant};
+
+use haloscope_base::{CHOICE, RACE, settings};
+use haloscope_runtime::Stack;
+use haloscope_runtime::reports::{self, Key, draft};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::Tracer;
+use crate::abi::{StatusRoom, abi};
+use crate::call::Call;
+use crate::choices::Foretold;
+use crate::library::{Word, pmpi};
+use crate::spec::Role;
+
+/// It halves each time that nothing else has come.
+const FIRST_PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Contrary {
+    wanted: u64,
+    /// By site.
+    keys: FxHashMap<u32, u64>,
+    patience: Duration,
+    /// From then on, the script is only what to avoid.
+    pub has_deviated: bool,
+}
+
+impl Contrary {
+    pub fn new() -> Option<Contrary> {
+        let wanted = std::env::var(settings::OTHER_MATCH).ok()?.parse().ok()?;
+        Some(Contrary {
+            wanted,
+            keys: FxHashMap::default(),
+            patience: FIRST_PATIENCE,
+            has_deviated: false,
+        })
+    }
+
+    fn is_at(&mut self, call: &Call) -> bool {
+        let learn = || {
+            let site = Stack::here().site();
+            let own =
+                site.stack.iter().filter(|it| haloscope_base::whose::is_user_module(&it.module));
+            let key = FxBuildHasher.hash_one(Vec::from_iter(own.map(|it| it.offset))) >> 12 | 1;
+            let name = call.spec.name.trim_end_matches('\0');
+            reports::suspect(Key::new(RACE, key), || draft(name, "").at(site).with(CHOICE, key));
+            key
+        };
+        *self.keys.entry(call.site).or_insert_with(learn) == self.wanted
+    }
+
+    fn wait_for<T>(&mut self, is_patient: bool, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        let until = Instant::now() + if is_patient { self.patience } else { Duration::ZERO };
+        let mut found = look();
+        while found.is_none() && Instant::now() < until {
+            std::thread::yield_now();
+            found = look();
+        }
+        self.patience /= if found.is_some() { 1 } else { 2 };
+        self.has_deviated |= found.is_some();
+        found
+    }
+}
+
+impl Tracer {
+    /// For a receive or a probe that is to avoid `earlier`: another source that has sent, and its tag.
+    #[inline]
+    pub fn choose_other_source(&mut self, call: &Call, earlier: Option<i32>) -> Option<[i32; 2]> {
+        (self.contrary.is_some() && call.int(Role::Source) == abi().any_source).then_some(())?;
+        self.contrary.as_mut()?.is_at(call).then_some(())?;
+        let (size, earlier) = (self.comm(call).ok()?.peers().len() as i32, earlier?);
+        // Ranks that post their receives before they send cannot all wait.
+        let is_patient = !call.has(Role::Request) || self.comms.world_rank % 3 == 1;
+        let has_sent = |source: i32| {
+            let (mut flag, mut status) = (0i32, StatusRoom::default());
+            pmpi!(Iprobe(
+                source,
+                call.int(Role::RecvTag),
+                call.word(Role::Comm),
+                &raw mut flag,
+                status.as_mut_ptr()
+            ));
+            (flag != 0).then(|| abi().source_and_tag(status.as_ptr() as Word).into())
+        };
+        let others = || (0..size).rev().filter(|&it| it != earlier).find_map(has_sent);
+        self.contrary.as_mut()?.wait_for(is_patient, others)
+    }
+
+    /// Has a wait for any of the `active` requests complete another than the script's, in the same way.
+    #[inline]
+    pub fn choose_other_request(
+        &mut self,
+        call: &Call,
+        active: impl Iterator<Item = i32>,
+        foretold: Foretold,
+    ) -> Foretold {
+        let Some(contrary) = &mut self.contrary else { return foretold };
+        let active = Vec::from_iter(active);
+        if active.len() < 2 || !contrary.is_at(call) {
+            return foretold;
+        }
+        let earlier = match &foretold {
+            Foretold::Nothing => return foretold,
+            Foretold::Found(found) => found[0],
+            Foretold::Free => active[0],
+        };
+        let is_complete = |&index: &i32| {
+            let (mut flag, mut status) = (0i32, StatusRoom::default());
+            pmpi!(Request_get_status(
+                call.handle_at(Role::Request, index as usize),
+                &raw mut flag,
+                status.as_mut_ptr()
+            ));
+            flag != 0
+        };
+        let others = || active.iter().copied().rev().filter(|&it| it != earlier).find(is_complete);
+        contrary.wait_for(true, others).map_or(foretold, |it| Foretold::Found(vec![it]))
+    }
+
+    pub fn has_deviated(&self) -> bool {
+        self.contrary.as_ref().is_some_and(|it| it.has_deviated)
+    }
+}

@@ -1,0 +1,400 @@
+//! From an operation that has no twin to the reason why.
+
+use haloscope_trail::transcript::{Kind, are_close};
+
+use crate::cause::{Cause, Clash, Fault, Moment, Role};
+use crate::comparison::{Comparison, Level};
+use crate::graph::{NONE, NodeId, Operand};
+use crate::matching::Likeness;
+use crate::roots::{Ways, is_gross};
+
+const DEEPEST: usize = 24;
+/// How many operations back the conditions that led to one are looked for.
+const CONDITIONS_WITHIN: usize = 40;
+/// Of a partner that is taken for the same cell's.
+const SURE: f64 = 2.0;
+
+impl Comparison {
+    fn cause(&self, fault: Fault, wanted: NodeId, found: impl Into<Option<NodeId>>) -> Cause {
+        let (node, moment) =
+            (&self.reference[wanted], found.into().map(|it| Moment::of(&self.run, it)));
+        let (site, counts) =
+            (moment.map_or(node.site, |it| it.site), self.counts(node.site, node.beat));
+        let clash = moment.map(|it| &self.run[it.node]).map(|it| Clash {
+            right: node.value(),
+            wrong: it.value(),
+            bits: it.bits,
+            slot: None,
+        });
+        Cause {
+            fault,
+            site,
+            beat: node.beat,
+            moment,
+            clash,
+            owner: None,
+            arrival: None,
+            counts,
+            suspects: Vec::new(),
+            lasts: false,
+        }
+    }
+
+    pub(crate) fn explain(&self, wanted: NodeId, ways: &Ways, depth: usize) -> Cause {
+        let node = &self.reference[wanted];
+        if node.kind == Kind::Reduced {
+            return self.reduction(wanted, None);
+        }
+        let [done, due] = self.counts(node.site, node.beat);
+        let is_short = done < due && !self.setting.is_other_build;
+        let cause = self
+            .partner(wanted)
+            .filter(|it| it.is_live || it.has_close_operands)
+            .map(|it| (it, self.differ(wanted, it.node, ways, depth)));
+        match cause {
+            Some((_, cause)) if !is_short || cause.fault == Fault::Rounding => cause,
+            Some((it, cause)) if cause.fault.is_in_halo() && it.similarity >= SURE => cause,
+            _ => self.absent(wanted, ways, depth),
+        }
+    }
+
+    /// The run seems not to have made this operation at all.
+    fn absent(&self, wanted: NodeId, ways: &Ways, depth: usize) -> Cause {
+        if let Some(cause) = self.turned_condition(wanted, ways, depth) {
+            return cause;
+        }
+        let instead = self.stand_in(wanted, ways);
+        if let Some(found) = instead
+            .filter(|&it| self.run[it].beat == self.reference[wanted].beat && self.is_extra(it))
+        {
+            let partner = self.compare(wanted, found);
+            if self.run[found].site != self.reference[wanted].site
+                && partner.similarity >= SURE
+                && !self.run.operands(found).is_empty()
+            {
+                return self.differ(wanted, found, ways, depth);
+            }
+        }
+        let is_inexact =
+            self.reference.sources(wanted).any(|it| self.likeness(it) == Likeness::Close);
+        let cause = self.cause(
+            if is_inexact && self.has_tests_before(wanted) {
+                Fault::Rounding
+            } else {
+                Fault::Skipped
+            },
+            wanted,
+            None,
+        );
+        let other = instead
+            .filter(|&it| self.run[it].beat == cause.beat && self.run[it].site != cause.site);
+        let same = self.passes(cause.site, cause.beat)[0]
+            .last()
+            .copied()
+            .filter(|_| !self.setting.is_other_build);
+        let cause =
+            match same {
+                Some(found) => Cause { moment: Some(Moment::of(&self.run, found)), ..cause }
+                    .suspect(&self.run, found, Role::Computes, 1.0),
+                None => cause.suspect(&self.reference, wanted, Role::Computes, 1.0),
+            };
+        cause.suspect(&self.run, other, Role::Stores, 0.45)
+    }
+
+    /// What the next operation on the way has been given in its place.
+    fn stand_in(&self, wanted: NodeId, ways: &Ways) -> Option<NodeId> {
+        let next = ways.next(wanted)?;
+        let (found, right) = (self.partner(next)?.node, self.reference.operands(next));
+        let [_, slot] = self
+            .unequal(next, found)?
+            .into_iter()
+            .find(|it| self.reference.origin(right[it[0]].from) == Some(wanted))?;
+        self.run.origin(self.run.operands(found)[slot].from)
+    }
+
+    /// The conditions since the last cell was finished, the nearest first.
+    fn tests_before(&self, wanted: NodeId) -> impl Iterator<Item = NodeId> {
+        let graph = &self.reference;
+        let earlier = (0..wanted).rev().take(CONDITIONS_WITHIN).take_while(move |&it| {
+            graph[it].rank == graph[wanted].rank && graph[it].site != graph[wanted].site
+        });
+        earlier.filter(|&it| graph[it].kind == Kind::Test)
+    }
+
+    fn has_tests_before(&self, wanted: NodeId) -> bool {
+        self.tests_before(wanted).next().is_some()
+    }
+
+    fn turned_condition(&self, wanted: NodeId, ways: &Ways, depth: usize) -> Option<Cause> {
+        let tests = Vec::from_iter(
+            self.tests_before(wanted).filter(|&it| self.likeness(it) > Likeness::Equal),
+        );
+        let has_right_operand = |&&it: &&NodeId| {
+            self.is_off(it) && !self.reference.sources(it).any(|it| self.is_off(it))
+        };
+        let explained = tests.iter().rev().filter(has_right_operand).take(4).filter_map(|&it| {
+            Some(self.differ(it, self.partner(it)?.node, ways, DEEPEST.max(depth)))
+        });
+        let is_rounded = || {
+            tests
+                .iter()
+                .any(|&it| self.likeness(it) == Likeness::Close && self.reference[it].beat > 0)
+        };
+        explained
+            .into_iter()
+            .find(|it| it.fault.is_in_halo())
+            .or_else(|| is_rounded().then(|| self.cause(Fault::Rounding, wanted, None)))
+    }
+
+    fn differ(&self, wanted: NodeId, found: NodeId, ways: &Ways, depth: usize) -> Cause {
+        let (right, wrong) = (self.reference.operands(wanted), self.run.operands(found));
+        let Some(unequal) = self.unequal(wanted, found) else {
+            return self.follow_sum(wanted, ways);
+        };
+        let counts = |&&[a, b]: &&[usize; 2]| {
+            self.level == Level::Exact || !self.are_close(&right[a], &wrong[b])
+        };
+        let key = |&&[a, b]: &&[usize; 2]| {
+            let (one, other) = (right[a].value(), wrong[b].value());
+            // An operand that is wrong in itself goes before one that has only passed a wrong value on.
+            let is_derived = self.run.origin(wrong[b].from).is_some_and(|it| self.is_extra(it));
+            (
+                wrong[b].address != self.run[found].address,
+                !is_derived,
+                ((one - other).abs() / (one.abs() + other.abs())).to_bits(),
+            )
+        };
+        let Some(&[place, slot]) = unequal.iter().filter(counts).max_by_key(key) else {
+            return self.same_operands(wanted, found, !unequal.is_empty(), ways, depth);
+        };
+        let (right, wrong) = (&right[place], &wrong[slot]);
+        let clash = Some(Clash {
+            right: right.value(),
+            wrong: wrong.value(),
+            bits: wrong.bits,
+            slot: Some(slot),
+        });
+        let cause = Cause { clash, ..self.cause(Fault::Unseen, wanted, found) };
+        let (source, stand_in) = (self.reference.origin(right.from), self.run.origin(wrong.from));
+
+        if self.is_raced(found, wrong) {
+            return cause
+                .being(Fault::Race)
+                .suspect(&self.run, wrong.from, Role::Stores, 1.0)
+                .suspect(&self.run, found, Role::Uses, 0.6);
+        }
+        if self.is_running(wanted, right, wrong) {
+            return self.follow_sum(wanted, ways);
+        }
+        let onward = match (source, stand_in) {
+            _ if depth >= DEEPEST => None,
+            (Some(source), Some(other))
+                if self.is_same_step(source, other)
+                    && self.is_extra(other)
+                    && (self.is_off(source) || !self.is_in_reference(other)) =>
+            {
+                Some(self.differ(source, other, ways, depth + 1))
+            }
+            (Some(source), _) if self.is_off(source) => Some(self.explain(source, ways, depth + 1)),
+            _ => None,
+        };
+        if let Some(earlier) = onward {
+            return earlier.suspect(&self.run, found, Role::Uses, 0.35 + 0.01 * depth as f64);
+        }
+        if self.are_close(right, wrong) && stand_in.is_some_and(|it| self.is_extra(it)) {
+            return cause.being(Fault::Rounding);
+        }
+        let cause = self.route(cause, wanted, right, found, wrong);
+        match cause.fault {
+            Fault::Misread | Fault::Leftover if self.is_funnel(wanted) => {
+                self.follow_sum(wanted, ways)
+            }
+            Fault::Misread | Fault::Leftover if depth < DEEPEST => {
+                self.turned_condition(wanted, ways, depth).unwrap_or(cause)
+            }
+            _ => cause,
+        }
+    }
+
+    fn is_same_step(&self, wanted: NodeId, found: NodeId) -> bool {
+        let (one, other) = (&self.reference[wanted], &self.run[found]);
+        (self.class(one.site), one.beat, one.kind)
+            == (self.class(other.site), other.beat, other.kind)
+    }
+
+    /// Whether some cell of the reference gets this very value from the same line.
+    fn is_in_reference(&self, found: NodeId) -> bool {
+        let node = &self.run[found];
+        self.passes(node.site, node.beat)[1].iter().any(|&it| self.reference[it].bits == node.bits)
+    }
+
+    fn same_operands(
+        &self,
+        wanted: NodeId,
+        found: NodeId,
+        is_inexact: bool,
+        ways: &Ways,
+        depth: usize,
+    ) -> Cause {
+        let (one, other) = (&self.reference[wanted], &self.run[found]);
+        let scale = self.matching.scales[&one.site];
+        if is_inexact || are_close(one.value(), other.value(), one.flags, scale) {
+            return self.cause(Fault::Rounding, wanted, found);
+        }
+        if let Some(cause) =
+            (depth < DEEPEST).then(|| self.turned_condition(wanted, ways, depth)).flatten()
+        {
+            return cause;
+        }
+        let is_near =
+            |&it: &NodeId| are_close(self.reference[it].value(), other.value(), one.flags, scale);
+        let is_repeated =
+            !self.setting.is_other_build && self.passes(one.site, one.beat)[1].iter().any(is_near);
+        let cause = self
+            .cause(if is_repeated { Fault::Repeated } else { Fault::Hidden }, wanted, found)
+            .suspect(&self.run, found, Role::Computes, 1.0);
+        // An offset that is the same on all ranks is an operand that agrees.
+        let offsets = self
+            .run
+            .sources(found)
+            .filter(|&it| !self.run.is_in_field(it) && self.run.operands(it).len() < 4);
+        offsets.fold(cause, |cause, it| cause.suspect(&self.run, it, Role::Stores, 0.3))
+    }
+
+    fn is_raced(&self, found: NodeId, wrong: &Operand) -> bool {
+        self.setting.has_fewer_threads
+            && wrong.from != NONE
+            && self.run.share_region(found, wrong.from)
+            && self.run.tick(found).thread != self.run.tick(wrong.from).thread
+    }
+
+    /// Whether the operand is what the same line has built up so far.
+    fn is_running(&self, wanted: NodeId, right: &Operand, wrong: &Operand) -> bool {
+        let (graph, node) = (&self.reference, &self.reference[wanted]);
+        let is_own = |it: NodeId| {
+            graph[it].site == node.site || graph.accumulates(it) && graph.accumulates(wanted)
+        };
+        let is_so_far = |it: NodeId| {
+            is_own(it)
+                && (!graph.reads_field(right)
+                    && graph.way(right).all(|it| {
+                        !graph.is_in_field(it) && !graph.reads_field(&graph.operands(it)[0])
+                    })
+                    || right.address == node.address && graph[it].beat == node.beat)
+        };
+        let starts_sum = graph.accumulates(wanted)
+            && right.address == node.address
+            && !graph.is_in_field(wanted);
+        (starts_sum || graph.origin(right.from).is_some_and(is_so_far))
+            && self.run.arrival(wrong).is_none()
+    }
+
+    /// Whether it adds up a scalar, or a block's scratch.
+    fn is_funnel(&self, wanted: NodeId) -> bool {
+        let graph = &self.reference;
+        let is_scratch = |it: &Operand| it.from != NONE && graph.share_region(wanted, it.from);
+        graph.accumulates(wanted)
+            && (!graph.is_in_field(wanted) || graph.operands(wanted).iter().all(is_scratch))
+    }
+
+    /// A rank's part of a sum differs by design. What counts is what becomes of it.
+    fn follow_sum(&self, first: NodeId, ways: &Ways) -> Cause {
+        let (graph, mut sum) = (&self.reference, first);
+        let harmless = || self.cause(Fault::Harmless, first, None);
+        let goes_on = |sum: NodeId, it: NodeId| {
+            graph[it].site == graph[sum].site
+                || graph.accumulates(it)
+                    && (self.is_funnel(it) || graph[it].address == graph[sum].address)
+        };
+        while let Some(next) = ways.next(sum).filter(|&it| goes_on(sum, it)) {
+            sum = next;
+        }
+        let Some(user) = ways.next(sum) else { return harmless() };
+        // It may be scaled on its way to the reduction.
+        let onward = std::iter::successors(Some(user), |&it| ways.next(it))
+            .take(8)
+            .take_while(|&it| !graph.is_in_field(it));
+        if let Some(reduced) = onward.into_iter().find(|&it| graph[it].kind == Kind::Reduced) {
+            return self.reduction(reduced, Some(first));
+        }
+        let (right, found) = (graph.operands(user), self.partner(user).map(|it| it.node));
+        let is_it = |it: &[usize; 2]| graph.origin(right[it[0]].from) == Some(sum);
+        let Some((found, [place, slot])) =
+            found.and_then(|it| Some((it, self.unequal(user, it)?.into_iter().find(is_it)?)))
+        else {
+            return harmless();
+        };
+        let (right, wrong) = (&right[place], &self.run.operands(found)[slot]);
+        let clash = Some(Clash {
+            right: right.value(),
+            wrong: wrong.value(),
+            bits: wrong.bits,
+            slot: Some(slot),
+        });
+        let cause = Cause { clash, ..self.cause(Fault::Rounding, user, found) };
+        let part = self.run.origin(wrong.from);
+        match part {
+            _ if !is_gross(right.value(), wrong.value(), right.flags)
+                || self.are_close(right, wrong) =>
+            {
+                cause
+            }
+            Some(part) if self.class(self.run[part].site) == self.class(graph[sum].site) => {
+                let copies = self.run.way(wrong).filter(|&it| {
+                    self.run[it].kind == Kind::Copy && self.run[it].caller == self.run[found].caller
+                });
+                let cause = copies.take(2).fold(cause.being(Fault::Running), |cause, it| {
+                    cause.suspect(&self.run, it, Role::Stores, 0.9)
+                });
+                cause.suspect(&self.run, part, Role::Computes, 1.0).suspect(
+                    &self.run,
+                    found,
+                    Role::Uses,
+                    0.5,
+                )
+            }
+            Some(part) => {
+                match self.run.operands(part).iter().find(|it| self.run.arrival(it).is_some()) {
+                    Some(term) if self.run.is_in_field(part) => self
+                        .blame_way(cause.being(Fault::WrongCell), term, None)
+                        .suspect(&self.run, part, Role::Unpacks, 0.9),
+                    _ => cause.being(Fault::Reduction).suspect(&self.run, part, Role::Reduces, 1.0),
+                }
+            }
+            None => cause.being(Fault::Unseen),
+        }
+    }
+
+    fn reduction(&self, reduced: NodeId, sum: Option<NodeId>) -> Cause {
+        let node = &self.reference[reduced];
+        let results = self.passes(node.site, node.beat)[0]
+            .iter()
+            .copied()
+            .filter(|&it| self.run[it].kind == Kind::Reduced);
+        let found = results.min_by_key(|&it| {
+            (!self.is_extra(it), (self.run[it].value() - node.value()).abs().to_bits())
+        });
+        let cause = self.cause(Fault::Reduction, reduced, found);
+        let counts =
+            sum.map(|it| &self.reference[it]).map_or([0; 2], |it| self.counts(it.site, it.beat));
+        match sum.filter(|_| counts[0] != counts[1] && !self.setting.is_other_build) {
+            Some(sum) => {
+                let last = self.passes(self.reference[sum].site, self.reference[sum].beat)[0]
+                    .last()
+                    .copied();
+                let cause = self.cause(
+                    if counts[0] > counts[1] { Fault::Surplus } else { Fault::Skipped },
+                    sum,
+                    last,
+                );
+                Cause { clash: None, ..cause }.suspect(&self.reference, sum, Role::Computes, 1.0)
+            }
+            None => cause.suspect(&self.reference, reduced, Role::Reduces, 1.0).suspect(
+                &self.reference,
+                sum,
+                Role::Computes,
+                0.6,
+            ),
+        }
+    }
+}
