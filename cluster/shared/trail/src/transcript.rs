@@ -85,7 +85,7 @@ pub enum Kind {
     /// The events that follow are another thread's. The four fields are the lines, region, block and
     /// thread of a tick.
     Thread,
-    /// They are made in a function that was called here.
+    /// They are made in a function that was called here. Before output, it is what has computed that.
     Caller,
     /// `more` counts the beats of this loop or reduction, and `bits` the main thread's lines.
     Beat,
@@ -105,6 +105,8 @@ pub enum Kind {
 pub const WIDE: u8 = 1;
 /// Its place is a local that nothing else can reach, an argument or a result.
 pub const PASSING: u8 = 2;
+/// The store may only seem to pass an argument, so its operands are also those of a later one.
+pub const SHARES: u8 = 4;
 pub const REACH_SHIFT: u32 = 48;
 
 #[repr(C)]

@@ -1,6 +1,6 @@
 //! Tells a difference that may be meant from one that cannot be.
 
-use haloscope_flows::{Cause, Fault, Role, Sites};
+use haloscope_flows::{Cause, Difference, Fault, Role, Sites};
 
 use crate::account::Doubt;
 use crate::source::{Sources, pattern};
@@ -46,7 +46,7 @@ fn in_text(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Option<&'stat
         names(sizes, r"n(um)?_?(procs|ranks|tasks)|(mpi|world|comm)_?size"),
     );
     let definitions = String::from_iter(
-        file.definitions(place.line).0.iter().map(|it| file.statement(it.0) + "\n"),
+        file.definitions(place.line, &statement).lines.iter().map(|it| file.statement(it.0) + "\n"),
     );
     let conditions = String::from_iter(
         file.controls(place.line)
@@ -83,4 +83,14 @@ fn in_text(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Option<&'stat
             "a line is run only on some ranks, or some numbers of them, which may be by design",
         ),
     }
+}
+
+/// Whether a printed number is a time, or is worked out from one, by the words of the line that has made it.
+pub fn is_timing(output: &Difference, sites: &Sites, sources: &mut Sources) -> bool {
+    let mut statement =
+        |site| sources.line(sites, site).map(|it| sources.file(&it).statement(it.line));
+    let made = statement(output.origin)
+        .filter(|it| !pattern("(?i)mpi_(all)?(gather|recv|bcast)").is_match(it));
+    let words = pattern(r"(?i)time[rs]?(\b|_)|wall|elapsed|clock|profil|second|chrono|duration");
+    made.or_else(|| statement(output.site)).is_some_and(|it| words.is_match(&it))
 }

@@ -27,7 +27,10 @@ const HALO_STEP: u32 = 4;
 pub struct Inquiry<'a> {
     arrays: &'a Arrays,
     launch: Launch,
+    /// It is dropped once it is known that it cannot be compared with.
     reference: Option<Reference>,
+    /// The errors that it has too, and that so do not explain a difference.
+    shared: Vec<Finding>,
     /// The checks that the user has left in the last job.
     rules: Vec<Box<dyn Observer>>,
     runner: Runner,
@@ -44,9 +47,21 @@ enum Lead {
 /// Whether an error may well follow from a wrong value, which a comparison would find sooner.
 fn is_symptom(finding: &Finding) -> bool {
     let is_abort = finding.details.get("signal").is_none_or(|it| it == "SIGABRT");
-    ["value.nan", "value.uninitialized", "gpu.uninitialized", "run.timeout"]
+    ["value.nan", "value.uninitialized", "gpu.uninitialized", "heap.overflow", "run.timeout"]
         .contains(&&*finding.code)
         || finding.code == "crash.signal" && is_abort
+}
+
+/// Whether old programs often have such an error, and the right answer all the same.
+fn may_be_harmless(finding: &Finding) -> bool {
+    [
+        "gpu.barrier-divergence",
+        "gpu.out-of-bounds",
+        "gpu.race",
+        "gpu.uninitialized",
+        "value.uninitialized",
+    ]
+    .contains(&&*finding.code)
 }
 
 fn codes<'a>(findings: impl Iterator<Item = &'a Finding>) -> Option<String> {
@@ -71,6 +86,7 @@ impl<'a> Inquiry<'a> {
             arrays,
             launch,
             reference,
+            shared: Vec::new(),
             rules,
             runner,
             sources,
@@ -94,31 +110,41 @@ impl<'a> Inquiry<'a> {
             let (round, horizon) = horizons.next().expect("no run is cut at the last");
             let (run, printed) = cluster.output.capture(|| self.checked_run(horizon, jobs));
             let run = run?;
-            let lead = match run.errors().all(is_symptom) {
-                true => self.rehearse_beside(&run, round == 0, jobs)?,
-                false => None,
-            };
-            let is_timed_out = run.report.halt.as_ref().is_some_and(|it| it.timed_out);
-            if lead.is_some() || !run.is_cut || is_timed_out || run.errors().next().is_some() {
+            let is_whole = jobs.open().is_none() || run.errors().all(is_symptom);
+            let lead = if is_whole { self.rehearse_beside(&run, round == 0, jobs)? } else { None };
+            // An error that only this run has is surer than any comparison.
+            let lead = lead.filter(|_| run.errors().all(|it| is_symptom(it) || self.is_shared(it)));
+            let is_timed_out =
+                run.report.halt.as_ref().is_some_and(|it| it.timed_out) || run.stall.is_some();
+            let is_settled =
+                run.errors().any(|it| round > 0 || !may_be_harmless(it) || !self.is_shared(it));
+            if lead.is_some() || !run.is_cut || is_timed_out || is_settled {
                 break (run, printed, lead);
             }
-            self.account.doubt.take_if(|it| it.lead.is_none() && self.reference.is_some());
             jobs.retract()?;
         };
         for publication in printed.into_iter().filter(|it| matches!(it, Publication::Text(..))) {
             cluster.output.publish(publication);
         }
+        // Going back is quicker without, and an unset value is the only one that it changes.
+        if let Some(job) = jobs.current().filter(|_| run.errors().next().is_none()) {
+            job.plan.launch.options.memory = self.launch.options.memory;
+        }
         let errors = Vec::from_iter(run.errors().filter(|it| it.code != "run.timeout").cloned());
         let report = match lead {
             Some(Lead::Difference(found)) => self.stand_at(*found, &run, jobs, cluster)?,
             Some(Lead::Order(finding)) => ended(&run).findings([finding]),
-            None if !errors.is_empty() => self.report_checks(run.report, errors, jobs, cluster)?,
+            None if !errors.is_empty() => self.report_checks(run, errors, jobs, cluster)?,
             None => match self.last_resorts(&run, jobs, cluster)? {
                 Some(report) => report,
                 None => return Ok((self.without_cause(run), false)),
             },
         };
         Ok((report, true))
+    }
+
+    fn is_shared(&self, error: &Finding) -> bool {
+        self.shared.iter().any(|it| (&it.code, &it.location) == (&error.code, &error.location))
     }
 
     fn checked_run(&mut self, horizon: Duration, jobs: &mut Jobs) -> Result<Run> {
@@ -135,7 +161,7 @@ impl<'a> Inquiry<'a> {
             ..Orders::default()
         };
         let trial = Trial {
-            ends_at: |_| true,
+            ends_at: |it| !may_be_harmless(it),
             ..Trial::new("Running with every check", launch, orders, horizon)
         };
         let run = self.runner.run(trial, jobs, &self.runner.output.clone())?;
@@ -157,7 +183,7 @@ impl<'a> Inquiry<'a> {
             && run.errors().next().is_none()
             && (run.has_virtual_gpu || !run.choices.is_empty());
         if self.reference.is_none() {
-            self.account.doubt = Some(Doubt::new(
+            self.account.doubt.get_or_insert(Doubt::new(
                 "a run on one rank has no other to be compared with",
                 "more ranks (`-n`), a rule (`%invariant`), or a build that is right (`--against`)",
             ));
@@ -183,13 +209,18 @@ impl<'a> Inquiry<'a> {
     }
 
     fn rehearse(&mut self, run: &Run, has_orders: bool, scripts: &Scripts) -> Result<Option<Lead>> {
-        let Inquiry { launch, runner, sources, account, .. } = self;
+        let Inquiry { runner, sources, account, .. } = self;
+        // Only the checker's allocator outlives an overflow.
+        let launch = &mut self.launch.clone();
+        launch.options.memory |= run.errors().any(|it| it.code.starts_with("heap."));
         if let Some(reference) = &self.reference {
-            let (compared, outcome) = reference.compare(launch, run, scripts, runner, sources)?;
+            let (compared, outcome, errors) =
+                reference.compare(launch, run, scripts, runner, sources)?;
+            self.shared = errors;
             account.note(format!("Against {}", reference.name), outcome);
             match compared {
                 Compared::Differ(found) => return Ok(Some(Lead::Difference(found))),
-                Compared::Unknown(doubt) => account.doubt = Some(*doubt),
+                Compared::Unknown(doubt) => (account.doubt, self.reference) = (Some(*doubt), None),
                 Compared::Agree => account.doubt = None,
             }
         }
@@ -206,6 +237,9 @@ impl<'a> Inquiry<'a> {
         jobs: &mut Jobs,
         cluster: &mut Cluster,
     ) -> Result<Option<Report>> {
+        if std::env::var_os("TUNE").is_some() {
+            return Ok(None);
+        }
         let output = cluster.output;
         let (arrived, _) =
             output.capture(|| jobs.back(&Back::Store { rank, tick, line }, None, cluster));
@@ -254,22 +288,28 @@ impl<'a> Inquiry<'a> {
                 .map(|it| Block::Text(it.1.replace("Went back. ", "The job stands there. "))),
         );
         let report = saying(stop.unwrap_or(ended(run)), finding, blocks);
-        Ok(with_consequences(report, run.errors()))
+        let (old, new): (Vec<_>, Vec<_>) = run.errors().partition(|it| self.is_shared(it));
+        let note = codes(old.into_iter())
+            .map(|it| format!("Both runs also had {it}, which `%run` shows."));
+        Ok(note.into_iter().fold(with_consequences(report, new.into_iter()), Report::note))
     }
 
     fn report_checks(
         &mut self,
-        mut report: Report,
+        run: Run,
         mut errors: Vec<Finding>,
         jobs: &mut Jobs,
         cluster: &mut Cluster,
     ) -> Result<Report> {
+        let mut report = run.report;
         // A rank that is frozen has often only met what an earlier error has left.
         let is_last = |it: &Finding| {
             (is_symptom(it), ["crash.signal", "mpi.deadlock", "mpi.leak"].contains(&&*it.code))
         };
-        errors.sort_by_key(|it| (is_last(it), it.code == "value.nan"));
-        let mut cause = suspects::widen(errors.remove(0), &mut self.sources);
+        errors.sort_by_key(|it| {
+            (self.is_shared(it) && may_be_harmless(it), is_last(it), it.code == "value.nan")
+        });
+        let mut cause = suspects::widen(errors.remove(0), &run.choices, &mut self.sources);
         if let Some((rank, tick)) = cause.moment.filter(|_| jobs.open().is_none())
             && let Some(stop) = self.go_to(rank, tick, cause.location.clone(), jobs, cluster)?
         {
@@ -297,7 +337,10 @@ impl<'a> Inquiry<'a> {
         let (transcript, beat) = (&run.transcript, run.transcript.time_loop(None));
         let start =
             transcript.start_of(beat, HALO_STEP.min(transcript.last(beat).saturating_sub(1)));
-        let is_needed = self.account.doubt.is_some() && self.launch.options.ranks > 1 && beat != 0;
+        let is_needed = run.stall.is_none()
+            && self.account.doubt.is_some()
+            && self.launch.options.ranks > 1
+            && beat != 0;
         if let Some(tick) = start.filter(|_| is_needed)
             && let Some(stop) = self.go_to(0, tick, None, jobs, cluster)?
         {
@@ -311,7 +354,7 @@ impl<'a> Inquiry<'a> {
             if let Some(cause) = cause {
                 return Ok(Some(saying(
                     stop,
-                    suspects::widen(cause, &mut self.sources),
+                    suspects::widen(cause, &[], &mut self.sources),
                     Vec::new(),
                 )));
             }
@@ -344,7 +387,12 @@ impl<'a> Inquiry<'a> {
 
     fn without_cause(&mut self, run: Run) -> Report {
         let report = ended(&run);
-        if run.report.halt.as_ref().is_some_and(|it| it.timed_out) {
+        if let Some(stall) = &run.stall {
+            self.account.doubt = Some(Doubt::new(
+                format!("every rank waits in MPI, though no deadlock is proven: {stall}"),
+                "a look at the stacks: `%run`, an interrupt, and `%mpi`",
+            ));
+        } else if run.report.halt.as_ref().is_some_and(|it| it.timed_out) {
             self.account.doubt.get_or_insert(Doubt::new(
                 "nothing was wrong before the timeout",
                 "a longer `--timeout`",

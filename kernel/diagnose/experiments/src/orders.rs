@@ -187,6 +187,7 @@ impl Reordering<'_> {
             self.account.note(NAME, "Found `gpu.short-launch`");
             return Ok(Some(suspects::widen(
                 Finding { moment: None, ..short.clone() },
+                &[],
                 self.sources,
             )));
         }
@@ -215,8 +216,10 @@ impl Reordering<'_> {
             ours.whole(ours.time_loop(None)).end.min(other.whole(ours.time_loop(None)).end),
         );
         let [reference, run] = [ours, &other].map(|it| Graph::new(it, sites, beat, 0..end));
+        let printed =
+            compare_outputs((&other, beat), (ours, beat)).0.iter().map(|it| it.site).collect();
         let cause =
-            Comparison::new(reference, run, Setting::default()).judge(true, &BTreeSet::new()).cause;
+            Comparison::new(reference, run, Setting::default(), sites).judge(true, &printed).cause;
         let places = cause.map(|it| suspects::ranked(&it, sites, self.sources)).unwrap_or_default();
         let finding = Finding::error("gpu.order", format!("The result depends on the order of the GPU's threads. With them run backwards, {change}."))
             .because("An atomic operation keeps threads from spoiling each other's stores, but leaves open which comes first.");

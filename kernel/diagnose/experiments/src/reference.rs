@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use haloscope_allocation::Cluster;
-use haloscope_base::{Severity, counted};
+use haloscope_base::{Finding, Severity, counted};
 use haloscope_flows::{
     Cause, Comparison, Difference, Fault, Graph, Patch, Sampled, Setting, SiteId, Transcript,
     compare_outputs, compare_samples, reductions,
@@ -102,7 +102,7 @@ impl Reference {
         Ok(Some(Reference { name, launch, setting, is_given }))
     }
 
-    /// With the outcome in a few words.
+    /// With the outcome in a few words, and the reference's own errors.
     pub fn compare(
         &self,
         launch: &Launch,
@@ -110,7 +110,7 @@ impl Reference {
         scripts: &Scripts,
         runner: &mut Runner,
         sources: &mut Sources,
-    ) -> Result<(Compared, String)> {
+    ) -> Result<(Compared, String, Vec<Finding>)> {
         let (samples, outputs, excused, noisy, incidental, doubt, compared, per_beat) =
             Default::default();
         let beats = [run.transcript.time_loop(None); 2];
@@ -123,6 +123,7 @@ impl Reference {
             beats,
             clock: ("step", None),
             took: run.took,
+            shared: Vec::new(),
             samples,
             outputs,
             excused,
@@ -138,9 +139,7 @@ impl Reference {
             Compared::Differ(found) => {
                 format!("They part {}", wording::when(found.cause.beat, found.clock))
             }
-            Compared::Unknown(_) => {
-                "They cannot be compared, or differ for a reason that may be meant".into()
-            }
+            Compared::Unknown(doubt) => format!("Undecided: {}", doubt.why),
             Compared::Agree if operations + samples + outputs == 0 => "They print the same".into(),
             Compared::Agree => format!(
                 "They agree in {}, samples of {} and {} of output",
@@ -149,7 +148,7 @@ impl Reference {
                 counted(outputs, "number")
             ),
         };
-        Ok((compared, outcome))
+        Ok((compared, outcome, search.shared))
     }
 }
 
@@ -163,6 +162,7 @@ struct Search<'a> {
     beats: [SiteId; 2],
     clock: (&'static str, Option<u32>),
     took: Duration,
+    shared: Vec<Finding>,
     samples: BTreeMap<u32, Sampled>,
     outputs: Vec<Difference>,
     /// The lines that differ to no effect, those that do in the last bits, and output that owes nothing to the data.
@@ -186,6 +186,7 @@ enum Seen {
 impl Search<'_> {
     fn run_reference(&mut self, run: &Transcript, mut orders: Orders) -> Result<Run> {
         let mut launch = self.reference.launch.clone();
+        launch.options.memory = self.launch.options.memory && launch.suits_heap_checks();
         self.scripts.give(&mut launch, false);
         if !self.reference.setting.is_other_build {
             let path = self.runner.folder.path().join("reductions");
@@ -275,6 +276,8 @@ impl Search<'_> {
         self.samples = compare_samples(sides[0], sides[1]);
         (self.outputs, self.compared[2]) = compare_outputs(sides[0], sides[1]);
         self.incidental = ours.printed_by_rank(self.beats[0]);
+        self.outputs.retain(|it| !design::is_timing(it, &self.runner.sites, self.sources));
+        self.shared = reference.errors().cloned().collect();
         self.per_beat = ours.events() as u64 / u64::from(whole.end.max(1));
         let is_out_of_step = ours.is_over() && theirs.is_over() && lasts[0] != lasts[1];
         let finer = ours
@@ -327,7 +330,11 @@ impl Search<'_> {
         let is_same = !run.is_cut
             && !reference.printed.is_empty()
             && reference.printed.lines().all(|it| ours.contains(it));
-        if is_same { Compared::Agree } else { unknown(why, needs) }
+        if is_same || run.is_cut && !run.transcript.is_empty() {
+            Compared::Agree
+        } else {
+            unknown(why, needs)
+        }
     }
 
     fn grows(&self, [ours, theirs]: [u64; 2]) -> Option<Compared> {
@@ -370,10 +377,12 @@ impl Search<'_> {
                 .map(|(it, beat)| scope.spawn(move || Graph::new(it, sites, beat, beats.clone())));
             graphs.map(|it| it.join().expect("making a graph cannot fail"))
         });
-        let mut comparison = Comparison::new(reference, run, self.reference.setting);
+        let mut comparison = Comparison::new(reference, run, self.reference.setting, sites);
         let differs_later = self.samples.range(beats.end..).any(|it| !it.1.differing.is_empty())
             || self.first_output(beats.end).is_some();
-        let judgement = comparison.judge(differs_later, &self.incidental);
+        let printed =
+            self.outputs.iter().map(|it| it.site).filter(|it| !self.incidental.contains(it));
+        let judgement = comparison.judge(differs_later, &printed.collect());
         self.compared[0] += comparison.operations();
         self.incidental.extend(&judgement.incidental);
 
@@ -422,7 +431,7 @@ impl Search<'_> {
     fn doubted(&mut self, doubt: Doubt, found: &Found) -> Compared {
         let lead = wording::finding(found, None, &self.runner.sites, self.sources);
         Compared::Unknown(Box::new(Doubt {
-            lead: Some(haloscope_base::Finding { severity: Severity::Warning, ..lead }),
+            lead: Some(Finding { severity: Severity::Warning, ..lead }),
             ..doubt
         }))
     }
@@ -467,11 +476,7 @@ impl Search<'_> {
         for _ in 0..MOST_ROUNDS {
             let Some([good, bad]) = self.bracket(cleared) else { return Ok(self.after_all()) };
             let stores = self.samples.range(..=bad).next_back().map_or(0, |it| it.1.stores[0]);
-            let per_beat = if cleared > 2 {
-                self.per_beat
-            } else {
-                self.per_beat.max(EVENTS_PER_STORE * stores)
-            };
+            let per_beat = if cleared > 2 { self.per_beat } else { EVENTS_PER_STORE * stores };
             if let Some(beat) = finer.take() {
                 let [ours, theirs] = self.change_beat(beat)?;
                 end = ours.reached(beat).min(theirs.reached(beat));
@@ -481,9 +486,18 @@ impl Search<'_> {
                 };
                 continue;
             }
-            let start = if good <= 1 { 0 } else { good.saturating_sub(before + 1) };
-            let window = start..(bad + 3).min(end.max(bad + 1));
-            if window.len() as u64 * per_beat > USUAL_EVENTS && bad - good > 1 {
+            // A beat on each side is better, where there is room.
+            let room = (MOST_EVENTS / per_beat.max(1)).max(1) as u32;
+            let start = if good <= 1 && bad + 3 <= room {
+                0
+            } else {
+                good.saturating_sub(u32::from(room > 5))
+                    .max((bad + 1).saturating_sub(room))
+                    .min(bad)
+            };
+            let start = start.saturating_sub(before);
+            let window = start..(bad + 3).min(end).min(start + room).max(bad + 1);
+            if u64::from(bad + 3 - good) * per_beat > USUAL_EVENTS && bad - good > 1 {
                 let sampled = Vec::from_iter(
                     (good + 1..bad)
                         .step_by((bad - good).div_ceil(SAMPLES_IN_ROUND) as usize)
@@ -506,7 +520,7 @@ impl Search<'_> {
             })?;
             match self.look(&ours, &theirs, false) {
                 (_, Seen::Verdict(compared)) => return Ok(compared),
-                (_, Seen::Earlier) => before = 3 * before + 4,
+                (_, Seen::Earlier) => before = 3 * before + 1,
                 (beats, Seen::Nothing)
                     if beats.end <= bad.min(window.end - 1) || beats.is_empty() =>
                 {
@@ -533,6 +547,7 @@ impl Search<'_> {
             ..Orders::default()
         })?;
         self.outputs = compare_outputs((&ours, beat), (&theirs, beat)).0;
+        self.outputs.retain(|it| !design::is_timing(it, &self.runner.sites, self.sources));
         self.per_beat = ours.events() as u64 / u64::from(ours.whole(beat).end.max(1));
         Ok([ours, theirs])
     }

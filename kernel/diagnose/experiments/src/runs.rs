@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use haloscope_base::{Fact, Finding, RACE, Rank};
 use haloscope_flows::{Sites, Transcript};
 use haloscope_host::{Host, sweeper};
+use haloscope_job::observers::mpi::with_calls;
 use haloscope_job::{Job, Jobs, Launch, Observer, rehearse};
 use haloscope_report::{Output, Report, State};
 use haloscope_trail::transcript::{EVENTS, Event, Loaded, MODULES, Orders, VARIABLE};
@@ -17,6 +18,9 @@ use tempfile::TempDir;
 
 /// After a first error, the other ranks get this long to come to theirs.
 const GRACE: Duration = Duration::from_millis(300);
+
+/// A job is taken to hang once each rank has been in one MPI call for this long.
+const STALLED: Duration = Duration::from_secs(5);
 
 pub struct Run {
     pub report: Report,
@@ -26,6 +30,8 @@ pub struct Run {
     pub is_cut: bool,
     /// The calls at which MPI had a choice, in the order of their first passes.
     pub choices: Vec<Finding>,
+    /// What its ranks were waiting for, if it was ended since all were.
+    pub stall: Option<String>,
     pub has_virtual_gpu: bool,
     pub took: Duration,
 }
@@ -47,6 +53,7 @@ impl Run {
 #[derive(Default)]
 struct Seen {
     choices: Vec<Finding>,
+    stall: Option<String>,
     is_cut: bool,
 }
 
@@ -57,6 +64,7 @@ struct Watch {
     horizon: Duration,
     ends_at: fn(&Finding) -> bool,
     first_error: Option<Instant>,
+    next_look: Duration,
     done: BTreeSet<Rank>,
     seen: Rc<RefCell<Seen>>,
 }
@@ -80,7 +88,16 @@ impl Observer for Watch {
         {
             self.first_error = Some(Instant::now());
         }
+        if age > self.next_look {
+            self.next_look = age + Duration::from_secs(1);
+            let stalls = with_calls(job, |it| it.stalls(STALLED)).unwrap_or_default();
+            let is_stalled =
+                stalls.iter().map(|it| it.ranks.len()).sum::<usize>() >= job.living().len();
+            self.seen.borrow_mut().stall =
+                stalls.first().filter(|_| is_stalled).map(ToString::to_string);
+        }
         let has_enough = age > self.horizon
+            || self.seen.borrow().stall.is_some()
             || self.done.len() == job.ranks.len()
             || self.first_error.is_some_and(|it| it.elapsed() > GRACE);
         self.seen.borrow_mut().is_cut = has_enough;
@@ -147,6 +164,7 @@ impl Runner {
             horizon,
             ends_at,
             first_error,
+            next_look: STALLED,
             done,
             seen: seen.clone(),
         }));
@@ -161,7 +179,7 @@ impl Runner {
             let (events, modules) = read(&folder.path().join(rank.to_string())).unwrap_or_default();
             transcript.add_rank(events, &modules, &mut self.sites);
         }
-        let Seen { choices, is_cut } = seen.take();
+        let Seen { choices, stall, is_cut } = seen.take();
         let is_cut =
             is_cut && !job.succeeded() || report.halt.as_ref().is_some_and(|it| it.timed_out);
         let has_virtual_gpu = job.ranks.iter().flat_map(|it| &it.devices).any(|it| it.is_virtual);
@@ -171,6 +189,7 @@ impl Runner {
             printed: job.printed().unwrap_or_default(),
             is_cut,
             choices,
+            stall,
             has_virtual_gpu,
             took,
         })

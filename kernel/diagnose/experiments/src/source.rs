@@ -43,6 +43,24 @@ pub struct File {
     is_fortran: bool,
 }
 
+pub struct Definitions {
+    /// Each with its variable, and with how likely it is to hold a mistake that shows here alone.
+    pub lines: Vec<(u32, String, f64)>,
+    /// The places of those that are the function's parameters.
+    pub parameters: Vec<usize>,
+}
+
+fn prior(statement: &str, nearness: f64) -> f64 {
+    match statement.to_lowercase() {
+        text if text.contains("mpi_type_") => 1.35,
+        text if text.contains("threadidx") => 0.6,
+        text if text.contains("offset") || text.contains("rank") || text.contains("coords") => {
+            nearness.max(0.95)
+        }
+        _ => nearness,
+    }
+}
+
 impl Sources {
     pub fn new(host: &Host) -> Sources {
         Sources { host: host.clone(), lines: Lines::default(), files: HashMap::new() }
@@ -122,12 +140,19 @@ impl File {
             .filter(move |&it| indent(it) < depth && (depth = indent(it), true).1)
     }
 
+    /// The line at which the function around a line begins.
+    pub fn function(&self, line: u32) -> u32 {
+        let is_head =
+            |&it: &u32| !CONTROL.is_match(self.at(it)) && self.statement(it).contains('(');
+        self.around(line).find(is_head).or(self.around(line).last()).unwrap_or(1)
+    }
+
     /// The loops and conditions that decide whether a line is run, the innermost first. Each has whether it is a loop.
     pub fn controls(&self, line: u32) -> Vec<(u32, bool)> {
         let kind = |it: u32| Some((it, &CONTROL.captures(self.at(it))?[1] != "if"));
         let mut all = Vec::from_iter(self.around(line).filter_map(kind));
         // A kernel begins by sending the threads away that have no cell.
-        let start = self.around(line).last().unwrap_or(line);
+        let start = self.function(line);
         let leaves = |&it: &u32| {
             self.at(it).trim_start().starts_with("if")
                 && (it..it + 2).any(|it| {
@@ -138,9 +163,8 @@ impl File {
         all
     }
 
-    /// The scalars that a statement reads.
-    fn variables(&self, line: u32) -> Vec<String> {
-        let statement = self.statement(line);
+    /// The scalars that a statement, or a part of one, reads.
+    fn variables(&self, statement: &str) -> Vec<String> {
         let is_call = statement.to_lowercase().contains("mpi_");
         let scalars = NAME.captures_iter(&statement).filter(|it| {
             it.get(2)
@@ -161,12 +185,38 @@ impl File {
         names
     }
 
-    /// The lines that set those, each with how likely a mistake there is to show here alone. The last
-    /// is whether some are set elsewhere, as arguments are.
-    pub fn definitions(&self, line: u32) -> (Vec<(u32, String, f64)>, bool) {
-        let (first, mut all, mut has_others) = (*self.extent(line).start(), Vec::new(), false);
-        let start = self.around(line).last().unwrap_or(1);
-        for name in self.variables(line) {
+    /// The arguments of the last call in a statement, and for a launch its grid.
+    pub fn arguments(&self, line: u32) -> (Vec<String>, Option<String>) {
+        let statement = self.statement(line);
+        let (mut depth, mut all) = (0, Vec::new());
+        let end = statement.rfind(')').unwrap_or(0);
+        let mut last = end;
+        for (at, it) in statement[..end].char_indices().rev() {
+            depth += i32::from(")]}".contains(it)) - i32::from("([{".contains(it));
+            if depth < 0 || depth == 0 && it == ',' {
+                all.insert(0, statement[at + 1..last].trim().to_owned());
+                last = at;
+            }
+            if depth < 0 {
+                break;
+            }
+        }
+        let chevrons = statement
+            .split_once("<<<")
+            .and_then(|it| it.1.split([',', '>']).next())
+            .map(str::to_owned);
+        match statement.contains("LaunchKernelGGL") && all.len() >= 5 {
+            true => (all.split_off(5), Some(all.swap_remove(1))),
+            false => (all, chevrons),
+        }
+    }
+
+    /// What sets the variables in `text`, which is at `line`.
+    pub fn definitions(&self, line: u32, text: &str) -> Definitions {
+        let (first, mut all, mut parameters) = (*self.extent(line).start(), Vec::new(), Vec::new());
+        let start = self.function(line);
+        let header = self.arguments(start).0;
+        for name in self.variables(text) {
             let word = pattern(&format!(r"\b{name}\b"));
             let sets = pattern(&format!(
                 r"\b{name}\s*(\[[^\]]*\]|\([^()]*\))?\s*[-+*]?=[^=>]|\bdim3\b.*\b{name}\(|(?i:mpi_(type_[^cf]|type_c[or][ne]|cart_shift|cart_coords|cart_rank))\w*\s*\(.*[&, ]{name}\b[^,]*(,\s*&?\w+\s*)?(,\s*\w+\s*)?\)\s*;?$"
@@ -177,10 +227,12 @@ impl File {
                     && sets.is_match(&self.statement(it))
             };
             let own = (start..first).rev().find(is_one);
-            if own.is_none() && word.is_match(&self.statement(start))
+            let parameter =
+                header.iter().position(|it| word.is_match(it)).filter(|_| own.is_none());
+            parameters.extend(parameter);
+            if parameter.is_some()
                 || own.is_some_and(|it| self.controls(line).contains(&(it, true)))
             {
-                has_others |= own.is_none();
                 continue;
             }
             let mentions = self.lines.iter().filter(|it| word.is_match(it)).count();
@@ -200,14 +252,23 @@ impl File {
                         || CONTROL.is_match(self.at(it))
                 })
                 .and_then(|it| (start..it).rev().find(is_one));
-            all.extend(
-                own.into_iter()
-                    .chain(second)
-                    .chain(others.take(if own.is_some() { 0 } else { 2 }))
-                    .map(|it| (it, name.clone(), nearness)),
-            );
+            let lines =
+                own.into_iter().chain(second).chain(others.take(if own.is_some() { 0 } else { 2 }));
+            all.extend(lines.map(|it| (it, name.clone(), prior(&self.statement(it), nearness))));
         }
-        (all, has_others)
+        Definitions { lines: all, parameters }
+    }
+
+    /// The nearest line before this one that sets the same variable, with its name.
+    pub fn resets(&self, line: u32) -> Option<(u32, String)> {
+        let name =
+            pattern(r"(\w+)\s*[-+*]?=[^=][^=]*$").captures(&self.statement(line))?[1].to_owned();
+        let sets = pattern(&format!(r"\b{name}\s*=[^=]"));
+        Some((
+            (self.function(line)..*self.extent(line).start())
+                .rfind(|&it| sets.is_match(self.at(it)))?,
+            name,
+        ))
     }
 
     /// The elements and the variables that a statement reads, as it spells them.

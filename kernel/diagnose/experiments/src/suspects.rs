@@ -1,15 +1,16 @@
 //! From the instructions that have a part in a difference to the lines to change, the likeliest first.
 
 use haloscope_base::{Finding, Location};
-use haloscope_flows::{Cause, Fault, Role, Sites, Suspect};
+use haloscope_flows::{Aspect, Cause, Fault, Role, Sites, Suspect};
 
-use crate::source::Sources;
+use crate::source::{Definitions, Sources};
 
 const MOST_NAMED: usize = 5;
 /// How much of a line's weight goes to one that sets its variables, to its loops, and to its caller.
 const SETS: f64 = 0.68;
-const CONTROLS: f64 = 0.52;
-const CALLS: f64 = 0.66;
+const CONTROLS: f64 = 0.45;
+const CALLS: f64 = 0.74;
+const FAINTEST: f64 = 0.3;
 
 pub struct Place {
     pub line: Location,
@@ -31,59 +32,119 @@ impl Ranking<'_> {
         }
     }
 
-    /// Returns whether the line has variables that its caller gives it.
-    fn add_definitions(&mut self, place: &Location, weight: f64, depth: usize) -> bool {
-        let (definitions, mut has_others) = self.sources.file(place).definitions(place.line);
-        for (line, name, nearness) in definitions.into_iter().filter(|_| depth > 0) {
-            let place = Location { line, ..place.clone() };
-            self.add(place.clone(), format!("`{name}` is set here"), weight * SETS * nearness);
-            has_others |= self.add_definitions(&place, weight * SETS * nearness, depth - 1);
+    /// `text` is what matters of the line, if not all of it. `caller` gives its function's arguments.
+    fn add_definitions(
+        &mut self,
+        place: &Location,
+        text: Option<&str>,
+        caller: Option<&Location>,
+        weight: f64,
+    ) {
+        if weight < FAINTEST {
+            return;
         }
-        has_others
+        let file = self.sources.file(place);
+        let Definitions { lines, parameters } =
+            file.definitions(place.line, text.unwrap_or(&file.statement(place.line)));
+        for (line, name, prior) in lines {
+            let (defined, weight) = (Location { line, ..place.clone() }, weight * SETS * prior);
+            let is_new = self.places.iter().all(|it| it.line != defined || it.weight < weight);
+            self.add(defined.clone(), format!("`{name}` is set here"), weight);
+            if is_new {
+                let is_here = file.function(line) == file.function(place.line);
+                self.add_definitions(&defined, None, caller.filter(|_| is_here), weight);
+                self.add_controls(&defined, caller.filter(|_| is_here), weight * CONTROLS);
+            }
+        }
+        let Some(caller) = caller else { return };
+        let arguments = self.sources.file(caller).arguments(caller.line).0;
+        for argument in parameters.iter().filter_map(|&it| arguments.get(it)) {
+            let is_name = argument.chars().all(|it| it.is_alphanumeric() || "_.%".contains(it))
+                && !argument.starts_with(|it: char| it.is_ascii_digit());
+            self.add(
+                caller.clone(),
+                "called here".into(),
+                weight * if is_name { CALLS * SETS } else { CALLS },
+            );
+            self.add_definitions(caller, Some(argument), None, weight);
+        }
+    }
+
+    /// A call of MPI's, with its weight in all and through this caller.
+    fn add_call(
+        &mut self,
+        mut place: Location,
+        caller: Option<Location>,
+        role: Role,
+        [weight, share]: [f64; 2],
+        aspect: Aspect,
+    ) {
+        let file = self.sources.file(&place);
+        place.line = *file.extent(place.line).start();
+        self.add(place.clone(), label(role).into(), weight);
+        let (statement, arguments) = (file.statement(place.line), file.arguments(place.line).0);
+        // One function may send to every side.
+        if let Some(caller) =
+            caller.clone().filter(|_| file.definitions(place.line, &statement).parameters.len() > 2)
+        {
+            self.add(caller, "called here".into(), 0.95 * share);
+        }
+        let second_half = if role == Role::Receives && arguments.len() > 10 { 5 } else { 0 };
+        for (nth, argument) in arguments.iter().skip(second_half).take(4).enumerate() {
+            let part = match (aspect, nth) {
+                (Aspect::Peer, 3) => 1.6,
+                (Aspect::Bounds, 1 | 2) | (Aspect::Any, 0 | 2) => 1.0,
+                _ => 0.7,
+            };
+            self.add_definitions(&place, Some(argument), caller.as_ref(), share * part);
+        }
+    }
+
+    /// The other lines that set the variable which this one does.
+    fn add_resets(&mut self, place: &Location, weight: f64) {
+        if let Some((line, name)) = self.sources.file(place).resets(place.line) {
+            self.add(
+                Location { line, ..place.clone() },
+                format!("`{name}` is also set here"),
+                0.97 * weight,
+            );
+        }
+        self.add_controls(place, None, weight * CONTROLS);
+    }
+
+    fn add_controls(&mut self, place: &Location, caller: Option<&Location>, mut weight: f64) {
+        for (line, is_loop) in self.sources.file(place).controls(place.line).into_iter().take(3) {
+            let control = Location { line, ..place.clone() };
+            self.add(
+                control.clone(),
+                if is_loop { "its loop" } else { "its condition" }.into(),
+                weight,
+            );
+            self.add_definitions(&control, None, caller, weight * if is_loop { 0.9 } else { 1.2 });
+            weight *= 0.82;
+        }
+    }
+
+    fn add_grid(&mut self, launch: &Location, weight: f64) {
+        if let Some(grid) = self.sources.file(launch).arguments(launch.line).1 {
+            self.add(launch.clone(), "launched here".into(), weight * 0.9);
+            self.add_definitions(launch, Some(&grid), None, weight / SETS);
+        }
     }
 
     /// `in_bounds` says that it is likelier to run for the wrong cells.
     fn add_causes(
         &mut self,
         place: &Location,
-        caller: Option<Location>,
+        caller: Option<&Location>,
         weight: f64,
         in_bounds: bool,
     ) {
-        let mut has_others =
-            self.add_definitions(place, weight * if in_bounds { 0.8 } else { 1.0 }, 3);
-        let mut share = if in_bounds { 1.05 } else { CONTROLS };
-        for (line, is_loop) in self.sources.file(place).controls(place.line).into_iter().take(3) {
-            let control = Location { line, ..place.clone() };
-            self.add(
-                control.clone(),
-                if is_loop { "its loop" } else { "its condition" }.into(),
-                weight * share,
-            );
-            has_others |= self.add_definitions(&control, weight * share, 2);
-            share *= 0.85;
-        }
-        if let Some(caller) = caller.filter(|it| it != place) {
-            let statement = self.sources.file(&caller).statement(caller.line);
-            let is_launch = statement.contains("<<<") || statement.contains("LaunchKernel");
-            let share = if is_launch && in_bounds {
-                0.95
-            } else if has_others {
-                CALLS
-            } else {
-                0.3
-            };
-            self.add(
-                caller.clone(),
-                if is_launch { "launched here" } else { "called here" }.into(),
-                weight * share,
-            );
-            self.add_definitions(
-                &caller,
-                weight * share * if is_launch && in_bounds { 1.3 } else { 1.0 },
-                2,
-            );
-        }
+        self.add_definitions(place, None, caller, weight * if in_bounds { 0.8 } else { 1.0 });
+        self.add_controls(place, caller, weight * if in_bounds { 1.05 } else { CONTROLS });
+        caller
+            .into_iter()
+            .for_each(|it| self.add_grid(it, weight * if in_bounds { 1.1 } else { 0.3 }));
     }
 
     fn finish(mut self) -> Vec<Place> {
@@ -109,20 +170,41 @@ fn label(role: Role) -> &'static str {
 
 pub fn ranked(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Vec<Place> {
     let mut ranking = Ranking { places: Vec::new(), sources };
-    for &Suspect { site, caller, role, weight, in_bounds } in &cause.suspects {
+    for &Suspect { site, caller, role, weight: share, aspect } in &cause.suspects {
+        // Voters may have met one instruction through several calls.
+        let weight = cause
+            .suspects
+            .iter()
+            .filter(|it| it.site == site)
+            .map(|it| it.weight)
+            .sum::<f64>()
+            .min(1.1);
         let (own, caller) =
             (ranking.sources.line(sites, site), ranking.sources.line(sites, caller));
-        let Some(mut place) = own.clone().or(caller.clone()) else { continue };
-        let is_call = matches!(role, Role::Sends | Role::Receives | Role::Reduces);
-        if is_call {
-            place.line = *ranking.sources.file(&place).extent(place.line).start();
-        }
-        let in_bounds = in_bounds && !is_call && role != Role::Uses;
-        ranking.add(place.clone(), label(role).into(), weight * if in_bounds { 0.9 } else { 1.0 });
-        if role != Role::Owns
-            && (role != Role::Uses || matches!(cause.fault, Fault::Leftover | Fault::Misread))
-        {
-            ranking.add_causes(&place, caller.filter(|_| own.is_some()), weight, in_bounds);
+        let Some(place) = own.clone().or(caller.clone()) else { continue };
+        let caller = caller.filter(|it| own.is_some() && *it != place);
+        match role {
+            Role::Sends | Role::Receives | Role::Reduces => {
+                ranking.add_call(place, caller, role, [weight, share], aspect)
+            }
+            Role::Owns | Role::Uses => {
+                ranking.add(place.clone(), label(role).into(), weight);
+                if cause.fault == Fault::Misread && role == Role::Uses {
+                    ranking.add_causes(&place, caller.as_ref(), weight, false);
+                }
+            }
+            _ if matches!(cause.fault, Fault::Leftover | Fault::Running) => {
+                ranking.add(place.clone(), label(role).into(), weight);
+                ranking.add_resets(&place, weight);
+            }
+            _ => {
+                ranking.add(
+                    place.clone(),
+                    label(role).into(),
+                    weight * if aspect == Aspect::Bounds { 0.92 } else { 1.0 },
+                );
+                ranking.add_causes(&place, caller.as_ref(), weight, aspect == Aspect::Bounds);
+            }
         }
     }
     ranking.finish()
@@ -135,20 +217,33 @@ pub fn placed(finding: Finding, places: Vec<Place>) -> Finding {
 }
 
 /// Adds to a check's finding the lines that its own depends on.
-pub fn widen(mut finding: Finding, sources: &mut Sources) -> Finding {
+pub fn widen(mut finding: Finding, choices: &[Finding], sources: &mut Sources) -> Finding {
     let Some(place) = finding.location.clone() else { return finding };
     let mut ranking = Ranking { places: Vec::new(), sources };
     for (nth, related) in std::mem::take(&mut finding.related).into_iter().enumerate() {
         let is_background = related.label.starts_with("allocated")
             || related.label.starts_with("written out")
             || related.label == "the loop";
+        if !is_background {
+            ranking.add_definitions(&related.location, None, None, 0.9);
+        }
         ranking.add(
             related.location,
             related.label,
             if is_background { 0.45 } else { 0.9 - 0.15 * nth as f64 },
         );
     }
-    ranking.add_causes(&place, None, 1.0, false);
+    match finding.code == "gpu.short-launch" {
+        true => ranking.add_grid(&place, 1.0),
+        false => ranking.add_causes(&place, None, 1.0, false),
+    }
+    // Once a wildcard has taken another's message, any call may be the one to fail.
+    let wildcards = choices.iter().filter(|it| {
+        finding.code.starts_with("mpi.") && it.symptom.to_lowercase().contains("recv")
+    });
+    wildcards.filter_map(|it| it.location.clone()).for_each(|it| {
+        ranking.add(it, "this wildcard may have taken another's message".into(), 1.0)
+    });
     let others = ranking.finish().into_iter().filter(|it| it.line != place);
     others.fold(finding, |finding, it| finding.see(it.label, it.line))
 }

@@ -32,6 +32,8 @@ pub fn element(
 ) -> Result<Option<String>> {
     let Some(clash) = cause.clash.filter(|it| it.is_operand()) else { return Ok(None) };
     let mut operands = sources.file(line).operands(line.line);
+    // An integer has the bits of 0.0 too.
+    operands.retain(|it| it.contains(['(', '[']) || clash.bits != 0 && !cause.fault.is_in_halo());
     operands.truncate(MOST_OPERANDS_TRIED);
     let mut found = haloscope_arrays::elements_holding(job, rank, &operands, clash.bits)?;
     found.retain(|it| {
@@ -164,10 +166,10 @@ pub fn finding(
         ),
         Fault::Surplus => (
             DIFFERENCE,
-            "counted-twice",
+            "surplus",
             format!(
-                "{here} added {} over all ranks, against {due}. Its loop may take in ghosts, or a border that two ranks share.",
-                counted(done, "term")
+                "{here} was run for cells that it should leave alone: {} over all ranks, against {due}. Its bounds may take in ghosts, or its condition may have a local index where a global one is meant.",
+                counted(done, "time")
             ),
         ),
         Fault::Reduction => (

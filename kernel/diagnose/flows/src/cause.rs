@@ -31,7 +31,7 @@ pub enum Fault {
     /// The same, with a result that no cell has.
     Hidden,
     Skipped,
-    /// A sum has too many terms.
+    /// A line runs for cells that it should leave alone.
     Surplus,
     /// The ranks' parts are right, and the reduction's result is not.
     Reduction,
@@ -79,8 +79,16 @@ pub struct Suspect {
     pub role: Role,
     /// 1 for the likeliest.
     pub weight: f64,
-    /// It is likelier to run for the wrong cells than to be wrong itself.
-    pub in_bounds: bool,
+    pub aspect: Aspect,
+}
+
+/// What about a line is likeliest to be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aspect {
+    Any,
+    /// Which cells it runs for, or how many it sends.
+    Bounds,
+    Peer,
 }
 
 /// One pass of an instruction.
@@ -141,20 +149,32 @@ impl Moment {
 
 impl Cause {
     pub(crate) fn suspect(
-        mut self,
+        self,
         graph: &Graph,
         node: impl Into<Option<NodeId>>,
         role: Role,
         weight: f64,
     ) -> Cause {
-        let in_bounds = matches!(self.fault, Fault::Missed | Fault::Skipped | Fault::Surplus);
-        let suspect = |it| Suspect {
-            site: graph[it].site,
-            caller: graph[it].caller,
+        let in_bounds = matches!(self.fault, Fault::Skipped | Fault::Surplus) && role != Role::Uses;
+        self.suspect_of(
+            graph,
+            node,
             role,
             weight,
-            in_bounds,
-        };
+            if in_bounds { Aspect::Bounds } else { Aspect::Any },
+        )
+    }
+
+    pub(crate) fn suspect_of(
+        mut self,
+        graph: &Graph,
+        node: impl Into<Option<NodeId>>,
+        role: Role,
+        weight: f64,
+        aspect: Aspect,
+    ) -> Cause {
+        let suspect =
+            |it| Suspect { site: graph[it].site, caller: graph[it].caller, role, weight, aspect };
         self.suspects.extend(node.into().map(suspect));
         self
     }

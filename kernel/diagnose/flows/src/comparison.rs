@@ -1,11 +1,12 @@
 //! Two graphs side by side, and the search for the operation that stands in another's place.
 
+use haloscope_base::Rank;
 use haloscope_trail::transcript::{Kind, are_close};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::graph::{Graph, NONE, NodeId, Operand};
 use crate::matching::{Likeness, Matching};
-use crate::transcript::SiteId;
+use crate::transcript::{SiteId, Sites};
 
 /// How many operations on each side of two are compared, to tell one cell from another.
 const CONTEXT: u32 = 6;
@@ -35,9 +36,13 @@ pub struct Comparison {
     pub(crate) setting: Setting,
     pub(crate) matching: Matching,
     pub(crate) level: Level,
+    pub(crate) differs_later: bool,
+    /// For another build, the instructions that have been paired with the run's. Any others may be twins.
+    pub(crate) classes: Option<FxHashSet<SiteId>>,
     /// These are found only once something differs.
     lives: std::cell::OnceCell<Vec<u32>>,
     by_site: std::cell::OnceCell<[BySite; 2]>,
+    traffic: std::cell::OnceCell<FxHashMap<(Rank, u32), usize>>,
 }
 
 /// An operation of the run that may stand for one of the reference.
@@ -51,11 +56,43 @@ pub(crate) struct Partner {
 }
 
 impl Comparison {
-    pub fn new(reference: Graph, run: Graph, setting: Setting) -> Comparison {
-        let matching =
-            Matching::new(&reference, &run, |site| if setting.is_other_build { 0 } else { site });
-        let (lives, by_site) = Default::default();
-        Comparison { reference, run, setting, matching, level: Level::Exact, lives, by_site }
+    pub fn new(
+        mut reference: Graph,
+        run: Graph,
+        mut setting: Setting,
+        sites: &Sites,
+    ) -> Comparison {
+        let is_other_build = setting.is_other_build;
+        let mut classes = is_other_build.then(FxHashSet::default);
+        let mut matching =
+            Matching::new(&reference, &run, |site| if is_other_build { 0 } else { site });
+        if let Some(names) =
+            is_other_build.then(|| matching.namesakes(&reference, &run, sites)).flatten()
+        {
+            reference.rename(&names);
+            let stores = classes.insert(names.into_values().collect());
+            (matching, setting.is_other_build) = (
+                Matching::new(
+                    &reference,
+                    &run,
+                    |site| if stores.contains(&site) { site } else { 0 },
+                ),
+                false,
+            );
+        }
+        let (lives, by_site, traffic) = Default::default();
+        Comparison {
+            reference,
+            run,
+            setting,
+            matching,
+            level: Level::Exact,
+            differs_later: false,
+            lives,
+            by_site,
+            traffic,
+            classes,
+        }
     }
 
     pub fn operations(&self) -> usize {
@@ -71,7 +108,7 @@ impl Comparison {
     }
 
     pub(crate) fn class(&self, site: SiteId) -> SiteId {
-        if self.setting.is_other_build { 0 } else { site }
+        if self.classes.as_ref().is_none_or(|it| it.contains(&site)) { site } else { 0 }
     }
 
     pub(crate) fn likeness(&self, wanted: NodeId) -> Likeness {
@@ -110,6 +147,20 @@ impl Comparison {
 
     pub(crate) fn counts(&self, site: SiteId, beat: u32) -> [usize; 2] {
         self.passes(site, beat).map(<[NodeId]>::len)
+    }
+
+    /// How many values a rank of the run sends and receives in a beat.
+    pub(crate) fn traffic(&self, rank: Rank, beat: u32) -> usize {
+        let count = || {
+            let mut all = FxHashMap::default();
+            self.run
+                .nodes
+                .iter()
+                .filter(|it| matches!(it.kind, Kind::Sent | Kind::Received))
+                .for_each(|it| *all.entry((it.rank, it.beat)).or_default() += 1);
+            all
+        };
+        self.traffic.get_or_init(count).get(&(rank, beat)).copied().unwrap_or(0)
     }
 
     /// What is computed in a ghost is mostly thrown away within its step.
@@ -169,6 +220,9 @@ impl Comparison {
         let context = (0..=2 * CONTEXT)
             .filter(|&by| bits(&self.reference, wanted, by) == bits(&self.run, found, by))
             .count();
+        // Of two cells that share an operand, the one at a border is likelier to have the other wrong.
+        let has_come =
+            unequal.iter().flatten().take(4).any(|it| self.run.arrival(&wrong[it[1]]).is_some());
         let equal = right.len().min(wrong.len()).saturating_sub(differing);
         let [a, b] = [self.reference[wanted].value(), self.run[found].value()];
         let nearness = 0.1 / (1.0 + (a - b).abs() / (a.abs() + b.abs()));
@@ -178,7 +232,9 @@ impl Comparison {
                 && close == differing
                 && right.len() == wrong.len(),
             is_live: self.is_live(found),
-            similarity: (equal + telling + close) as f64 + 0.3 * context as f64 + nearness.max(0.0),
+            similarity: (equal + telling + close + usize::from(has_come && telling > 0)) as f64
+                + 0.3 * context as f64
+                + nearness.max(0.0),
         }
     }
 

@@ -52,6 +52,10 @@ impl Comparison {
             .filter(|it| it.is_live || it.has_close_operands)
             .map(|it| (it, self.differ(wanted, it.node, ways, depth)));
         match cause {
+            // It has run as often, but for other cells.
+            Some((it, cause)) if cause.fault == Fault::Misread && it.similarity < SURE => {
+                self.absent(wanted, ways, depth)
+            }
             Some((_, cause)) if !is_short || cause.fault == Fault::Rounding => cause,
             Some((it, cause)) if cause.fault.is_in_halo() && it.similarity >= SURE => cause,
             _ => self.absent(wanted, ways, depth),
@@ -75,10 +79,15 @@ impl Comparison {
                 return self.differ(wanted, found, ways, depth);
             }
         }
+        // Work may be repeated for the sake of its cost. Something must have gone without the result.
+        let mut users = std::iter::successors(ways.next(wanted), |&it| ways.next(it))
+            .take(16)
+            .filter_map(|it| self.partner(it));
+        let is_unmissed = users.next().is_some_and(|it| it.has_close_operands);
         let is_inexact =
             self.reference.sources(wanted).any(|it| self.likeness(it) == Likeness::Close);
         let cause = self.cause(
-            if is_inexact && self.has_tests_before(wanted) {
+            if is_unmissed || is_inexact && self.has_tests_before(wanted) {
                 Fault::Rounding
             } else {
                 Fault::Skipped
@@ -135,6 +144,12 @@ impl Comparison {
         let explained = tests.iter().rev().filter(has_right_operand).take(4).filter_map(|&it| {
             Some(self.differ(it, self.partner(it)?.node, ways, DEEPEST.max(depth)))
         });
+        let wrong_sources = tests
+            .iter()
+            .rev()
+            .flat_map(|&it| self.reference.sources(it))
+            .filter(|&it| self.is_off(it) && depth < DEEPEST);
+        let mut earlier = wrong_sources.take(2).map(|it| self.explain(it, ways, depth + 1));
         let is_rounded = || {
             tests
                 .iter()
@@ -143,6 +158,7 @@ impl Comparison {
         explained
             .into_iter()
             .find(|it| it.fault.is_in_halo())
+            .or_else(|| earlier.find(|it| it.fault.is_one() && it.fault != Fault::Running))
             .or_else(|| is_rounded().then(|| self.cause(Fault::Rounding, wanted, None)))
     }
 
@@ -186,6 +202,16 @@ impl Comparison {
         if self.is_running(wanted, right, wrong) {
             return self.follow_sum(wanted, ways);
         }
+        let is_sum = |&(sum, part): &(NodeId, NodeId)| {
+            self.is_same_step(sum, part)
+                && !self.reference.is_in_field(sum)
+                && (self.is_funnel(sum) || self.is_intrinsic(sum, part))
+        };
+        if let Some((sum, _)) =
+            source.zip(stand_in).filter(is_sum).filter(|_| !self.is_funnel(wanted))
+        {
+            return self.used_as_whole(sum, (wanted, right), (found, slot));
+        }
         let onward = match (source, stand_in) {
             _ if depth >= DEEPEST => None,
             (Some(source), Some(other))
@@ -204,9 +230,26 @@ impl Comparison {
         if self.are_close(right, wrong) && stand_in.is_some_and(|it| self.is_extra(it)) {
             return cause.being(Fault::Rounding);
         }
+        if let Some(extra) = stand_in.filter(|&it| {
+            self.run.way(wrong).all(|it| !self.run.is_in_field(it))
+                && self.is_uncalled_for(it, source)
+        }) {
+            let counts = self.counts(self.run[extra].site, self.run[extra].beat);
+            let cause = Cause { counts, site: self.run[extra].site, ..cause.being(Fault::Surplus) };
+            return self.turned_condition(wanted, ways, depth).unwrap_or(
+                cause.suspect(&self.run, extra, Role::Computes, 1.0).suspect(
+                    &self.run,
+                    found,
+                    Role::Uses,
+                    0.3,
+                ),
+            );
+        }
         let cause = self.route(cause, wanted, right, found, wrong);
         match cause.fault {
-            Fault::Misread | Fault::Leftover if self.is_funnel(wanted) => {
+            Fault::Misread | Fault::Leftover
+                if self.is_funnel(wanted) || self.is_intrinsic(wanted, found) =>
+            {
                 self.follow_sum(wanted, ways)
             }
             Fault::Misread | Fault::Leftover if depth < DEEPEST => {
@@ -214,6 +257,19 @@ impl Comparison {
             }
             _ => cause,
         }
+    }
+
+    /// Whether a line has run for a cell that it leaves alone in the reference, and after `source`.
+    fn is_uncalled_for(&self, found: NodeId, source: Option<NodeId>) -> bool {
+        let (node, source) = (&self.run[found], source.map(|it| &self.reference[it]));
+        let [done, due] = self.counts(node.site, node.beat);
+        let is_later = source
+            .is_none_or(|it| it.site != node.site && (it.beat, it.site) < (node.beat, node.site));
+        node.kind == Kind::Store
+            && self.is_extra(found)
+            && is_later
+            && (done != due || !self.is_in_reference(found))
+            && !self.setting.is_other_build
     }
 
     fn is_same_step(&self, wanted: NodeId, found: NodeId) -> bool {
@@ -249,7 +305,7 @@ impl Comparison {
         let is_near =
             |&it: &NodeId| are_close(self.reference[it].value(), other.value(), one.flags, scale);
         let is_repeated =
-            !self.setting.is_other_build && self.passes(one.site, one.beat)[1].iter().any(is_near);
+            self.classes.is_none() && self.passes(one.site, one.beat)[1].iter().any(is_near);
         let cause = self
             .cause(if is_repeated { Fault::Repeated } else { Fault::Hidden }, wanted, found)
             .suspect(&self.run, found, Role::Computes, 1.0);
@@ -271,30 +327,48 @@ impl Comparison {
     /// Whether the operand is what the same line has built up so far.
     fn is_running(&self, wanted: NodeId, right: &Operand, wrong: &Operand) -> bool {
         let (graph, node) = (&self.reference, &self.reference[wanted]);
+        // Instructions are numbered as they first run, so an earlier one is only a part of the expression.
         let is_own = |it: NodeId| {
-            graph[it].site == node.site || graph.accumulates(it) && graph.accumulates(wanted)
+            graph[it].site == node.site
+                || graph[it].site > node.site && graph.accumulates(it) && graph.accumulates(wanted)
         };
+        let is_scalar = !graph.reads_field(right)
+            && graph.way(right).all(|it| !graph.reads_field(&graph.operands(it)[0]));
         let is_so_far = |it: NodeId| {
             is_own(it)
-                && (!graph.reads_field(right)
-                    && graph.way(right).all(|it| {
-                        !graph.is_in_field(it) && !graph.reads_field(&graph.operands(it)[0])
-                    })
-                    || right.address == node.address && graph[it].beat == node.beat)
+                && (is_scalar || right.address == node.address && graph[it].beat == node.beat)
         };
-        let starts_sum = graph.accumulates(wanted)
-            && right.address == node.address
-            && !graph.is_in_field(wanted);
-        (starts_sum || graph.origin(right.from).is_some_and(is_so_far))
+        let has_more = is_scalar
+            && self.run.origin(wrong.from).is_some_and(|it| self.run[it].site == node.site);
+        (has_more || graph.origin(right.from).is_some_and(is_so_far))
             && self.run.arrival(wrong).is_none()
+    }
+
+    /// Whether it is one number for each rank, made from a field in a loop that keeps nothing in memory.
+    fn is_intrinsic(&self, wanted: NodeId, found: NodeId) -> bool {
+        let (graph, node) = (&self.reference, &self.reference[wanted]);
+        let [done, due] = self.counts(node.site, node.beat);
+        let reads_field =
+            |graph: &crate::Graph, id| graph.operands(id).iter().any(|it| graph.reads_field(it));
+        node.kind == Kind::Store
+            && !graph.is_in_field(wanted)
+            && done * graph.ranks == due * self.run.ranks
+            && (reads_field(graph, wanted) || reads_field(&self.run, found))
     }
 
     /// Whether it adds up a scalar, or a block's scratch.
     fn is_funnel(&self, wanted: NodeId) -> bool {
         let graph = &self.reference;
         let is_scratch = |it: &Operand| it.from != NONE && graph.share_region(wanted, it.from);
+        let goes_on = graph.sources(wanted).any(|it| {
+            graph[it].site >= graph[wanted].site && graph[it].address == graph[wanted].address
+        });
         graph.accumulates(wanted)
-            && (!graph.is_in_field(wanted) || graph.operands(wanted).iter().all(is_scratch))
+            && if graph.is_in_field(wanted) {
+                graph.operands(wanted).iter().all(is_scratch)
+            } else {
+                goes_on
+            }
     }
 
     /// A rank's part of a sum differs by design. What counts is what becomes of it.
@@ -324,7 +398,17 @@ impl Comparison {
         else {
             return harmless();
         };
-        let (right, wrong) = (&right[place], &self.run.operands(found)[slot]);
+        self.used_as_whole(sum, (user, &right[place]), (found, slot))
+    }
+
+    /// `user` takes the finished `sum`, and `found` something else in its place.
+    fn used_as_whole(
+        &self,
+        sum: NodeId,
+        (user, right): (NodeId, &Operand),
+        (found, slot): (NodeId, usize),
+    ) -> Cause {
+        let (graph, wrong) = (&self.reference, &self.run.operands(found)[slot]);
         let clash = Some(Clash {
             right: right.value(),
             wrong: wrong.value(),
@@ -356,7 +440,7 @@ impl Comparison {
             Some(part) => {
                 match self.run.operands(part).iter().find(|it| self.run.arrival(it).is_some()) {
                     Some(term) if self.run.is_in_field(part) => self
-                        .blame_way(cause.being(Fault::WrongCell), term, None)
+                        .blame_way(cause.being(Fault::WrongCell), term, 0.95)
                         .suspect(&self.run, part, Role::Unpacks, 0.9),
                     _ => cause.being(Fault::Reduction).suspect(&self.run, part, Role::Reduces, 1.0),
                 }

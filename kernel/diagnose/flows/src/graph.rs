@@ -6,7 +6,7 @@ use std::ops::{Index, Range};
 
 use haloscope_base::Rank;
 use haloscope_base::moment::Tick;
-use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, WIDE, number};
+use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE, number};
 use rustc_hash::FxHashMap;
 
 use crate::transcript::{SiteId, Sites, Transcript, site};
@@ -244,7 +244,11 @@ impl Graph {
                 .then(|| reader.writers.insert(event.address, id))
                 .flatten()
                 .unwrap_or(NONE),
-            caller: if matches!(kind, Kind::Store | Kind::Copy) { reader.caller } else { 0 },
+            caller: if matches!(kind, Kind::Store | Kind::Copy | Kind::Sent | Kind::Received) {
+                reader.caller
+            } else {
+                0
+            },
             operands: first as u32..self.operands.len() as u32,
             thread: self.threads.len() as u32 - 1,
             lines: reader.lines,
@@ -259,7 +263,10 @@ impl Graph {
             start -= 1;
             between += usize::from(!is_its(&pending[start]));
         }
-        self.operands.extend(pending.extract_if(start.., |it| is_its(it)));
+        match store.flags() & SHARES {
+            0 => self.operands.extend(pending.extract_if(start.., |it| is_its(it))),
+            _ => self.operands.extend(pending[start..].iter().filter(|it| is_its(it))),
+        }
     }
 
     fn find_origins(&mut self) {
@@ -275,6 +282,21 @@ impl Graph {
             let origin = self.origin(at).unwrap_or(NONE);
             way.drain(..).for_each(|it| self.nodes[it as usize].origin = origin);
         }
+    }
+
+    pub(crate) fn rename(&mut self, names: &FxHashMap<SiteId, SiteId>) {
+        let name = |site: SiteId| names.get(&site).copied().unwrap_or(site);
+        self.nodes
+            .iter_mut()
+            .filter(|it| it.kind == Kind::Store)
+            .for_each(|it| it.site = name(it.site));
+        let renamed = Vec::from_iter(
+            self.places
+                .iter()
+                .filter(|it| it.0.1)
+                .map(|(key, &place)| ((name(key.0), true), place)),
+        );
+        self.places.extend(renamed);
     }
 
     pub(crate) fn ids(&self) -> Range<NodeId> {

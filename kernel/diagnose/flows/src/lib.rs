@@ -7,6 +7,7 @@
 
 mod cause;
 mod comparison;
+mod exchange;
 mod explain;
 mod graph;
 mod matching;
@@ -16,7 +17,7 @@ mod roots;
 mod route;
 mod transcript;
 
-pub use cause::{Cause, Clash, Fault, Moment, Role, Suspect};
+pub use cause::{Aspect, Cause, Clash, Fault, Moment, Role, Suspect};
 pub use comparison::{Comparison, Setting};
 pub use graph::Graph;
 pub use patch::Patch;

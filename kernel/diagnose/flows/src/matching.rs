@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 
 use haloscope_trail::record::MIX;
 use haloscope_trail::transcript::{Kind, WIDE, are_close};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::graph::{Graph, NONE, NodeId};
-use crate::transcript::SiteId;
+use crate::transcript::{SiteId, Sites};
 
 /// Limits such as "no time step yet" say nothing of a field's size.
 const LARGEST_SCALE: f64 = 1e15;
@@ -79,6 +79,7 @@ impl Matching {
             (is_rare && node.kind == Kind::Store || node.kind == Kind::Output)
                 .then(|| hash((node.beat, node.kind, mixed(node.bits))))
         });
+        matcher.by_extreme(|graph, id| hash((place(graph, id), mixed(graph[id].bits))));
         matcher.by_value(place);
         matcher.by_key(Likeness::Partial, |graph, id| {
             graph
@@ -86,6 +87,33 @@ impl Matching {
                 .then(|| hash((place(graph, id), terms(graph, id, graph[id].address))))
         });
         matcher.matching
+    }
+
+    /// For another build of nearly the same source: the run's instruction for each of the reference's.
+    pub fn namesakes(
+        &self,
+        reference: &Graph,
+        run: &Graph,
+        sites: &Sites,
+    ) -> Option<FxHashMap<SiteId, SiteId>> {
+        let [wanted, found] = [reference, run].map(|graph| {
+            let all = graph.nodes.iter().filter(|it| it.kind == Kind::Store).map(|it| it.site);
+            let mut all = Vec::from_iter(FxHashSet::from_iter(all));
+            all.sort_by_key(|&it| sites.offset(it));
+            all
+        });
+        (wanted.len() == found.len()).then_some(())?;
+        let names = FxHashMap::from_iter(wanted.into_iter().zip(found));
+        let twins = reference.ids().filter(|&it| {
+            reference[it].kind == Kind::Store && self.wanted[it as usize] == Likeness::Same
+        });
+        let (mut matched, mut agreed) = (FxHashSet::default(), FxHashSet::default());
+        for (site, twin) in twins.map(|it| (reference[it].site, run[self.twins[it as usize]].site))
+        {
+            matched.insert(site);
+            agreed.extend((names[&site] == twin).then_some(site));
+        }
+        (!matched.is_empty() && 4 * agreed.len() >= 3 * matched.len()).then_some(names)
     }
 }
 
@@ -126,6 +154,31 @@ impl Matcher<'_> {
                 .next_if(|it| it.0 == key)
                 .into_iter()
                 .for_each(|it| self.join(likeness, id, it.1));
+        }
+        self.close_round();
+    }
+
+    /// A greatest value so far is stored again and again, and one twin does for all.
+    fn by_extreme(&mut self, key: impl Fn(&Graph, NodeId) -> u64) {
+        let [reference, run] = self.graphs;
+        let is_running =
+            |graph: &Graph, id: NodeId| graph.accumulates(id) && !graph.is_in_field(id);
+        let is_kept =
+            |id: NodeId| reference.operands(id).iter().any(|it| it.bits == reference[id].bits);
+        let wanted = Vec::from_iter(
+            self.open[0].iter().copied().filter(|&it| is_running(reference, it) && is_kept(it)),
+        );
+        let found = FxHashMap::from_iter(
+            run.ids()
+                .take(if wanted.is_empty() { 0 } else { usize::MAX })
+                .filter(|&it| is_running(run, it))
+                .map(|it| (key(run, it), it)),
+        );
+        for (id, &twin) in
+            wanted.into_iter().filter_map(|it| Some((it, found.get(&key(reference, it))?)))
+        {
+            (self.matching.wanted[id as usize], self.matching.twins[id as usize]) =
+                (Likeness::Equal, twin);
         }
         self.close_round();
     }

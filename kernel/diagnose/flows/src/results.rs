@@ -15,6 +15,8 @@ const MOST_FOR_OWN: usize = 16;
 #[derive(Clone, Copy, Debug)]
 pub struct Difference {
     pub site: SiteId,
+    /// What has computed it, or brought it from another rank.
+    pub origin: SiteId,
     pub beat: u32,
     pub right: f64,
 }
@@ -29,16 +31,21 @@ pub struct Sampled {
 }
 
 impl Transcript {
-    fn outputs(&self, beat: SiteId) -> impl Iterator<Item = (usize, u32, &Event)> {
+    /// Each with its rank, its beat and its origin.
+    fn outputs(&self, beat: SiteId) -> impl Iterator<Item = (usize, u32, &Event, SiteId)> {
+        let mut origin = 0;
         let all = (0..self.ranks.len())
             .flat_map(move |rank| self.timed(rank, beat).map(move |(now, it)| (rank, now, it)));
-        all.filter(|it| it.2.kind() == Kind::Output)
+        all.filter_map(move |(rank, now, event)| {
+            origin = if event.kind() == Kind::Caller { site(event) } else { origin };
+            (event.kind() == Kind::Output).then_some((rank, now, event, origin))
+        })
     }
 
     /// The instructions at which each rank prints a few numbers of its own.
     pub fn printed_by_rank(&self, beat: SiteId) -> BTreeSet<SiteId> {
         let mut counts = BTreeMap::<SiteId, BTreeMap<usize, BTreeMap<u32, usize>>>::new();
-        self.outputs(beat).for_each(|(rank, now, it)| {
+        self.outputs(beat).for_each(|(rank, now, it, _)| {
             *counts.entry(site(it)).or_default().entry(rank).or_default().entry(now).or_default() +=
                 1
         });
@@ -88,22 +95,23 @@ pub fn compare_outputs(
     let mut found = FxHashMap::<u32, Vec<f64>>::default();
     run.0
         .outputs(run.1)
-        .for_each(|(_, now, it)| found.entry(when(now)).or_default().push(it.value()));
+        .for_each(|(_, now, it, _)| found.entry(when(now)).or_default().push(it.value()));
     found.values_mut().for_each(|it| it.sort_unstable_by(f64::total_cmp));
     let wanted =
         Vec::from_iter(reference.0.outputs(reference.1).filter(|it| it.1 < end || !is_in_step));
     let mut scales = FxHashMap::default();
     wanted.iter().for_each(|it| note_scale(&mut scales, site(it.2), it.2.value()));
     let mut first = BTreeMap::new();
-    for &(_, beat, event) in &wanted {
+    for &(_, beat, event, origin) in &wanted {
         // Several quantities may share a line, so the largest says little of the others.
         let scale = 1e-3 * scales[&site(event)];
         if !found
             .get(&when(beat))
             .is_some_and(|it| has_close(it, event.value(), event.flags(), scale))
         {
-            first.entry(site(event)).or_insert(Difference {
+            first.entry((site(event), origin)).or_insert(Difference {
                 site: site(event),
+                origin,
                 beat,
                 right: event.value(),
             });

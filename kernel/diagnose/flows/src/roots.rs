@@ -31,12 +31,15 @@ pub struct Judgement {
 
 /// The ways from operations that differ to where that shows.
 pub(crate) struct Ways {
-    /// The beat in which each ends.
-    ends: Vec<Option<u32>>,
+    ends: Vec<NodeId>,
     next: Vec<NodeId>,
 }
 
 impl Ways {
+    fn end(&self, id: NodeId) -> Option<NodeId> {
+        Some(self.ends[id as usize]).filter(|&it| it != NONE)
+    }
+
     pub fn next(&self, id: NodeId) -> Option<NodeId> {
         Some(self.next[id as usize]).filter(|&it| it != NONE)
     }
@@ -49,8 +52,10 @@ pub(crate) fn is_gross(one: f64, other: f64, flags: u8) -> bool {
 }
 
 impl Comparison {
-    /// `differs_later` says that the runs are known to part by more than rounding.
-    pub fn judge(&mut self, differs_later: bool, by_rank: &BTreeSet<SiteId>) -> Judgement {
+    /// `differs_later` says that the runs are known to part by more than rounding. Of the output, only
+    /// that of the instructions in `printed` counts.
+    pub fn judge(&mut self, differs_later: bool, printed: &BTreeSet<SiteId>) -> Judgement {
+        self.differs_later = differs_later;
         let (mut judgement, graph) = (Judgement::default(), &self.reference);
         for id in graph
             .ids()
@@ -66,7 +71,7 @@ impl Comparison {
         let is_lost = |&it: &NodeId| {
             graph[it].kind == Kind::Output
                 && self.likeness(it) == Likeness::None
-                && !by_rank.contains(&graph[it].site)
+                && printed.contains(&graph[it].site)
         };
         let mut outputs = Vec::from_iter(graph.ids().filter(is_lost));
         if !outputs.is_empty() {
@@ -128,14 +133,13 @@ impl Comparison {
         let graph = &self.reference;
         ends.sort_by_key(|&it| Reverse((graph[it].beat, it)));
         let mut ways =
-            Ways { ends: vec![None; graph.nodes.len()], next: vec![NONE; graph.nodes.len()] };
+            Ways { ends: vec![NONE; graph.nodes.len()], next: vec![NONE; graph.nodes.len()] };
         let mut open = std::collections::VecDeque::new();
         for end in ends {
             open.push_back((end, NONE));
             while let Some((id, next)) = open.pop_front() {
-                if ways.ends[id as usize].is_none() && self.carries(id) {
-                    (ways.ends[id as usize], ways.next[id as usize]) =
-                        (Some(graph[end].beat), next);
+                if ways.ends[id as usize] == NONE && self.carries(id) {
+                    (ways.ends[id as usize], ways.next[id as usize]) = (end, next);
                     open.extend(graph.sources(id).map(|it| (it, id)));
                 }
             }
@@ -171,8 +175,13 @@ impl Comparison {
                 && graph.is_in_field(it)
         };
         let ways = self.ways_to(graph.ids().filter(is_wrong_field).collect());
-        let lasting =
-            self.roots(|it| ways.ends[it as usize].is_some_and(|end| end > graph[it].beat));
+        // With room for no further beat, one that lasts to the end of this must do.
+        let is_last = self.differs_later && graph.beats.len() <= 2 && graph.ranks == 1;
+        let lasts = |id: NodeId, end: NodeId| {
+            graph[end].beat > graph[id].beat
+                || is_last && end > id && graph.ids().end - end < graph.ids().end / 8
+        };
+        let lasting = self.roots(|it| ways.end(it).is_some_and(|end| lasts(it, end)));
         let mut doubt = None;
         for cause in lasting.iter().map(|roots| Cause { lasts: true, ..self.vote(roots, &ways) }) {
             match cause.fault {
@@ -185,7 +194,7 @@ impl Comparison {
             }
         }
         let ways = self.ways_to(outputs.to_vec());
-        let shown = self.roots(|it| ways.ends[it as usize].is_some());
+        let shown = self.roots(|it| ways.end(it).is_some());
         let mut causes = shown
             .iter()
             .map(|roots| self.vote(roots, &ways))
@@ -199,6 +208,23 @@ impl Comparison {
     fn vote(&self, roots: &[NodeId], ways: &Ways) -> Cause {
         let voters = roots.iter().step_by(roots.len().div_ceil(VOTERS));
         let causes = Vec::from_iter(voters.map(|&it| self.explain(it, ways, 0)));
+        if std::env::var_os("DUMP").is_some() {
+            for (c, r) in causes.iter().zip(roots.iter().step_by(roots.len().div_ceil(VOTERS))) {
+                eprintln!(
+                    "{:?} root {r} site {} {:?} beat {} -> {:?} site {} {:?} {:?} sim {:?} {:?}",
+                    self.level,
+                    self.reference[*r].site,
+                    self.likeness(*r),
+                    c.beat,
+                    c.fault,
+                    c.site,
+                    c.clash,
+                    c.counts,
+                    self.partner(*r).map(|it| it.similarity),
+                    c.suspects.iter().map(|s| (s.site, s.role, s.weight)).collect::<Vec<_>>()
+                );
+            }
+        }
         let votes = |fault| causes.iter().filter(|it| it.fault == fault).count();
         let mut winner = causes
             .iter()
@@ -209,8 +235,13 @@ impl Comparison {
         let (share, mut all) = (1.0 / votes(winner.fault) as f64, Vec::<Suspect>::new());
         for cause in causes.iter().filter(|it| it.fault == winner.fault) {
             let mut seen = BTreeSet::new();
-            for suspect in cause.suspects.iter().filter(|it| seen.insert(it.site)) {
-                match all.iter_mut().find(|it| it.site == suspect.site) {
+            let mut suspects = cause.suspects.clone();
+            suspects.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+            for suspect in suspects.iter().filter(|it| seen.insert((it.site, it.caller))) {
+                match all
+                    .iter_mut()
+                    .find(|it| (it.site, it.caller) == (suspect.site, suspect.caller))
+                {
                     Some(known) => known.weight += share * suspect.weight,
                     None => all.push(Suspect { weight: share * suspect.weight, ..*suspect }),
                 }

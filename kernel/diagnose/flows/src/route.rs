@@ -1,22 +1,28 @@
 //! The run has the right value somewhere, and an operation has got another: where did it go astray?
 
 use haloscope_trail::transcript::Kind;
+use rustc_hash::FxHashSet;
 
-use crate::cause::{Cause, Fault, Moment, Role};
+use crate::cause::{Aspect, Cause, Fault, Moment, Role};
 use crate::comparison::Comparison;
+use crate::exchange::Progress;
 use crate::graph::{NONE, NodeId, Operand};
 use crate::matching::Likeness;
 
 /// How many operations back the cells before one are looked for.
 const SWEEP_WITHIN: usize = 4000;
+/// Symmetry gives one value to this many cells.
+const FEW_OWNERS: usize = 8;
 
 /// The value that was due, as the run has it.
 pub(crate) struct Due {
     bits: u64,
     flags: u8,
     /// The operations that have computed it, in order. None has if it is an input.
-    owners: Vec<NodeId>,
-    beat: u32,
+    pub owners: Vec<NodeId>,
+    pub beat: u32,
+    /// It is the zero beyond a wall, where no message belongs.
+    pub is_wall: bool,
 }
 
 impl Comparison {
@@ -30,10 +36,16 @@ impl Comparison {
             .copied()
             .filter(|&it| self.run[it].bits == bits && !self.run[it].is_move())
             .collect();
-        Due { bits, flags: right.flags, owners, beat: twin.map_or(0, |it| it.beat) }
+        Due {
+            is_wall: source.is_none() && bits == 0,
+            bits,
+            flags: right.flags,
+            owners,
+            beat: twin.map_or(0, |it| it.beat),
+        }
     }
 
-    fn bears(&self, due: &Due, id: NodeId) -> bool {
+    pub(crate) fn bears(&self, due: &Due, id: NodeId) -> bool {
         let node = &self.run[id];
         node.holds(due.bits, due.flags)
             && (due.owners.is_empty() || due.owners.binary_search(&node.origin).is_ok())
@@ -76,21 +88,48 @@ impl Comparison {
                 && !due.owners.is_empty()
                 && self.bears(&due, before)
                 && run.is_in_field(*it)
-                && (arrival.is_none() || run[before].beat == run[*it].beat)
+                && (arrival.is_none()
+                    || run[before].beat == run[*it].beat
+                    || !run[before].is_move() && !run.operands(before).is_empty())
         };
         if let Some(writer) = writer.filter(was_right) {
             let cause = cause.being(Fault::Overwritten).suspect(run, writer, Role::Stores, 1.0);
-            return self.blame_way(cause, wrong, None).suspect(run, found, Role::Uses, 0.3);
+            return self.blame_way(cause, wrong, 0.6).suspect(run, found, Role::Uses, 0.3);
         }
         let is_old = sender.is_some_and(|it| self.is_old(wrong, it, found, &due));
+        let slot = cause.clash.and_then(|it| it.slot).unwrap_or(0);
         if arrival.is_some() && !is_old {
-            return self.blame_way(cause.being(Fault::WrongCell), wrong, Some(&due)).suspect(
+            let beside = sender
+                .filter(|&it| self.is_unpacked(it))
+                .and_then(|_| self.filled_neighbour(found, slot, None));
+            let beside = beside.filter(|it| {
+                run.arrival(it).map(|it| (run[it].site, run[it].caller))
+                    == arrival.map(|it| (run[it].site, run[it].caller))
+            });
+            let cause =
+                cause.being(if beside.is_some() { Fault::Missed } else { Fault::WrongCell });
+            return self.blame_exchange(cause, found, wrong, beside, &due, 1).suspect(
                 run,
                 found,
                 Role::Uses,
                 0.3,
             );
         }
+        // A wall's rule, or an exchange with itself, that only the reference has had.
+        let is_lacking = |&it: &NodeId| {
+            let [done, due] = self.counts(self.reference[it].site, self.reference[it].beat);
+            self.reference[it].kind == Kind::Copy
+                && self.reference.is_in_field(it)
+                && done < due
+                && self.classes.is_none()
+        };
+        let wall = self
+            .reference
+            .way(right)
+            .take(2)
+            .find(is_lacking)
+            .filter(|_| self.reference.arrival(right).is_none());
+        cause = cause.suspect_of(&self.reference, wall, Role::Stores, 0.97, Aspect::Bounds);
         let reads_field = run.reads_field(wrong)
             || run.way(wrong).any(|it| run.reads_field(&run.operands(it)[0]));
         let is_fresh = source.zip(stand_in).is_some_and(|(a, b)| {
@@ -116,7 +155,16 @@ impl Comparison {
         wrong: &Operand,
         is_in_field: bool,
     ) -> Cause {
-        let (run, mut weight) = (&self.run, 1.0);
+        let (run, mut weight, mut cause) = (&self.run, 1.0, cause);
+        // On a torus one rank exchanges with itself, and may be the one to be wrong.
+        let theirs = self.reference.way(right).filter(|&it| {
+            !self.reference[it].is_passing() && self.reference.arrival(right).is_some()
+        });
+        for (step, weight) in theirs.zip([1.1, 0.9, 0.95, 1.0]) {
+            let role =
+                if self.reference[step].kind == Kind::Copy { Role::Stores } else { Role::Sends };
+            cause = cause.suspect(&self.reference, step, role, weight);
+        }
         let mut cause = cause.being(if is_in_field { Fault::Misread } else { Fault::Leftover });
         let is_shared = |&it: &NodeId| {
             self.reference.way(right).any(|other| self.reference[other].site == run[it].site)
@@ -132,11 +180,11 @@ impl Comparison {
             .origin(right.from)
             .filter(|_| !is_in_field && !self.setting.is_other_build);
         let cause = cause.suspect(run, found, Role::Uses, weight.max(0.8));
-        cause.suspect(&self.reference, source, Role::Computes, 0.6).suspect(
+        cause.suspect(&self.reference, source, Role::Computes, 0.85).suspect(
             run,
             run.origin(wrong.from),
-            Role::Stores,
-            0.4,
+            Role::Computes,
+            if is_in_field { 0.3 } else { 0.75 },
         )
     }
 
@@ -151,43 +199,26 @@ impl Comparison {
     ) -> Cause {
         let (run, arrival) = (&self.run, self.run.arrival(wrong));
         let slot = cause.clash.and_then(|it| it.slot).unwrap_or(0);
-        if let Some(neighbour) = self.filled_neighbour(found, slot, arrival) {
-            return self.blame_way(cause.being(Fault::Missed), neighbour, Some(due)).suspect(
+        let has_come = !due.owners.is_empty()
+            && self.progress(due, found, None) > Progress::SentElsewhere(NONE);
+        // In a flat field any value that has come may seem to be the one.
+        let beside = self
+            .filled_neighbour(found, slot, arrival)
+            .filter(|_| !has_come || due.owners.len() > FEW_OWNERS);
+        if has_come || beside.is_some() {
+            let nothing = Operand { from: NONE, ..*wrong };
+            let cause =
+                self.blame_exchange(cause.being(Fault::Missed), found, &nothing, beside, due, 1);
+            return cause.suspect(
                 run,
                 found,
                 Role::Uses,
-                0.3,
+                if has_come && due.owners.len() > FEW_OWNERS { 0.8 } else { 0.6 },
             );
         }
         let earlier = (0..found)
             .rev()
             .take_while(|&it| run[it].rank == run[found].rank && run[it].beat >= due.beat);
-        let has_come = |it: NodeId| {
-            run[it].kind == Kind::Received || run.arrival(&run.operands(it)[0]).is_some()
-        };
-        let astray = earlier.clone().find(|&it| {
-            !due.owners.is_empty()
-                && run[it].is_move()
-                && run[it].kind != Kind::Sent
-                && !run[it].is_passing()
-                && self.bears(due, it)
-                && has_come(it)
-        });
-        if let Some(last) = astray {
-            let brought = Operand { from: last, ..*wrong };
-            let mut cause = self
-                .blame_way(cause.being(Fault::WrongCell), &brought, Some(due))
-                .being(Fault::Missed);
-            let reads_buffer = |&it: &NodeId| {
-                run[it].kind == Kind::Copy
-                    && run
-                        .nodes
-                        .get(run.operands(it)[0].from as usize)
-                        .is_some_and(|it| it.site == run[last].site)
-            };
-            cause = cause.suspect(run, (last..found).find(reads_buffer), Role::Unpacks, 1.1);
-            return cause.suspect(run, found, Role::Uses, 0.65);
-        }
         let is_wall = |&it: &NodeId| {
             let [done, due] = self.counts(run[it].site, run[it].beat);
             arrival.is_none()
@@ -210,6 +241,28 @@ impl Comparison {
         let packed =
             sent.and_then(|it| run.way(&run.operands(it)[0]).find(|&it| !run[it].is_passing()));
         cause.suspect(run, sent, Role::Sends, 0.5).suspect(run, packed, Role::Packs, 0.45)
+    }
+
+    /// Whether a step has taken what its place was cleared to, or has held from the start.
+    pub(crate) fn is_blank(&self, step: NodeId) -> bool {
+        let (run, taken) = (&self.run, &self.run.operands(step)[0]);
+        let is_constant = run.origin(taken.from).is_none_or(|it| run.operands(it).is_empty());
+        taken.from == NONE
+            || is_constant
+                && run
+                    .way(taken)
+                    .all(|it| run[it].kind == Kind::Copy && !run.reads_field(&run.operands(it)[0]))
+    }
+
+    /// Whether a value was sent from a place that nothing had filled since the last message from there.
+    fn is_unpacked(&self, sent: NodeId) -> bool {
+        let (run, from) = (&self.run, self.run.operands(sent)[0].from);
+        let is_from_it = |it: NodeId| {
+            run[it].kind == Kind::Sent
+                && run.operands(it)[0].from == from
+                && run[it].site == run[sent].site
+        };
+        self.is_blank(sent) || run[from].kind == Kind::Copy && (from..sent).any(is_from_it)
     }
 
     /// Whether the message left before the owner had the value.
@@ -257,12 +310,17 @@ impl Comparison {
             .filter(|&it| graph[it].site == graph[source].site);
         let cells = Vec::from_iter(earlier.take(6));
         let takes_last = |pair: &[NodeId]| {
-            let between = (pair[1] + 1..=pair[0]).filter(|&it| !graph[it].is_move());
-            let mut operands =
-                between.flat_map(|it| graph.operands(it)).filter(|it| graph.reads_field(it));
+            let (mut feeding, mut operands) = (FxHashSet::from_iter([pair[0]]), Vec::new());
+            for id in (pair[1] + 1..=pair[0]).rev() {
+                if feeding.contains(&id) {
+                    feeding.extend(graph.operands(id).iter().map(|it| it.from));
+                    operands.extend(graph.operands(id).iter().filter(|it| graph.reads_field(it)));
+                }
+            }
+            let takes = |test: &dyn Fn(&&Operand) -> bool| operands.iter().any(test);
             graph[pair[0]].address != graph[pair[1]].address
-                && operands.clone().any(|it| it.site == right.site)
-                && operands.any(|it| it.from == pair[1])
+                && takes(&|it| it.site == right.site)
+                && takes(&|it| it.from == pair[1])
         };
         graph[source].beat == graph[wanted].beat
             && graph.is_in_field(source)
@@ -285,10 +343,15 @@ impl Comparison {
             .rev()
             .take_while(is_in_sweep)
             .chain((found..run.ids().end).take_while(is_in_sweep));
+        // Two ranks may both compute a face between them, and only one of those has a twin.
+        let known = FxHashSet::from_iter(
+            self.passes(node.site, node.beat)[1].iter().map(|&it| self.reference[it].bits),
+        );
         let right = sweep.filter(|&it| {
             run[it].site == node.site
                 && run[it].caller == node.caller
-                && self.matching.found[it as usize] <= Likeness::Close
+                && (self.matching.found[it as usize] <= Likeness::Close
+                    || known.contains(&run[it].bits))
         });
         let (own, since) = (run.operands(found)[slot].address, arrival.map(|it| run[it].beat));
         let is_newer = |it: NodeId| since.is_none_or(|beat| run[it].beat > beat);
@@ -296,102 +359,5 @@ impl Comparison {
             .filter_map(|it| run.operands(it).get(slot))
             .filter(|it| run.arrival(it).is_some_and(is_newer));
         filled.min_by_key(|it| it.address.abs_diff(own))
-    }
-
-    /// Names the steps by which `brought` came. The first that the right value has not taken is the likeliest.
-    pub(crate) fn blame_way(
-        &self,
-        mut cause: Cause,
-        brought: &Operand,
-        due: Option<&Due>,
-    ) -> Cause {
-        let run = &self.run;
-        let mut steps = Vec::from_iter(run.way(brought).filter(|&it| !run[it].is_passing()));
-        let Some(arrival) = steps.iter().position(|&it| run[it].kind == Kind::Received) else {
-            return cause;
-        };
-        // What was copied in earlier beats is no part of this exchange.
-        let beat = run[steps[arrival]].beat;
-        steps = steps
-            .into_iter()
-            .enumerate()
-            .filter(|&(at, it)| at <= arrival + 1 || run[it].beat == beat)
-            .map(|it| it.1)
-            .rev()
-            .collect();
-        let arrival = steps.len() - 1 - arrival;
-        let has_taken = |&step: &NodeId| {
-            let alike = self.passes(run[step].site, run[step].beat)[0].iter();
-            due.is_some_and(|due| {
-                alike.copied().any(|it| {
-                    (run[it].site, run[it].kind, run[it].rank)
-                        == (run[step].site, run[step].kind, run[step].rank)
-                        && self.bears(due, it)
-                })
-            })
-        };
-        let parting = steps.iter().rposition(has_taken).map_or(0, |it| it + 1);
-        let scatters = |at: usize| self.scatters(steps[at]);
-        let pack = (0..arrival.saturating_sub(1))
-            .rev()
-            .find(|&it| scatters(it))
-            .unwrap_or(arrival.saturating_sub(1));
-        let unpack = (arrival + 1..steps.len()).find(|&it| scatters(it)).unwrap_or(arrival);
-        for (at, &step) in steps.iter().enumerate() {
-            let role = match run[step].kind {
-                Kind::Sent => Role::Sends,
-                Kind::Received => Role::Receives,
-                _ if at < arrival => Role::Packs,
-                _ => Role::Unpacks,
-            };
-            let weight = match at {
-                _ if due.is_none() => {
-                    if at == pack || at == unpack {
-                        0.7
-                    } else {
-                        0.4
-                    }
-                }
-                _ if parting == steps.len() => {
-                    if at == unpack {
-                        1.0
-                    } else if at == pack {
-                        0.75
-                    } else {
-                        0.45
-                    }
-                }
-                _ if at == parting => 1.0,
-                _ if at == pack && parting < pack => 0.9,
-                _ if at + 1 == parting && at >= pack => 0.72,
-                _ if at == pack || at == unpack => 0.5,
-                _ => 0.35,
-            };
-            cause = cause.suspect(run, step, role, weight);
-        }
-        cause
-    }
-
-    /// Whether a copy is the program's own loop over part of an array, and no transfer of a block.
-    fn scatters(&self, step: NodeId) -> bool {
-        let (run, node) = (&self.run, &self.run[step]);
-        let distance = |it: NodeId| run[it].address.wrapping_sub(run.operands(it)[0].address);
-        let alike = self.passes(node.site, node.beat)[0]
-            .iter()
-            .filter(|&&it| run[it].site == node.site && run[it].rank == node.rank);
-        let (count, sent) = (
-            alike.clone().count(),
-            (0..run.ids().end)
-                .filter(|&it| {
-                    run[it].kind == Kind::Sent
-                        && (run[it].rank, run[it].beat) == (node.rank, node.beat)
-                })
-                .count(),
-        );
-        let is_block = node.caller == 0
-            && alike
-                .filter(|&&it| it.abs_diff(step) == 1)
-                .all(|&it| distance(it) == distance(step));
-        node.kind == Kind::Copy && !is_block && count <= 2 * sent.max(1)
     }
 }

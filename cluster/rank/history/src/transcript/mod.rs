@@ -9,8 +9,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
-use haloscope_trail::site::{FLOAT, Kind as SiteKind, PRIVATE, RESULT, Site, passing_slot};
-use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, WIDE};
+use haloscope_trail::site::{FLOAT, KEPT, Kind as SiteKind, PRIVATE, RESULT, Site, passing_slot};
+use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE};
 
 use crate::memory::value;
 use crate::{frames, locked};
@@ -102,6 +102,7 @@ pub fn stored(site: &Site, address: u64, bits: u64, frame: u64) {
         with(|it| {
             let more = it.follow_thread() | reach << REACH_SHIFT;
             it.follow_caller(caller(frame));
+            let flags = flags | if site.has(KEPT) { SHARES } else { 0 };
             it.transcribe(Event::new(Kind::Store, flags, pc, [address, bits, more]));
         });
     }
@@ -127,8 +128,15 @@ fn caller(frame: u64) -> u64 {
 
 /// Each value has its address, its size and its ticket.
 pub fn message(kind: Kind, pc: u64, values: impl Iterator<Item = [u64; 3]>) {
+    // A receive is completed where it was begun, or else its caller is not known.
+    let function = |pc| frames::function_at(pc).map(<[Site]>::as_ptr);
+    let frame = is_whole()
+        .then(frames::caller)
+        .filter(|it| function(it.0) == function(pc))
+        .map_or(0, |it| it.1);
     with(|it| {
         it.note_communication();
+        it.follow_caller(caller(frame));
         for [at, size, ticket] in values.take_while(|_| is_whole()) {
             it.transcribe(Event::new(kind, flags(size, false), pc, [at, value(at, size), ticket]));
         }
@@ -158,7 +166,9 @@ pub fn reduced(pc: u64, values: impl Iterator<Item = (u64, u64)>) {
 }
 
 pub fn output(pc: u64, address: u64, bits: u64, size: u64) {
-    with(|it| it.result(Kind::Output, flags(size, false), pc, [address, bits]));
+    let record = crate::copies::exactly(address, bits, size).filter(|_| is_kept());
+    let origin = record.map_or(0, |it| crate::paths::root(it.record.path()).pc);
+    with(|it| it.output(flags(size, false), [pc, origin], [address, bits]));
 }
 
 /// A pass of an outermost loop begins, or the loop is left.

@@ -122,6 +122,14 @@ impl Writer {
         }
     }
 
+    /// `origin` has computed it.
+    pub fn output(&mut self, flags: u8, [pc, origin]: [u64; 2], value: [u64; 2]) {
+        if self.has_room_for_results() && std::mem::replace(&mut self.caller, origin) != origin {
+            self.push(Event::new(Kind::Caller, 0, origin, [0; 3]));
+        }
+        self.result(Kind::Output, flags, pc, value);
+    }
+
     pub fn has_room_for_results(&self) -> bool {
         self.results < MOST_RESULTS
     }

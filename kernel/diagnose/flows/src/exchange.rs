@@ -1,0 +1,342 @@
+//! Which step of an exchange is at fault.
+//!
+//! The right value is followed forwards, to see how far it came. The wrong one and those beside it are
+//! followed backwards, to see where two steps disagree on their buffer.
+
+use std::collections::BTreeMap;
+
+use haloscope_base::Rank;
+use haloscope_trail::transcript::Kind;
+
+use crate::cause::{Aspect, Cause, Role};
+use crate::comparison::Comparison;
+use crate::graph::{NONE, NodeId, Operand};
+use crate::route::Due;
+
+/// A corner of a cube takes this many messages.
+const MOST_HOPS: usize = 3;
+
+/// One message, with the copies on each side of it, in their order.
+pub(crate) struct Hop {
+    steps: Vec<NodeId>,
+    /// Places among those. With no copy of the program's own, they are the calls.
+    pack: usize,
+    sent: usize,
+    unpack: usize,
+}
+
+/// How far the right value has come, each with its last step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    Nowhere,
+    Packed(NodeId),
+    SentElsewhere(NodeId),
+    Received(NodeId),
+    Unpacked(NodeId),
+}
+
+impl Comparison {
+    /// The passes of the same instruction, for the same caller, on that rank and in that beat.
+    fn alike(&self, step: NodeId) -> impl Iterator<Item = NodeId> + Clone {
+        let (run, node) = (&self.run, &self.run[step]);
+        let all = self.passes(node.site, node.beat)[0].iter().copied();
+        all.filter(move |&it| {
+            (run[it].site, run[it].kind, run[it].caller, run[it].rank)
+                == (node.site, node.kind, node.caller, node.rank)
+        })
+    }
+
+    /// Whether a copy is a loop of the program's over a face, and no transfer of a buffer or copy of a field.
+    fn scatters(&self, step: NodeId) -> bool {
+        let (run, node) = (&self.run, &self.run[step]);
+        let distance = |it: NodeId| run[it].address.wrapping_sub(run.operands(it)[0].address);
+        let is_block = node.caller == 0
+            && self
+                .alike(step)
+                .filter(|it| it.abs_diff(step) == 1)
+                .all(|it| distance(it) == distance(step));
+        node.kind == Kind::Copy
+            && !node.is_passing()
+            && !is_block
+            && self.alike(step).count() <= 2 * self.traffic(node.rank, node.beat)
+    }
+
+    pub(crate) fn hop(&self, brought: &Operand) -> Option<Hop> {
+        let run = &self.run;
+        let mut steps = Vec::from_iter(run.way(brought).filter(|&it| !run[it].is_passing()));
+        let received = steps.iter().position(|&it| run[it].kind == Kind::Received)?;
+        let beat = run[*steps.get(received + 1).unwrap_or(&steps[received])].beat;
+        let before = steps[received + 1..]
+            .iter()
+            .skip(1)
+            .take_while(|&&it| run[it].kind == Kind::Copy && run[it].beat == beat);
+        // A row that is sent straight from its field has no pack.
+        let pack = before.clone().position(|&it| self.scatters(it)).filter(|&it| {
+            steps.get(received + 3 + it).is_none_or(|&it| run[it].kind != Kind::Received)
+        });
+        let length = (received
+            + 2
+            + pack.map_or(before.take_while(|&&it| run[it].caller == 0).count(), |it| it + 1))
+        .min(steps.len());
+        steps.truncate(length);
+        steps.reverse();
+        let received = length - 1 - received;
+        let unpack =
+            (received + 1..length).find(|&it| self.scatters(steps[it])).unwrap_or(received);
+        let sent = received.saturating_sub(1);
+        Some(Hop { steps, pack: if pack.is_some() { 0 } else { sent }, sent, unpack })
+    }
+
+    /// Towards `user`'s rank, in this beat or since the value was computed.
+    pub(crate) fn progress(&self, due: &Due, user: NodeId, beat: Option<u32>) -> Progress {
+        let (run, rank) = (&self.run, self.run[user].rank);
+        let is_timely = |it: NodeId| {
+            beat.map_or((due.beat..=run[user].beat).contains(&run[it].beat), |beat| {
+                run[it].beat == beat
+            })
+        };
+        let bearers = run.ids().filter(|&it| {
+            run[it].is_move() && self.bears(due, it) && is_timely(it) && !run[it].is_passing()
+        });
+        let progress = |it: NodeId| match run[it].kind {
+            _ if run[it].rank == rank && it > user => Progress::Nowhere,
+            Kind::Received if run[it].rank == rank => Progress::Received(it),
+            Kind::Copy if run[it].rank == rank && run.arrival(&run.operands(it)[0]).is_some() => {
+                match self.scatters(it) {
+                    true => Progress::Unpacked(it),
+                    false => Progress::Received(it),
+                }
+            }
+            _ if run[it].rank == rank => Progress::Nowhere,
+            Kind::Sent => Progress::SentElsewhere(it),
+            Kind::Copy if run.arrival(&run.operands(it)[0]).is_none() && self.scatters(it) => {
+                Progress::Packed(it)
+            }
+            _ => Progress::Nowhere,
+        };
+        bearers.take(4096).map(progress).max().unwrap_or(Progress::Nowhere)
+    }
+
+    /// The first step that has taken, for some of the values, from another step than for most.
+    fn seam(&self, hop: &Hop) -> Option<usize> {
+        let (run, last) = (&self.run, hop.steps[hop.unpack]);
+        let mut ways = BTreeMap::<Vec<_>, usize>::new();
+        for step in self.alike(last).filter(|&it| self.is_in_burst(it, last)) {
+            let way = run
+                .way(&Operand { from: step, ..run.operands(step)[0] })
+                .filter(|&it| !run[it].is_passing());
+            *ways
+                .entry(
+                    way.take(hop.unpack + 1)
+                        .map(|it| (run[it].site, run[it].caller, run[it].beat))
+                        .collect(),
+                )
+                .or_default() += 1;
+        }
+        let usual = ways.iter().max_by_key(|it| it.1)?.0;
+        let shared = |way: &Vec<_>| way.iter().zip(usual).take_while(|(a, b)| a == b).count();
+        let shared = ways.keys().filter(|it| *it != usual).map(shared).min()?;
+        (hop.unpack + 1).checked_sub(shared).filter(|&it| it > 0 && it <= hop.unpack)
+    }
+
+    /// Whether nothing is computed or received between two steps.
+    fn is_in_burst(&self, one: NodeId, other: NodeId) -> bool {
+        let (run, kind) = (&self.run, self.run[one].kind);
+        (one.min(other)..one.max(other))
+            .all(|it| run[it].kind == kind || run[it].kind == Kind::Copy)
+    }
+
+    fn role(&self, hop: &Hop, at: usize) -> Role {
+        match self.run[hop.steps[at]].kind {
+            Kind::Sent => Role::Sends,
+            Kind::Received => Role::Receives,
+            _ if at < hop.sent => Role::Packs,
+            _ => Role::Unpacks,
+        }
+    }
+
+    /// The step that goes on with what was stored beside `last`.
+    fn next_step(&self, last: NodeId) -> Option<NodeId> {
+        let (run, node) = (&self.run, &self.run[last]);
+        let takes_from_it = |&it: &NodeId| {
+            let from = run.operands(it).first().map_or(NONE, |it| it.from);
+            run[it].is_move()
+                && from != NONE
+                && (run[from].site, run[from].caller) == (node.site, node.caller)
+        };
+        let mut later = (last..run.ids().end)
+            .take_while(|&it| run[it].rank == node.rank && run[it].beat <= node.beat + 1);
+        // Its loop may have been empty this time.
+        later
+            .clone()
+            .find(|it| takes_from_it(it) && self.is_in_burst(last, run.operands(*it)[0].from))
+            .or_else(|| later.find(takes_from_it))
+    }
+
+    /// What has packed other values for the same call, in any message.
+    fn usual_pack(&self, sent: NodeId) -> Option<NodeId> {
+        let (run, node) = (&self.run, &self.run[sent]);
+        let others = run.ids().filter(|&it| {
+            (run[it].kind, run[it].site, run[it].caller, run[it].rank)
+                == (Kind::Sent, node.site, node.caller, node.rank)
+        });
+        let packed = others.filter(|&it| !self.is_blank(it)).min_by_key(|it| it.abs_diff(sent))?;
+        run.way(&run.operands(packed)[0]).take(3).find(|&it| self.scatters(it))
+    }
+
+    fn name_hop(&self, cause: Cause, hop: &Hop, weight: f64) -> Cause {
+        let share = |at| {
+            if at == hop.pack || at == hop.unpack {
+                1.0
+            } else if at == hop.sent || at == hop.sent + 1 {
+                0.85
+            } else {
+                0.6
+            }
+        };
+        (0..hop.steps.len()).fold(cause, |cause, at| {
+            cause.suspect(&self.run, hop.steps[at], self.role(hop, at), weight * share(at))
+        })
+    }
+
+    /// Names all steps by which `brought` came.
+    pub(crate) fn blame_way(&self, cause: Cause, brought: &Operand, weight: f64) -> Cause {
+        match self.hop(brought) {
+            Some(hop) => self.name_hop(cause, &hop, weight),
+            None => cause,
+        }
+    }
+
+    /// `user` has taken `wrong` for `due`. `beside` came the way that it should have.
+    pub(crate) fn blame_exchange(
+        &self,
+        cause: Cause,
+        user: NodeId,
+        wrong: &Operand,
+        beside: Option<&Operand>,
+        due: &Due,
+        hops: usize,
+    ) -> Cause {
+        let run = &self.run;
+        let hop = self.hop(beside.unwrap_or(wrong));
+        let progress = self.progress(due, user, hop.as_ref().map(|it| run[it.steps[it.sent]].beat));
+        let name = |cause: Cause, step: Option<NodeId>, role, weight, aspect| {
+            cause.suspect_of(run, step, role, weight, aspect)
+        };
+        let Some(hop) = hop else { return self.blame_progress(cause, progress) };
+        let step = |cause, at: usize, weight, aspect| {
+            name(cause, Some(hop.steps[at]), self.role(&hop, at), weight, aspect)
+        };
+        let (first, received) = (hop.steps[0], (hop.sent + 1).min(hop.steps.len() - 1));
+        let is_sender = |rank: Rank| rank == run[first].rank;
+        let is_passed_on =
+            !due.owners.is_empty() && !due.owners.iter().any(|&it| is_sender(run[it].rank));
+        let aspect = if beside.is_some() { Aspect::Bounds } else { Aspect::Any };
+
+        if let Some(pack) = self
+            .is_blank(hop.steps[hop.sent])
+            .then(|| self.usual_pack(hop.steps[hop.sent]))
+            .flatten()
+        {
+            return self.name_hop(
+                name(cause, Some(pack), Role::Packs, 1.0, Aspect::Bounds),
+                &hop,
+                0.7,
+            );
+        }
+        let source = &run.operands(first)[0];
+        let takes_ghost = run.arrival(source).is_some()
+            || self.is_blank(first)
+            || run.origin(source.from).is_some_and(|it| run[it].beat < due.beat);
+        let is_far = !matches!(progress, Progress::Received(_) | Progress::Unpacked(_));
+        if is_passed_on && is_far && beside.is_none() && takes_ghost && hops < MOST_HOPS {
+            let cause = self.blame_exchange(cause, first, source, None, due, hops + 1);
+            return step(cause, 0, 0.45, Aspect::Any);
+        }
+        let seam = self.seam(&hop);
+        let cause = match (if due.is_wall { Progress::Nowhere } else { progress }, seam) {
+            // It has come, and has been left in its buffer.
+            (Progress::Received(last), _)
+                if hop.unpack > received && (beside.is_some() || seam.is_none()) =>
+            {
+                let own = name(
+                    step(cause, hop.unpack, 1.0, aspect),
+                    run.way(&Operand { from: last, ..*wrong })
+                        .find(|&it| run[it].kind == Kind::Received),
+                    Role::Receives,
+                    0.8,
+                    Aspect::Any,
+                );
+                step(own, received, 0.7, Aspect::Any)
+            }
+            (Progress::Nowhere, _) if !is_passed_on && !due.is_wall || beside.is_some() => {
+                step(cause, hop.pack, 1.0, aspect)
+            }
+            (_, Some(at)) => {
+                let is_transfer = |at: usize| {
+                    at != hop.pack && at != hop.unpack && self.run[hop.steps[at]].kind == Kind::Copy
+                };
+                let weight = |at| if is_transfer(at) { 0.7 } else { 1.0 };
+                let aspect = if is_far { aspect } else { Aspect::Any };
+                // A transfer keeps the order, so the seam may lie at either of its ends.
+                let call = if at <= hop.sent { hop.sent } else { received };
+                let cause = step(
+                    cause,
+                    call,
+                    if is_transfer(at) || is_transfer(at - 1) { 0.98 } else { 0.6 },
+                    aspect,
+                );
+                step(step(cause, at, weight(at), aspect), at - 1, 0.97 * weight(at - 1), aspect)
+            }
+            (Progress::Packed(last), _) if !is_passed_on => {
+                name(step(cause, hop.sent, 1.0, aspect), Some(last), Role::Packs, 0.9, Aspect::Any)
+            }
+            (Progress::SentElsewhere(_), _) if !is_passed_on => {
+                step(step(cause, hop.pack, 0.95, aspect), hop.sent, 0.9, aspect)
+            }
+            (Progress::Received(last) | Progress::Unpacked(last), _) if !is_passed_on => {
+                let cause = self.blame_way(cause, &Operand { from: last, ..*wrong }, 0.8);
+                step(step(cause, hop.unpack, 1.0, Aspect::Any), hop.pack, 0.85, Aspect::Any)
+            }
+            // It has come from the wrong side.
+            _ => {
+                let cause =
+                    step(step(cause, hop.unpack, 0.9, Aspect::Any), received, 0.95, Aspect::Peer);
+                step(self.blame_progress(cause, progress), hop.sent, 0.85, Aspect::Peer)
+            }
+        };
+        self.name_hop(cause, &hop, 0.5)
+    }
+
+    /// With no other evidence than where the right value has been left.
+    fn blame_progress(&self, cause: Cause, progress: Progress) -> Cause {
+        let run = &self.run;
+        let way = |cause, last: NodeId, weight| {
+            self.blame_way(cause, &Operand { from: last, ..run.operands(last)[0] }, weight)
+        };
+        match progress {
+            Progress::Nowhere => cause,
+            Progress::Packed(last) => cause
+                .suspect_of(run, self.next_step(last), Role::Sends, 1.0, Aspect::Bounds)
+                .suspect(run, last, Role::Packs, 0.8),
+            Progress::SentElsewhere(last) => {
+                cause.suspect_of(run, last, Role::Sends, 0.8, Aspect::Peer)
+            }
+            Progress::Received(last) => {
+                let call = run
+                    .way(&Operand { from: last, ..run.operands(last)[0] })
+                    .find(|&it| run[it].kind == Kind::Received);
+                way(
+                    cause
+                        .suspect_of(run, self.next_step(last), Role::Unpacks, 1.0, Aspect::Bounds)
+                        .suspect(run, call, Role::Receives, 0.9),
+                    last,
+                    0.5,
+                )
+            }
+            Progress::Unpacked(last) => {
+                way(cause.suspect(run, last, Role::Unpacks, 1.0), last, 0.7)
+            }
+        }
+    }
+}
