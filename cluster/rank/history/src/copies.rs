@@ -9,6 +9,7 @@ use haloscope_trail::record::{
 };
 use haloscope_trail::site::{FLOAT, PRIVATE, Site, THROUGH};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
+use haloscope_trail::transcript::{BULK, PASSING};
 use haloscope_trail::{Memory, Source};
 
 use crate::memory::{self, Own, value, words};
@@ -60,7 +61,7 @@ impl Copier {
             let (to, from) = (to + offset, from + offset);
             let size = if memory::record(from).has(WIDE) && offset + 8 <= bytes { 8 } else { 4 };
             let bits = value(to, size);
-            transcript::copied([self.here.pc, self.here.frame], [to, from], bits, size, false);
+            transcript::copied([self.here.pc, self.here.frame], [to, from], bits, size, BULK);
             let source = if is_overlapping {
                 exactly(from, bits, size).filter(|it| !unset::is_unset(it.record))
             } else {
@@ -127,7 +128,13 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     }
     let is_transcribed = transcript::wants_copies(site);
     if is_transcribed {
-        transcript::copied([here.pc, frame], [to, from], bits, size, site.has(PRIVATE));
+        transcript::copied(
+            [here.pc, frame],
+            [to, from],
+            bits,
+            size,
+            if site.has(PRIVATE) { PASSING } else { 0 },
+        );
     }
     let mut source = exactly(from, bits, size);
     if site.has(THROUGH) {

@@ -94,9 +94,11 @@ pub enum Kind {
     /// Everything is transcribed from one to the other. `more` is 1 at the rank's exit.
     Begin,
     End,
-    /// Beat `more` had `bits` stores. The values that follow are all whose [`lot`] is below `address`.
+    /// Of beat `more`. The values that follow are all whose [`lot`] is below `address`.
     Sample,
     Sampled,
+    /// Also in a sample: an instruction has made `more` stores.
+    Counted,
     /// There is no room for further reductions and output.
     Full,
 }
@@ -107,6 +109,8 @@ pub const WIDE: u8 = 1;
 pub const PASSING: u8 = 2;
 /// The store may only seem to pass an argument, so its operands are also those of a later one.
 pub const SHARES: u8 = 4;
+/// It is copied with a whole block, as by `memcpy`.
+pub const BULK: u8 = 8;
 pub const REACH_SHIFT: u32 = 48;
 
 #[repr(C)]
@@ -131,9 +135,9 @@ impl Event {
     pub fn kind(&self) -> Kind {
         use Kind::*;
         #[rustfmt::skip]
-        const ALL: [Kind; 17] = [
+        const ALL: [Kind; 18] = [
             Use, Test, Store, Copy, Sent, Received, Given, Reduced, Output, Thread, Caller, Beat, Loop,
-            Begin, End, Sample, Sampled,
+            Begin, End, Sample, Sampled, Counted,
         ];
         ALL.get(usize::from((self.head >> 48) as u8)).copied().unwrap_or(Full)
     }

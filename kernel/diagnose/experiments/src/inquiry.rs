@@ -7,6 +7,7 @@ use haloscope_allocation::Cluster;
 use haloscope_arrays::{Arrays, disputed_borders};
 use haloscope_base::moment::Tick;
 use haloscope_base::{BACK, Finding, Rank, counted, settings};
+use haloscope_flows::Fault;
 use haloscope_host::process::Interrupted;
 use haloscope_job::{Back, Jobs, Launch, Observer, Scripts, Start};
 use haloscope_report::{Block, Publication, Report, State};
@@ -113,11 +114,14 @@ impl<'a> Inquiry<'a> {
             let is_whole = jobs.open().is_none() || run.errors().all(is_symptom);
             let lead = if is_whole { self.rehearse_beside(&run, round == 0, jobs)? } else { None };
             // An error that only this run has is surer than any comparison.
-            let lead = lead.filter(|_| run.errors().all(|it| is_symptom(it) || self.is_shared(it)));
+            let lead = lead.filter(|_| {
+                run.errors().all(|it| is_symptom(it) || may_be_harmless(it) || self.is_shared(it))
+            });
             let is_timed_out =
                 run.report.halt.as_ref().is_some_and(|it| it.timed_out) || run.stall.is_some();
-            let is_settled =
-                run.errors().any(|it| round > 0 || !may_be_harmless(it) || !self.is_shared(it));
+            let is_settled = run
+                .errors()
+                .any(|it| round > 0 || !may_be_harmless(it) || self.reference.is_none());
             if lead.is_some() || !run.is_cut || is_timed_out || is_settled {
                 break (run, printed, lead);
             }
@@ -237,7 +241,7 @@ impl<'a> Inquiry<'a> {
         jobs: &mut Jobs,
         cluster: &mut Cluster,
     ) -> Result<Option<Report>> {
-        if std::env::var_os("TUNE").is_some() {
+        if std::env::var_os("TUNE").is_some() && line.is_some() {
             return Ok(None);
         }
         let output = cluster.output;
@@ -261,6 +265,22 @@ impl<'a> Inquiry<'a> {
         jobs: &mut Jobs,
         cluster: &mut Cluster,
     ) -> Result<Report> {
+        // Values tell little in a flat field, so the borders are asked too.
+        let is_plain =
+            found.cause.is_pinned && found.cause.has_one_owner && found.cause.fault.is_in_halo();
+        let is_open = !is_plain
+            && matches!(
+                found.cause.fault,
+                Fault::WrongCell
+                    | Fault::Missed
+                    | Fault::Overwritten
+                    | Fault::Misread
+                    | Fault::Leftover
+            );
+        let mut border = if is_open { self.ask_borders(run, jobs, cluster)? } else { None };
+        if let Some((border, stop)) = border.take_if(|_| !found.cause.fault.is_in_halo()) {
+            return Ok(saying(stop, suspects::widen(border, &[], &mut self.sources), Vec::new()));
+        }
         let moment = found.cause.moment.filter(|it| it.tick.lines != 0);
         let line = moment.and_then(|it| self.sources.line(&self.runner.sites, it.site));
         let stop = moment
@@ -272,8 +292,12 @@ impl<'a> Inquiry<'a> {
             element =
                 wording::element(&found.cause, moment.rank, line, jobs.job()?, &mut self.sources)?;
         }
-        let mut finding =
-            wording::finding(&found, element.as_deref(), &self.runner.sites, &mut self.sources);
+        let mut finding = wording::finding(
+            &found,
+            (element.as_deref(), border.as_ref().map(|it| &it.0)),
+            &self.runner.sites,
+            &mut self.sources,
+        );
         wording::blame_wildcard(&mut finding, &run.choices);
         let mut blocks = Vec::from_iter(
             found
@@ -327,6 +351,33 @@ impl<'a> Inquiry<'a> {
         Ok(with_consequences(report, errors.iter()))
     }
 
+    /// A border on which two ranks disagree, with the stop at which they were asked.
+    fn ask_borders(
+        &mut self,
+        run: &Run,
+        jobs: &mut Jobs,
+        cluster: &mut Cluster,
+    ) -> Result<Option<(Finding, Report)>> {
+        let (transcript, beat) = (&run.transcript, run.transcript.time_loop(None));
+        let start =
+            transcript.start_of(beat, HALO_STEP.min(transcript.last(beat).saturating_sub(1)));
+        let is_possible = run.stall.is_none()
+            && self.launch.options.ranks > 1
+            && beat != 0
+            && jobs.current().is_some();
+        let Some(tick) = start.filter(|_| is_possible) else { return Ok(None) };
+        let Some(stop) = self.go_to(0, tick, None, jobs, cluster)? else { return Ok(None) };
+        let (findings, ghosts) = disputed_borders(self.arrays, jobs).unwrap_or_default();
+        cluster.output.check_interrupt()?;
+        let border = findings.into_iter().find(Finding::is_error);
+        let outcome = codes(border.iter())
+            .map_or(format!("None is disputed, among {}", counted(ghosts, "ghost")), |it| {
+                format!("Found {it}")
+            });
+        self.account.note("The borders, as each rank sees them", outcome);
+        Ok(border.map(|it| (it, stop)))
+    }
+
     /// What needs no reference: the halos' own evidence, and the user's rules.
     fn last_resorts(
         &mut self,
@@ -334,31 +385,17 @@ impl<'a> Inquiry<'a> {
         jobs: &mut Jobs,
         cluster: &mut Cluster,
     ) -> Result<Option<Report>> {
-        let (transcript, beat) = (&run.transcript, run.transcript.time_loop(None));
-        let start =
-            transcript.start_of(beat, HALO_STEP.min(transcript.last(beat).saturating_sub(1)));
-        let is_needed = run.stall.is_none()
-            && self.account.doubt.is_some()
-            && self.launch.options.ranks > 1
-            && beat != 0;
-        if let Some(tick) = start.filter(|_| is_needed)
-            && let Some(stop) = self.go_to(0, tick, None, jobs, cluster)?
-        {
-            let (findings, ghosts) = disputed_borders(self.arrays, jobs).unwrap_or_default();
-            let cause = findings.into_iter().find(Finding::is_error);
-            let outcome = codes(cause.iter())
-                .map_or(format!("None is disputed, among {}", counted(ghosts, "ghost")), |it| {
-                    format!("Found {it}")
-                });
-            self.account.note("The borders, as each rank sees them", outcome);
-            if let Some(cause) = cause {
+        if self.account.doubt.is_some() {
+            if let Some((border, stop)) = self.ask_borders(run, jobs, cluster)? {
                 return Ok(Some(saying(
                     stop,
-                    suspects::widen(cause, &[], &mut self.sources),
+                    suspects::widen(border, &[], &mut self.sources),
                     Vec::new(),
                 )));
             }
-            jobs.kill();
+            if jobs.open().is_some() {
+                jobs.kill();
+            }
         }
         if self.rules.is_empty() {
             return Ok(None);

@@ -218,8 +218,9 @@ impl Reordering<'_> {
         let [reference, run] = [ours, &other].map(|it| Graph::new(it, sites, beat, 0..end));
         let printed =
             compare_outputs((&other, beat), (ours, beat)).0.iter().map(|it| it.site).collect();
-        let cause =
-            Comparison::new(reference, run, Setting::default(), sites).judge(true, &printed).cause;
+        let cause = Comparison::new(reference, run, Setting::default(), sites)
+            .judge(true, false, &printed)
+            .cause;
         let places = cause.map(|it| suspects::ranked(&it, sites, self.sources)).unwrap_or_default();
         let finding = Finding::error("gpu.order", format!("The result depends on the order of the GPU's threads. With them run backwards, {change}."))
             .because("An atomic operation keeps threads from spoiling each other's stores, but leaves open which comes first.");

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use haloscope_allocation::Cluster;
 use haloscope_base::{Finding, Severity, counted};
 use haloscope_flows::{
-    Cause, Comparison, Difference, Fault, Graph, Patch, Sampled, Setting, SiteId, Transcript,
-    compare_outputs, compare_samples, reductions,
+    Cause, Comparison, Difference, Fault, Graph, Growth, Patch, Sampled, Setting, SiteId,
+    Transcript, compare_outputs, compare_samples, reductions,
 };
 use haloscope_job::{Launch, LaunchOptions, Scripts};
 use haloscope_trail::transcript::Orders;
@@ -301,6 +301,13 @@ impl Search<'_> {
                     "a rule (`%invariant`), or `%diverge` with the arrays' names",
                 )
             }
+            Compared::Agree if run.has_failed() && !reference.has_failed() => unknown(
+                format!(
+                    "the run fails and {} does not, though no value was seen to differ",
+                    self.reference.name
+                ),
+                "a look at why it exits: `%debug` and `%break`",
+            ),
             Compared::Agree if is_out_of_step && self.compared[2] == 0 => unknown(
                 format!(
                     "the two runs take other numbers of steps, {} and {}",
@@ -337,13 +344,12 @@ impl Search<'_> {
         }
     }
 
-    fn grows(&self, [ours, theirs]: [u64; 2]) -> Option<Compared> {
+    fn grows(&self, Growth { times, cells }: Growth) -> Option<Compared> {
         let ranks =
             f64::from(self.launch.options.ranks) / f64::from(self.reference.launch.options.ranks);
-        let times = ours as f64 / theirs.max(1) as f64;
         // What is computed in ghosts weighs less in a large grid.
         let is_other =
-            ranks > 1.0 && times >= 0.9 * ranks || theirs > 20_000 && !(0.55..1.9).contains(&times);
+            ranks > 1.0 && times >= 0.9 * ranks || cells > 4000 && !(0.55..1.9).contains(&times);
         let why = match self.reference.is_given {
             true => format!(
                 "the run computes {times:.1} times as many values as {}",
@@ -354,8 +360,7 @@ impl Search<'_> {
                 self.reference.name
             ),
         };
-        (is_other && theirs > 0 && !self.reference.setting.is_other_build)
-            .then(|| unknown(why, OTHER_REFERENCE))
+        (is_other && !self.reference.setting.is_other_build).then(|| unknown(why, OTHER_REFERENCE))
     }
 
     /// Compares what both have transcribed.
@@ -377,31 +382,32 @@ impl Search<'_> {
                 .map(|(it, beat)| scope.spawn(move || Graph::new(it, sites, beat, beats.clone())));
             graphs.map(|it| it.join().expect("making a graph cannot fail"))
         });
+        let t0 = std::time::Instant::now();
         let mut comparison = Comparison::new(reference, run, self.reference.setting, sites);
+        let t1 = t0.elapsed();
         let differs_later = self.samples.range(beats.end..).any(|it| !it.1.differing.is_empty())
             || self.first_output(beats.end).is_some();
         let printed =
             self.outputs.iter().map(|it| it.site).filter(|it| !self.incidental.contains(it));
-        let judgement = comparison.judge(differs_later, &printed.collect());
+        let judgement = comparison.judge(
+            differs_later,
+            beats.start > 0 && beats.len() <= 2,
+            &printed.collect(),
+        );
+        if std::env::var_os("DUMP").is_some() {
+            eprintln!("T {beats:?} match {t1:?} judge {:?}", t0.elapsed());
+        }
         self.compared[0] += comparison.operations();
         self.incidental.extend(&judgement.incidental);
 
-        let work = self
-            .samples
-            .values()
-            .map(|it| it.stores)
-            .find(|it| it[1] > 0)
-            .unwrap_or_else(|| comparison.work());
+        let growth = self.samples.values().find_map(|it| it.growth).or_else(|| comparison.growth());
         let differs = judgement.cause.is_some() || differs_later || self.first_output(0).is_some();
-        if let Some(growth) = self.grows(work).filter(|_| differs) {
+        if let Some(growth) = growth.filter(|_| differs).and_then(|it| self.grows(it)) {
             return (beats, Seen::Verdict(growth));
         }
         let Some(cause) = judgement.cause else {
-            // What differs in the last beat has had no time to show.
-            if beats.len() > 2 || beats.start == 0 && beats.end > 2 {
-                self.excused.extend(judgement.differing);
-                self.noisy.extend(judgement.inexact);
-            }
+            self.excused.extend(judgement.differing);
+            self.noisy.extend(judgement.inexact);
             return (beats, Seen::Nothing);
         };
         let found = Found {
@@ -429,7 +435,7 @@ impl Search<'_> {
     }
 
     fn doubted(&mut self, doubt: Doubt, found: &Found) -> Compared {
-        let lead = wording::finding(found, None, &self.runner.sites, self.sources);
+        let lead = wording::finding(found, (None, None), &self.runner.sites, self.sources);
         Compared::Unknown(Box::new(Doubt {
             lead: Some(Finding { severity: Severity::Warning, ..lead }),
             ..doubt
@@ -475,7 +481,7 @@ impl Search<'_> {
         self.compared[1] = self.samples.len();
         for _ in 0..MOST_ROUNDS {
             let Some([good, bad]) = self.bracket(cleared) else { return Ok(self.after_all()) };
-            let stores = self.samples.range(..=bad).next_back().map_or(0, |it| it.1.stores[0]);
+            let stores = self.samples.range(..=bad).next_back().map_or(0, |it| it.1.stores);
             let per_beat = if cleared > 2 { self.per_beat } else { EVENTS_PER_STORE * stores };
             if let Some(beat) = finer.take() {
                 let [ours, theirs] = self.change_beat(beat)?;

@@ -9,6 +9,7 @@ const MOST_NAMED: usize = 5;
 /// How much of a line's weight goes to one that sets its variables, to its loops, and to its caller.
 const SETS: f64 = 0.68;
 const CONTROLS: f64 = 0.45;
+const LOOPS: f64 = 0.58;
 const CALLS: f64 = 0.74;
 const FAINTEST: f64 = 0.3;
 
@@ -141,7 +142,7 @@ impl Ranking<'_> {
         in_bounds: bool,
     ) {
         self.add_definitions(place, None, caller, weight * if in_bounds { 0.8 } else { 1.0 });
-        self.add_controls(place, caller, weight * if in_bounds { 1.05 } else { CONTROLS });
+        self.add_controls(place, caller, weight * if in_bounds { 1.05 } else { LOOPS });
         caller
             .into_iter()
             .for_each(|it| self.add_grid(it, weight * if in_bounds { 1.1 } else { 0.3 }));
@@ -208,6 +209,35 @@ pub fn ranked(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Vec<Place>
         }
     }
     ranking.finish()
+}
+
+/// Adds the evidence of `%halo`, which does not depend on the values.
+pub fn weigh_in(
+    mut places: Vec<Place>,
+    border: &Finding,
+    is_sure: bool,
+    sources: &mut Sources,
+) -> Vec<Place> {
+    let mut ranking = Ranking { places: Vec::new(), sources };
+    let related = border.related.iter().map(|it| (it.location.clone(), it.label.clone()));
+    let named = border
+        .location
+        .clone()
+        .map(|it| (it, "its ranks disagree on the border here".to_owned()))
+        .into_iter()
+        .chain(related);
+    for ((line, label), weight) in named.zip([1.0, 0.7, 0.6]) {
+        ranking.add(line.clone(), label, weight);
+        ranking.add_causes(&line, None, weight, false);
+    }
+    places.iter_mut().for_each(|it| it.weight *= if is_sure { 1.0 } else { 0.55 });
+    for place in ranking.places {
+        match places.iter_mut().find(|it| it.line == place.line) {
+            Some(known) => known.weight += 0.8 * place.weight,
+            None => places.push(Place { weight: 0.8 * place.weight, ..place }),
+        }
+    }
+    Ranking { places, sources }.finish()
 }
 
 pub fn placed(finding: Finding, places: Vec<Place>) -> Finding {

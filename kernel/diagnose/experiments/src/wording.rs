@@ -58,7 +58,7 @@ fn apart(one: f64, other: f64) -> [String; 2] {
 
 pub fn finding(
     found: &Found,
-    element: Option<&str>,
+    (element, border): (Option<&str>, Option<&Finding>),
     sites: &Sites,
     sources: &mut Sources,
 ) -> Finding {
@@ -220,7 +220,16 @@ pub fn finding(
         .clash
         .iter()
         .fold(finding, |finding, it| finding.with("value", it.wrong).with("expected", it.right));
-    suspects::placed(finding, suspects::ranked(cause, sites, sources))
+    let places = suspects::ranked(cause, sites, sources);
+    suspects::placed(
+        finding,
+        match border {
+            Some(border) => {
+                suspects::weigh_in(places, border, cause.is_pinned && cause.has_one_owner, sources)
+            }
+            None => places,
+        },
+    )
 }
 
 const DIFFERENCE: &str = "diverge.first-difference";

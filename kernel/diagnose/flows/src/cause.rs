@@ -127,6 +127,12 @@ pub struct Cause {
     pub suspects: Vec<Suspect>,
     /// It changes the fields of later steps, and not only the output.
     pub lasts: bool,
+    /// The operation is certainly wrong, and is not just one of several that are alike.
+    pub is_pinned: bool,
+    /// Few cells have the value that was due, so it could be followed.
+    pub has_one_owner: bool,
+    /// How many messages the wrong value has been in.
+    pub(crate) hops: usize,
 }
 
 impl Clash {

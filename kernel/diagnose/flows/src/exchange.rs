@@ -7,20 +7,21 @@ use std::collections::BTreeMap;
 
 use haloscope_base::Rank;
 use haloscope_trail::transcript::Kind;
+use rustc_hash::FxHashSet;
 
 use crate::cause::{Aspect, Cause, Role};
 use crate::comparison::Comparison;
 use crate::graph::{NONE, NodeId, Operand};
-use crate::route::Due;
+use crate::route::{Due, FEW_OWNERS};
 
 /// A corner of a cube takes this many messages.
 const MOST_HOPS: usize = 3;
+const PACK: usize = 0;
 
 /// One message, with the copies on each side of it, in their order.
 pub(crate) struct Hop {
     steps: Vec<NodeId>,
-    /// Places among those. With no copy of the program's own, they are the calls.
-    pack: usize,
+    /// Places among those. The first step packs. With no copy on its side, a call stands for one.
     sent: usize,
     unpack: usize,
 }
@@ -48,16 +49,10 @@ impl Comparison {
 
     /// Whether a copy is a loop of the program's over a face, and no transfer of a buffer or copy of a field.
     fn scatters(&self, step: NodeId) -> bool {
-        let (run, node) = (&self.run, &self.run[step]);
-        let distance = |it: NodeId| run[it].address.wrapping_sub(run.operands(it)[0].address);
-        let is_block = node.caller == 0
-            && self
-                .alike(step)
-                .filter(|it| it.abs_diff(step) == 1)
-                .all(|it| distance(it) == distance(step));
+        let node = &self.run[step];
         node.kind == Kind::Copy
             && !node.is_passing()
-            && !is_block
+            && !node.is_bulk()
             && self.alike(step).count() <= 2 * self.traffic(node.rank, node.beat)
     }
 
@@ -76,15 +71,19 @@ impl Comparison {
         });
         let length = (received
             + 2
-            + pack.map_or(before.take_while(|&&it| run[it].caller == 0).count(), |it| it + 1))
+            + pack.map_or(before.take_while(|&&it| run[it].is_bulk()).count(), |it| it + 1))
         .min(steps.len());
         steps.truncate(length);
         steps.reverse();
         let received = length - 1 - received;
-        let unpack =
-            (received + 1..length).find(|&it| self.scatters(steps[it])).unwrap_or(received);
+        let after = received + 1..length;
+        let unpack = after
+            .clone()
+            .find(|&it| self.scatters(steps[it]))
+            .or(after.take_while(|&it| run[steps[it]].is_bulk()).last())
+            .unwrap_or(received);
         let sent = received.saturating_sub(1);
-        Some(Hop { steps, pack: if pack.is_some() { 0 } else { sent }, sent, unpack })
+        Some(Hop { steps, sent, unpack })
     }
 
     /// Towards `user`'s rank, in this beat or since the value was computed.
@@ -139,6 +138,19 @@ impl Comparison {
         (hop.unpack + 1).checked_sub(shared).filter(|&it| it > 0 && it <= hop.unpack)
     }
 
+    /// Whether some of what a step has stored is taken no further, while the rest is.
+    fn has_unread(&self, step: NodeId) -> bool {
+        let (run, node) = (&self.run, &self.run[step]);
+        let later = (step..run.ids().end)
+            .take_while(|&it| (run[it].rank, run[it].beat) == (node.rank, node.beat));
+        let taken = FxHashSet::from_iter(
+            later.filter(|&it| run[it].is_move()).map(|it| run.operands(it)[0].from),
+        );
+        let is_in_message =
+            |&it: &NodeId| (it.min(step)..it.max(step)).all(|it| run[it].site == node.site);
+        self.alike(step).filter(is_in_message).any(|it| !taken.contains(&it))
+    }
+
     /// Whether nothing is computed or received between two steps.
     fn is_in_burst(&self, one: NodeId, other: NodeId) -> bool {
         let (run, kind) = (&self.run, self.run[one].kind);
@@ -186,7 +198,7 @@ impl Comparison {
 
     fn name_hop(&self, cause: Cause, hop: &Hop, weight: f64) -> Cause {
         let share = |at| {
-            if at == hop.pack || at == hop.unpack {
+            if at == PACK || at == hop.unpack {
                 1.0
             } else if at == hop.sent || at == hop.sent + 1 {
                 0.85
@@ -249,16 +261,33 @@ impl Comparison {
             || self.is_blank(first)
             || run.origin(source.from).is_some_and(|it| run[it].beat < due.beat);
         let is_far = !matches!(progress, Progress::Received(_) | Progress::Unpacked(_));
-        if is_passed_on && is_far && beside.is_none() && takes_ghost && hops < MOST_HOPS {
+        if is_passed_on
+            && due.owners.len() <= FEW_OWNERS
+            && is_far
+            && beside.is_none()
+            && takes_ghost
+            && hops < MOST_HOPS
+        {
             let cause = self.blame_exchange(cause, first, source, None, due, hops + 1);
             return step(cause, 0, 0.45, Aspect::Any);
         }
         let seam = self.seam(&hop);
+        if beside.is_some()
+            && seam.is_none()
+            && hop.unpack > received
+            && self.has_unread(hop.steps[hop.unpack - 1])
+        {
+            return self.name_hop(step(cause, hop.unpack, 1.0, Aspect::Bounds), &hop, 0.6);
+        }
+        // Where many cells have the value, its whereabouts say little.
+        let is_telling =
+            due.owners.len() <= FEW_OWNERS || progress == Progress::Nowhere && !is_passed_on;
         let cause = match (if due.is_wall { Progress::Nowhere } else { progress }, seam) {
+            (_, None) if !is_telling => {
+                step(step(cause, PACK, 1.0, aspect), hop.unpack, 0.95, aspect)
+            }
             // It has come, and has been left in its buffer.
-            (Progress::Received(last), _)
-                if hop.unpack > received && (beside.is_some() || seam.is_none()) =>
-            {
+            (Progress::Received(last), _) if hop.unpack > received && seam.is_none() => {
                 let own = name(
                     step(cause, hop.unpack, 1.0, aspect),
                     run.way(&Operand { from: last, ..*wrong })
@@ -269,15 +298,24 @@ impl Comparison {
                 );
                 step(own, received, 0.7, Aspect::Any)
             }
-            (Progress::Nowhere, _) if !is_passed_on && !due.is_wall || beside.is_some() => {
-                step(cause, hop.pack, 1.0, aspect)
+            (Progress::Nowhere, _)
+                if !is_passed_on && !due.is_wall || beside.is_some() && seam.is_none() =>
+            {
+                step(cause, PACK, 1.0, aspect)
             }
             (_, Some(at)) => {
                 let is_transfer = |at: usize| {
-                    at != hop.pack && at != hop.unpack && self.run[hop.steps[at]].kind == Kind::Copy
+                    at != PACK && at != hop.unpack && self.run[hop.steps[at]].kind == Kind::Copy
                 };
                 let weight = |at| if is_transfer(at) { 0.7 } else { 1.0 };
                 let aspect = if is_far { aspect } else { Aspect::Any };
+                // Fewer have come than are unpacked.
+                let cause = step(
+                    cause,
+                    hop.sent,
+                    if at > received && beside.is_some() { 1.02 } else { 0.5 },
+                    Aspect::Bounds,
+                );
                 // A transfer keeps the order, so the seam may lie at either of its ends.
                 let call = if at <= hop.sent { hop.sent } else { received };
                 let cause = step(
@@ -292,11 +330,11 @@ impl Comparison {
                 name(step(cause, hop.sent, 1.0, aspect), Some(last), Role::Packs, 0.9, Aspect::Any)
             }
             (Progress::SentElsewhere(_), _) if !is_passed_on => {
-                step(step(cause, hop.pack, 0.95, aspect), hop.sent, 0.9, aspect)
+                step(step(cause, PACK, 0.95, aspect), hop.sent, 0.9, aspect)
             }
             (Progress::Received(last) | Progress::Unpacked(last), _) if !is_passed_on => {
                 let cause = self.blame_way(cause, &Operand { from: last, ..*wrong }, 0.8);
-                step(step(cause, hop.unpack, 1.0, Aspect::Any), hop.pack, 0.85, Aspect::Any)
+                step(step(cause, hop.unpack, 1.0, Aspect::Any), PACK, 0.85, Aspect::Any)
             }
             // It has come from the wrong side.
             _ => {

@@ -6,7 +6,9 @@ use crate::cause::{Cause, Clash, Fault, Moment, Role};
 use crate::comparison::{Comparison, Level};
 use crate::graph::{NONE, NodeId, Operand};
 use crate::matching::Likeness;
-use crate::roots::{Ways, is_gross};
+use crate::partner::Ghostliness;
+use crate::roots::is_gross;
+use crate::ways::Ways;
 
 const DEEPEST: usize = 24;
 /// How many operations back the conditions that led to one are looked for.
@@ -37,6 +39,9 @@ impl Comparison {
             counts,
             suspects: Vec::new(),
             lasts: false,
+            is_pinned: false,
+            has_one_owner: false,
+            hops: 0,
         }
     }
 
@@ -47,10 +52,10 @@ impl Comparison {
         }
         let [done, due] = self.counts(node.site, node.beat);
         let is_short = done < due && !self.setting.is_other_build;
-        let cause = self
-            .partner(wanted)
-            .filter(|it| it.is_live || it.has_close_operands)
-            .map(|it| (it, self.differ(wanted, it.node, ways, depth)));
+        let cause =
+            self.partner(wanted).filter(|it| it.is_live || it.has_close_operands).map(|it| {
+                (it, Cause { is_pinned: it.is_novel, ..self.differ(wanted, it.node, ways, depth) })
+            });
         match cause {
             // It has run as often, but for other cells.
             Some((it, cause)) if cause.fault == Fault::Misread && it.similarity < SURE => {
@@ -162,7 +167,7 @@ impl Comparison {
             .or_else(|| is_rounded().then(|| self.cause(Fault::Rounding, wanted, None)))
     }
 
-    fn differ(&self, wanted: NodeId, found: NodeId, ways: &Ways, depth: usize) -> Cause {
+    pub(crate) fn differ(&self, wanted: NodeId, found: NodeId, ways: &Ways, depth: usize) -> Cause {
         let (right, wrong) = (self.reference.operands(wanted), self.run.operands(found));
         let Some(unequal) = self.unequal(wanted, found) else {
             return self.follow_sum(wanted, ways);
@@ -175,6 +180,7 @@ impl Comparison {
             // An operand that is wrong in itself goes before one that has only passed a wrong value on.
             let is_derived = self.run.origin(wrong[b].from).is_some_and(|it| self.is_extra(it));
             (
+                self.ghostliness(&right[a], found, &wrong[b]),
                 wrong[b].address != self.run[found].address,
                 !is_derived,
                 ((one - other).abs() / (one.abs() + other.abs())).to_bits(),
@@ -199,6 +205,16 @@ impl Comparison {
                 .suspect(&self.run, wrong.from, Role::Stores, 1.0)
                 .suspect(&self.run, found, Role::Uses, 0.6);
         }
+        // The cells that it might be taken for have other values, but the same history.
+        let is_beside_ghost = self.ghostliness(right, found, wrong) == Ghostliness::ComputedFromOne
+            && depth < DEEPEST;
+        let upstream = source
+            .zip(stand_in)
+            .filter(|_| is_beside_ghost)
+            .map(|(source, other)| self.differ(source, other, ways, depth + 1));
+        if let Some(earlier) = upstream.as_ref().filter(|it| it.fault.is_in_halo()) {
+            return earlier.clone().suspect(&self.run, found, Role::Uses, 0.35);
+        }
         if self.is_running(wanted, right, wrong) {
             return self.follow_sum(wanted, ways);
         }
@@ -219,7 +235,7 @@ impl Comparison {
                     && self.is_extra(other)
                     && (self.is_off(source) || !self.is_in_reference(other)) =>
             {
-                Some(self.differ(source, other, ways, depth + 1))
+                upstream.or_else(|| Some(self.differ(source, other, ways, depth + 1)))
             }
             (Some(source), _) if self.is_off(source) => Some(self.explain(source, ways, depth + 1)),
             _ => None,
@@ -272,7 +288,7 @@ impl Comparison {
             && !self.setting.is_other_build
     }
 
-    fn is_same_step(&self, wanted: NodeId, found: NodeId) -> bool {
+    pub(crate) fn is_same_step(&self, wanted: NodeId, found: NodeId) -> bool {
         let (one, other) = (&self.reference[wanted], &self.run[found]);
         (self.class(one.site), one.beat, one.kind)
             == (self.class(other.site), other.beat, other.kind)
@@ -310,11 +326,14 @@ impl Comparison {
             .cause(if is_repeated { Fault::Repeated } else { Fault::Hidden }, wanted, found)
             .suspect(&self.run, found, Role::Computes, 1.0);
         // An offset that is the same on all ranks is an operand that agrees.
-        let offsets = self
-            .run
-            .sources(found)
-            .filter(|&it| !self.run.is_in_field(it) && self.run.operands(it).len() < 4);
-        offsets.fold(cause, |cause, it| cause.suspect(&self.run, it, Role::Stores, 0.3))
+        let scalars = self.run.operands(found).iter().filter(|it| !self.run.is_from_field(it));
+        let setters = scalars.filter_map(|it| {
+            self.run
+                .way(it)
+                .chain(self.run.origin(it.from))
+                .find(|&it| !self.run[it].is_passing() || !self.run[it].is_move())
+        });
+        setters.fold(cause, |cause, it| cause.suspect(&self.run, it, Role::Stores, 0.62))
     }
 
     fn is_raced(&self, found: NodeId, wrong: &Operand) -> bool {

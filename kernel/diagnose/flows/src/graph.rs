@@ -6,7 +6,7 @@ use std::ops::{Index, Range};
 
 use haloscope_base::Rank;
 use haloscope_base::moment::Tick;
-use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE, number};
+use haloscope_trail::transcript::{BULK, Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE, number};
 use rustc_hash::FxHashMap;
 
 use crate::transcript::{SiteId, Sites, Transcript, site};
@@ -20,7 +20,9 @@ const MOST_BETWEEN: usize = 32;
 const MOST_PENDING: usize = 1 << 22;
 const LONGEST_WAY: usize = 48;
 /// An instruction that has been at more places than this works on a field.
-const MOST_FOR_SCALAR: u32 = 4;
+const MOST_FOR_SCALAR: u64 = 4;
+/// In bytes.
+const LARGEST_TABLE: u64 = 512;
 
 pub struct Node {
     pub site: SiteId,
@@ -50,6 +52,16 @@ pub struct Operand {
     pub bits: u64,
 }
 
+#[derive(Clone, Copy)]
+struct Places {
+    last: u64,
+    changes: u64,
+    lowest: u64,
+    highest: u64,
+    /// Once it has been told, for an earlier rank.
+    is_field: bool,
+}
+
 #[derive(Default)]
 pub struct Graph {
     pub(crate) nodes: Vec<Node>,
@@ -57,8 +69,8 @@ pub struct Graph {
     pub(crate) ranks: usize,
     operands: Vec<Operand>,
     threads: Vec<Tick>,
-    /// For each instruction, on any one rank: its last address, and how often that has changed.
-    places: FxHashMap<(SiteId, bool), (u64, u32)>,
+    /// Where each instruction has read, and where it has written, on any one rank.
+    places: FxHashMap<(SiteId, bool), Places>,
 }
 
 impl Node {
@@ -68,6 +80,10 @@ impl Node {
 
     pub fn is_passing(&self) -> bool {
         self.flags & PASSING != 0
+    }
+
+    pub fn is_bulk(&self) -> bool {
+        self.flags & BULK != 0
     }
 
     pub fn is_move(&self) -> bool {
@@ -115,7 +131,6 @@ impl Graph {
         for rank in 0..graph.ranks {
             let mut reader = Reader { rank: rank as Rank, ..Reader::default() };
             graph.threads.push(Tick::default());
-            graph.places.retain(|_, it| it.1 > MOST_FOR_SCALAR);
             let Range { start, end } = graph.beats;
             for (now, event) in transcript.timed(rank, beat).take_while(|it| it.0 < end) {
                 let id = graph.nodes.len() as NodeId;
@@ -129,6 +144,7 @@ impl Graph {
                 }
                 graph.add(&mut reader, event, now, sites);
             }
+            graph.find_fields();
         }
         for (ticket, id) in received {
             let from = sent
@@ -158,9 +174,27 @@ impl Graph {
     }
 
     fn note_place(&mut self, key: (SiteId, bool), address: u64) {
-        let place = self.places.entry(key).or_insert((address, 0));
-        // Calls at several depths move a local, but never along.
-        place.1 += u32::from(std::mem::replace(&mut place.0, address) != address);
+        let new = Places {
+            last: address,
+            changes: 0,
+            lowest: address,
+            highest: address,
+            is_field: false,
+        };
+        let it = self.places.entry(key).or_insert(new);
+        it.changes += u64::from(std::mem::replace(&mut it.last, address) != address);
+        (it.lowest, it.highest) = (it.lowest.min(address), it.highest.max(address));
+    }
+
+    /// Calls at several depths move a local a few times, and a table of weights is gone through for each cell.
+    fn find_fields(&mut self) {
+        let beats = self.nodes.last().map_or(1, |it| u64::from(it.beat - self.beats.start) + 1);
+        self.places.retain(|_, it| {
+            let span = it.highest - it.lowest;
+            it.is_field |= it.changes > MOST_FOR_SCALAR
+                && (span > LARGEST_TABLE || it.changes <= 4 * span * beats);
+            it.is_field
+        });
     }
 
     fn load(&mut self, reader: &Reader, event: &Event, address: u64) -> Operand {
@@ -330,7 +364,7 @@ impl Graph {
     }
 
     fn moves_along(&self, site: SiteId, writes: bool) -> bool {
-        self.places.get(&(site, writes)).is_some_and(|it| it.1 > MOST_FOR_SCALAR)
+        self.places.contains_key(&(site, writes))
     }
 
     pub(crate) fn is_in_field(&self, id: NodeId) -> bool {
@@ -339,6 +373,15 @@ impl Graph {
 
     pub(crate) fn reads_field(&self, operand: &Operand) -> bool {
         operand.flags & PASSING == 0 && self.moves_along(operand.site, false)
+    }
+
+    /// Directly, or through locals and arguments.
+    pub(crate) fn is_from_field(&self, operand: &Operand) -> bool {
+        self.reads_field(operand)
+            || self
+                .way(operand)
+                .take(4)
+                .any(|it| self[it].kind == Kind::Copy && self.reads_field(&self.operands(it)[0]))
     }
 
     /// Whether it takes what was in its own place.
@@ -356,6 +399,20 @@ impl Graph {
             Tick { region: 0, .. } => Tick::on_main_thread(self[id].lines),
             thread => Tick { own_lines: self[id].lines, ..thread },
         }
+    }
+
+    /// The beat, and how far into it the rank is, in millionths. Ranks share no better clock.
+    pub(crate) fn time(&self, id: NodeId) -> (u32, usize) {
+        let key = |it: &Node| (it.rank, it.beat);
+        let [start, end] = [false, true].map(|within| {
+            self.nodes.partition_point(|it| {
+                key(it) < key(&self[id]) || within && key(it) == key(&self[id])
+            })
+        });
+        (
+            self[id].beat,
+            1_000_000 * (id as usize).saturating_sub(start) / end.saturating_sub(start).max(1),
+        )
     }
 
     /// Whether both lie in one kernel or one team of threads.

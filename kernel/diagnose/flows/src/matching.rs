@@ -59,15 +59,8 @@ impl Matching {
 
         let place =
             |graph: &Graph, id: NodeId| (graph[id].beat, graph[id].kind, class(graph[id].site));
-        let terms = |graph: &Graph, id: NodeId, but: u64| {
-            graph
-                .operands(id)
-                .iter()
-                .filter(|it| it.address != but)
-                .fold(0u64, |sum, it| sum.wrapping_add(mixed(it.bits)))
-        };
         matcher.by_key(Likeness::Same, |graph, id| {
-            Some(hash((place(graph, id), mixed(graph[id].bits), terms(graph, id, u64::MAX))))
+            Some(hash((place(graph, id), fingerprint(graph, id))))
         });
         matcher.by_key(Likeness::Equal, |graph, id| {
             Some(hash((place(graph, id), mixed(graph[id].bits))))
@@ -121,6 +114,20 @@ impl Matching {
 fn mixed(bits: u64) -> u64 {
     let wide = u128::from(bits ^ MIX) * u128::from(MIX);
     (wide >> 64) as u64 ^ wide as u64
+}
+
+/// Of its operands, but for any at this address. Their order does not count, as another build's may be another.
+fn terms(graph: &Graph, id: NodeId, but: u64) -> u64 {
+    graph
+        .operands(id)
+        .iter()
+        .filter(|it| it.address != but)
+        .fold(0, |sum, it| sum.wrapping_add(mixed(it.bits)))
+}
+
+/// Of its operands and its result.
+pub fn fingerprint(graph: &Graph, id: NodeId) -> u64 {
+    mixed(graph[id].bits).rotate_left(17) ^ terms(graph, id, u64::MAX)
 }
 
 fn hash(key: impl std::hash::Hash) -> u64 {

@@ -26,8 +26,9 @@ pub struct Difference {
 pub struct Sampled {
     pub differing: BTreeSet<SiteId>,
     pub inexact: BTreeSet<SiteId>,
-    /// In the run, and in the reference.
-    pub stores: [u64; 2],
+    /// Of the run.
+    pub stores: u64,
+    pub growth: Option<Growth>,
 }
 
 impl Transcript {
@@ -59,9 +60,7 @@ impl Transcript {
     fn samples(&self, beat: SiteId) -> BTreeMap<u32, Vec<(&Event, &[Event])>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for part in self.ranks.iter().flat_map(|it| {
-            it.chunk_by(|a, b| {
-                matches!(a.kind(), Kind::Sample | Kind::Sampled) && b.kind() == Kind::Sampled
-            })
+            it.chunk_by(|a, b| is_in_sample(b) && (a.kind() == Kind::Sample || is_in_sample(a)))
         }) {
             if part[0].kind() == Kind::Sample && site(&part[0]) == beat {
                 all.entry(part[0].more as u32).or_default().push((&part[0], &part[1..]));
@@ -72,6 +71,31 @@ impl Transcript {
         });
         all
     }
+}
+
+fn is_in_sample(event: &Event) -> bool {
+    matches!(event.kind(), Kind::Sampled | Kind::Counted)
+}
+
+/// How much of the run's work there is for each unit of the reference's.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub times: f64,
+    /// How often the reference runs a usual line.
+    pub cells: u64,
+}
+
+/// From each line's stores, in the run and in the reference. The median leaves out a GPU's idle threads.
+pub(crate) fn growth(counts: impl Iterator<Item = [u64; 2]>) -> Option<Growth> {
+    let counts = Vec::from_iter(counts.filter(|it| it[0] > 0 && it[1] > 0));
+    let mut sizes = Vec::from_iter(counts.iter().map(|it| it[1]));
+    sizes.sort_unstable();
+    let usual = *sizes.get(sizes.len() * 2 / 3)?;
+    let large = counts.iter().filter(|it| 4 * it[1] >= usual);
+    let mut all =
+        Vec::from_iter(large.map(|it| Growth { times: it[0] as f64 / it[1] as f64, cells: usual }));
+    all.sort_by(|a, b| a.times.total_cmp(&b.times));
+    all.get((all.len() - 1) / 2).copied()
 }
 
 /// `values` are in order.
@@ -130,12 +154,24 @@ pub fn compare_samples(
     let compare = |(beat, wanted): (u32, Vec<(&Event, &[Event])>)| {
         let found = theirs.get(&beat)?;
         let below = found.iter().chain(&wanted).map(|it| it.0.address).min()?;
-        let mut values = Vec::from_iter(found.iter().flat_map(|it| it.1).map(Event::value));
+        let mut values = Vec::from_iter(
+            found
+                .iter()
+                .flat_map(|it| it.1)
+                .filter(|it| it.kind() == Kind::Sampled)
+                .map(Event::value),
+        );
         values.sort_unstable_by(f64::total_cmp);
-        let stores = [found, &wanted].map(|side| side.iter().map(|it| it.0.bits).sum());
+        let mut counts = BTreeMap::<SiteId, [u64; 2]>::new();
+        for (side, ranks) in [found, &wanted].into_iter().enumerate() {
+            let counted = ranks.iter().flat_map(|it| it.1).filter(|it| it.kind() == Kind::Counted);
+            counted.for_each(|it| counts.entry(site(it)).or_default()[side] += it.more);
+        }
+        let (stores, growth) =
+            (counts.values().map(|it| it[0]).sum(), growth(counts.into_values()));
         let (mut sampled, mut scales) =
-            (Sampled { stores, ..Sampled::default() }, FxHashMap::default());
-        let wanted = wanted.iter().flat_map(|it| it.1);
+            (Sampled { stores, growth, ..Sampled::default() }, FxHashMap::default());
+        let wanted = wanted.iter().flat_map(|it| it.1).filter(|it| it.kind() == Kind::Sampled);
         wanted.clone().for_each(|it| note_scale(&mut scales, site(it), it.value()));
         for event in wanted.filter(|it| {
             lot(it.bits, it.flags()) < below

@@ -1,19 +1,20 @@
 //! Finds the first differences that matter, and settles on one cause.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use haloscope_trail::transcript::{Kind, WIDE};
+use rustc_hash::FxHashSet;
 
 use crate::cause::{Cause, Fault, Suspect};
 use crate::comparison::{Comparison, Level};
-use crate::graph::{NONE, NodeId};
+use crate::graph::{Graph, NodeId};
 use crate::matching::Likeness;
 use crate::transcript::SiteId;
+use crate::ways::{Ways, by_line};
 
 /// One cell may be paired wrongly, so several have a say.
 const VOTERS: usize = 9;
-const MOST_LINES_TRIED: usize = 24;
+const SECOND_OPINIONS: usize = 6;
 /// An instruction that runs this often in a beat works on the data.
 const BULK: usize = 12;
 
@@ -29,22 +30,6 @@ pub struct Judgement {
     pub has_wrong_fields: bool,
 }
 
-/// The ways from operations that differ to where that shows.
-pub(crate) struct Ways {
-    ends: Vec<NodeId>,
-    next: Vec<NodeId>,
-}
-
-impl Ways {
-    fn end(&self, id: NodeId) -> Option<NodeId> {
-        Some(self.ends[id as usize]).filter(|&it| it != NONE)
-    }
-
-    pub fn next(&self, id: NodeId) -> Option<NodeId> {
-        Some(self.next[id as usize]).filter(|&it| it != NONE)
-    }
-}
-
 /// Far more than the rounding of any sum.
 pub(crate) fn is_gross(one: f64, other: f64, flags: u8) -> bool {
     let allowed = if flags & WIDE != 0 { 1e-7 } else { 1e-2 } * one.abs().max(other.abs());
@@ -54,17 +39,26 @@ pub(crate) fn is_gross(one: f64, other: f64, flags: u8) -> bool {
 impl Comparison {
     /// `differs_later` says that the runs are known to part by more than rounding. Of the output, only
     /// that of the instructions in `printed` counts.
-    pub fn judge(&mut self, differs_later: bool, printed: &BTreeSet<SiteId>) -> Judgement {
-        self.differs_later = differs_later;
+    pub fn judge(
+        &mut self,
+        differs_later: bool,
+        is_cramped: bool,
+        printed: &BTreeSet<SiteId>,
+    ) -> Judgement {
+        self.is_cramped = is_cramped && differs_later;
+        let mut is_inexact = false;
         let (mut judgement, graph) = (Judgement::default(), &self.reference);
         for id in graph
             .ids()
             .filter(|&it| graph[it].kind == Kind::Store && self.likeness(it) > Likeness::Equal)
         {
-            judgement.inexact.insert(graph[id].site);
-            judgement
-                .differing
-                .extend((self.likeness(id) > Likeness::Close).then_some(graph[id].site));
+            // What differs in the last beat has had no time to show.
+            let has_had_time = graph[id].beat + 1 < graph.beats.end;
+            is_inexact = true;
+            judgement.inexact.extend(has_had_time.then_some(graph[id].site));
+            judgement.differing.extend(
+                (has_had_time && self.likeness(id) > Likeness::Close).then_some(graph[id].site),
+            );
             judgement.has_wrong_fields |=
                 self.likeness(id) == Likeness::None && graph.is_in_field(id);
         }
@@ -80,7 +74,7 @@ impl Comparison {
                 outputs.extract_if(.., |it| !is_data[*it as usize]).map(|it| graph[it].site),
             );
         }
-        if judgement.inexact.is_empty() && outputs.is_empty() {
+        if !is_inexact && outputs.is_empty() {
             return judgement;
         }
         // A front that comes to a border first shows there in the last bits.
@@ -89,7 +83,11 @@ impl Comparison {
         let exact = matters.then(|| self.first_cause(&[])).flatten();
         self.level = Level::Rough;
         judgement.cause = match exact {
-            Some(cause) if cause.fault.is_in_halo() && cause.lasts => Some(cause),
+            Some(cause)
+                if (cause.fault.is_in_halo() || cause.fault == Fault::Repeated) && cause.lasts =>
+            {
+                Some(cause)
+            }
             exact => self.first_cause(&outputs).or(exact.filter(|it| it.fault == Fault::Earlier)),
         };
         judgement
@@ -129,41 +127,68 @@ impl Comparison {
         self.is_off(id) && (node.kind != Kind::Reduced || !is_mended())
     }
 
-    fn ways_to(&self, mut ends: Vec<NodeId>) -> Ways {
-        let graph = &self.reference;
-        ends.sort_by_key(|&it| Reverse((graph[it].beat, it)));
-        let mut ways =
-            Ways { ends: vec![NONE; graph.nodes.len()], next: vec![NONE; graph.nodes.len()] };
-        let mut open = std::collections::VecDeque::new();
-        for end in ends {
-            open.push_back((end, NONE));
-            while let Some((id, next)) = open.pop_front() {
-                if ways.ends[id as usize] == NONE && self.carries(id) {
-                    (ways.ends[id as usize], ways.next[id as usize]) = (end, next);
-                    open.extend(graph.sources(id).map(|it| (it, id)));
-                }
-            }
-        }
-        ways
+    fn ways_to(&self, ends: Vec<NodeId>) -> Ways {
+        Ways::to(&self.reference, ends, |it| self.carries(it))
     }
 
-    /// Those on the ways whose own operands are all right, line by line, the earliest line first.
+    /// Those on the ways whose own operands are all right.
     fn roots(&self, is_on_way: impl Fn(NodeId) -> bool) -> Vec<Vec<NodeId>> {
         let graph = &self.reference;
-        let mut lines = BTreeMap::<_, Vec<NodeId>>::new();
-        for id in
-            graph.ids().filter(|&it| is_on_way(it) && !graph.sources(it).any(|it| self.is_off(it)))
-        {
-            lines.entry(graph[id].site).or_default().push(id);
-        }
-        let mut lines = Vec::from_iter(lines.into_values());
-        for roots in &mut lines {
-            let first = roots.iter().map(|&it| graph[it].beat).min();
-            roots.retain(|&it| Some(graph[it].beat) == first);
-        }
-        lines.sort_by_key(|it| (graph[it[0]].beat, it[0]));
-        lines.truncate(MOST_LINES_TRIED);
-        lines
+        by_line(
+            graph,
+            graph.ids().filter(|&it| is_on_way(it) && !graph.sources(it).any(|it| self.is_off(it))),
+        )
+    }
+
+    /// A wrong ghost, from the run's side: its first results that no cell of the reference has. Those
+    /// are certainly wrong, however many cells are alike.
+    fn from_novelties(&self, ways: &Ways, last: u32) -> Option<Cause> {
+        let run = &self.run;
+        let key = |graph: &Graph, id: NodeId| {
+            (self.class(graph[id].site), graph[id].beat, graph[id].bits)
+        };
+        let is_made =
+            |graph: &Graph, id: NodeId| matches!(graph[id].kind, Kind::Store | Kind::Reduced);
+        let known = FxHashSet::from_iter(
+            self.reference
+                .ids()
+                .filter(|&it| is_made(&self.reference, it))
+                .map(|it| key(&self.reference, it)),
+        );
+        let is_novel = Vec::from_iter(
+            run.ids()
+                .map(|it| is_made(run, it) && self.is_extra(it) && !known.contains(&key(run, it))),
+        );
+        let ends = run.ids().filter(|&it| {
+            is_novel[it as usize]
+                && run.is_in_field(it)
+                && self.matching.found[it as usize] != Likeness::Partial
+        });
+        let own = Ways::to(run, ends.collect(), |it| is_novel[it as usize]);
+        // What is computed in ghosts may be read once more, to no effect.
+        let lasts = |id: NodeId| {
+            own.end(id).is_some_and(|end| {
+                run[end].beat > run[id].beat + u32::from(run.beats.end > run[id].beat + 2)
+            })
+        };
+        let roots = run.ids().filter(|&it| {
+            run[it].beat <= last && lasts(it) && !run.sources(it).any(|it| is_novel[it as usize])
+        });
+        let explain = |found: NodeId| {
+            Some(Cause {
+                is_pinned: true,
+                lasts: true,
+                ..self.differ(self.counterpart(found)?, found, ways, 0)
+            })
+        };
+        let lines = by_line(run, roots);
+        let mut causes = lines
+            .iter()
+            .filter_map(|roots| elect(voters(roots).filter_map(explain).collect()))
+            .take(SECOND_OPINIONS);
+        causes
+            .find(|it| !matches!(it.fault, Fault::Harmless | Fault::Rounding))
+            .filter(|it| it.fault.is_in_halo())
     }
 
     fn first_cause(&self, outputs: &[NodeId]) -> Option<Cause> {
@@ -176,21 +201,56 @@ impl Comparison {
         };
         let ways = self.ways_to(graph.ids().filter(is_wrong_field).collect());
         // With room for no further beat, one that lasts to the end of this must do.
-        let is_last = self.differs_later && graph.beats.len() <= 2 && graph.ranks == 1;
+        let is_last = self.is_cramped && graph.ranks == 1;
         let lasts = |id: NodeId, end: NodeId| {
             graph[end].beat > graph[id].beat
                 || is_last && end > id && graph.ids().end - end < graph.ids().end / 8
         };
         let lasting = self.roots(|it| ways.end(it).is_some_and(|end| lasts(it, end)));
         let mut doubt = None;
-        for cause in lasting.iter().map(|roots| Cause { lasts: true, ..self.vote(roots, &ways) }) {
+        let mut causes = lasting
+            .iter()
+            .map(|roots| (roots[0], Cause { lasts: true, ..self.vote(roots, &ways) }));
+        while let Some((root, cause)) = causes.next() {
             match cause.fault {
                 Fault::Harmless => {}
                 Fault::Rounding if self.level == Level::Rough => _ = doubt.get_or_insert(cause),
                 // Rounding that has grown can turn a condition.
                 Fault::Skipped | Fault::Misread | Fault::Leftover | Fault::Hidden
                     if doubt.is_some() => {}
-                _ => return Some(cause),
+                Fault::Rounding
+                | Fault::Earlier
+                | Fault::Sweep
+                | Fault::Repeated
+                | Fault::Hidden
+                | Fault::Running => return Some(cause),
+                fault => {
+                    let is_exact = matches!(
+                        fault,
+                        Fault::Stale
+                            | Fault::Unfilled
+                            | Fault::Skipped
+                            | Fault::Surplus
+                            | Fault::Race
+                            | Fault::Reduction
+                    );
+                    // Where the run's first novelty comes later, the ghost was already wrong before.
+                    let last = graph[root].beat + u32::from(!is_exact && !cause.is_pinned);
+                    let novelty = || {
+                        (fault.is_in_halo() || !is_exact)
+                            .then(|| self.from_novelties(&ways, last))
+                            .flatten()
+                    };
+                    let mut others = causes
+                        .take(if is_exact || fault.is_in_halo() { 0 } else { SECOND_OPINIONS })
+                        .take_while(|it| graph[it.0].beat == graph[root].beat);
+                    let other = || others.find(|it| it.1.fault.is_in_halo()).map(|it| it.1);
+                    return self
+                        .behind_condition(root)
+                        .or_else(novelty)
+                        .or_else(other)
+                        .or(Some(cause));
+                }
             }
         }
         let ways = self.ways_to(outputs.to_vec());
@@ -205,49 +265,83 @@ impl Comparison {
         }
     }
 
-    fn vote(&self, roots: &[NodeId], ways: &Ways) -> Cause {
-        let voters = roots.iter().step_by(roots.len().div_ceil(VOTERS));
-        let causes = Vec::from_iter(voters.map(|&it| self.explain(it, ways, 0)));
-        if std::env::var_os("DUMP").is_some() {
-            for (c, r) in causes.iter().zip(roots.iter().step_by(roots.len().div_ceil(VOTERS))) {
-                eprintln!(
-                    "{:?} root {r} site {} {:?} beat {} -> {:?} site {} {:?} {:?} sim {:?} {:?}",
-                    self.level,
-                    self.reference[*r].site,
-                    self.likeness(*r),
-                    c.beat,
-                    c.fault,
-                    c.site,
-                    c.clash,
-                    c.counts,
-                    self.partner(*r).map(|it| it.similarity),
-                    c.suspects.iter().map(|s| (s.site, s.role, s.weight)).collect::<Vec<_>>()
-                );
-            }
-        }
-        let votes = |fault| causes.iter().filter(|it| it.fault == fault).count();
-        let mut winner = causes
+    /// A wrong coordinate may bear on the fields only through conditions.
+    fn behind_condition(&self, before: NodeId) -> Option<Cause> {
+        let graph = &self.reference;
+        let ways = self.ways_to(
+            (0..before)
+                .filter(|&it| graph[it].kind == Kind::Test && self.likeness(it) == Likeness::None)
+                .collect(),
+        );
+        let roots = self.roots(|it| {
+            graph[it].kind == Kind::Store
+                && ways.end(it).is_some()
+                && self.likeness(it) == Likeness::None
+        });
+        let mut causes = roots
             .iter()
-            .rev()
-            .max_by_key(|it| votes(it.fault))
+            .take(SECOND_OPINIONS)
+            .map(|roots| Cause { lasts: true, ..self.vote(roots, &ways) });
+        causes.find(|it| it.fault == Fault::Repeated)
+    }
+
+    fn vote(&self, roots: &[NodeId], ways: &Ways) -> Cause {
+        elect(voters(roots).map(|it| self.explain(it, ways, 0)).collect())
             .expect("a line has a root")
-            .clone();
-        let (share, mut all) = (1.0 / votes(winner.fault) as f64, Vec::<Suspect>::new());
-        for cause in causes.iter().filter(|it| it.fault == winner.fault) {
-            let mut seen = BTreeSet::new();
-            let mut suspects = cause.suspects.clone();
-            suspects.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-            for suspect in suspects.iter().filter(|it| seen.insert((it.site, it.caller))) {
-                match all
-                    .iter_mut()
-                    .find(|it| (it.site, it.caller) == (suspect.site, suspect.caller))
-                {
-                    Some(known) => known.weight += share * suspect.weight,
-                    None => all.push(Suspect { weight: share * suspect.weight, ..*suspect }),
-                }
+    }
+}
+
+fn voters(roots: &[NodeId]) -> impl Iterator<Item = NodeId> {
+    roots.iter().copied().step_by(roots.len().div_ceil(VOTERS))
+}
+
+/// The commonest kind of cause, with the suspects of all who have found it.
+fn elect(mut causes: Vec<Cause>) -> Option<Cause> {
+    if std::env::var_os("DUMP").is_some() {
+        for c in &causes {
+            eprintln!(
+                "root beat {} -> {:?} site {} pin {} one {} {:?} {:?}",
+                c.beat,
+                c.fault,
+                c.site,
+                c.is_pinned,
+                c.has_one_owner,
+                c.clash.map(|c| (c.right, c.wrong, c.slot)),
+                c.suspects.iter().map(|s| (s.site, s.role, s.weight)).collect::<Vec<_>>()
+            );
+        }
+        eprintln!();
+    }
+    if causes.iter().any(|it| it.is_pinned && it.fault.is_in_halo()) {
+        causes.retain(|it| it.is_pinned);
+    }
+    // A face says more than a corner.
+    if causes.iter().any(|it| it.hops == 1 && it.fault.is_in_halo()) {
+        causes.retain(|it| it.hops <= 1);
+    }
+    // A cell that is paired wrongly seems to have read one of its own rank.
+    let is_halo = 3 * causes.iter().filter(|it| it.fault.is_in_halo()).count() >= causes.len();
+    let votes = |fault| causes.iter().filter(|it| it.fault == fault).count();
+    let mut winner = causes
+        .iter()
+        .rev()
+        .max_by_key(|it| (is_halo && it.fault.is_in_halo(), votes(it.fault)))?
+        .clone();
+    let share = 1.0 / votes(winner.fault) as f64;
+    winner.suspects.clear();
+    for mut cause in causes.into_iter().filter(|it| it.fault == winner.fault) {
+        let mut seen = BTreeSet::new();
+        cause.suspects.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        for suspect in cause.suspects.into_iter().filter(|it| seen.insert((it.site, it.caller))) {
+            match winner
+                .suspects
+                .iter_mut()
+                .find(|it| (it.site, it.caller) == (suspect.site, suspect.caller))
+            {
+                Some(known) => known.weight += share * suspect.weight,
+                None => winner.suspects.push(Suspect { weight: share * suspect.weight, ..suspect }),
             }
         }
-        winner.suspects = all;
-        winner
     }
+    Some(winner)
 }

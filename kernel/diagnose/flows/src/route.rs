@@ -12,7 +12,7 @@ use crate::matching::Likeness;
 /// How many operations back the cells before one are looked for.
 const SWEEP_WITHIN: usize = 4000;
 /// Symmetry gives one value to this many cells.
-const FEW_OWNERS: usize = 8;
+pub(crate) const FEW_OWNERS: usize = 8;
 
 /// The value that was due, as the run has it.
 pub(crate) struct Due {
@@ -67,6 +67,8 @@ impl Comparison {
         let on_sender = sender
             .and_then(|sent| due.owners.iter().copied().find(|&it| run[it].rank == run[sent].rank));
         cause.owner = on_sender.or(elsewhere).map(|it| Moment::of(run, it));
+        cause.has_one_owner = (1..=FEW_OWNERS).contains(&due.owners.len());
+        cause.hops = run.way(wrong).filter(|&it| run[it].kind == Kind::Received).count();
         cause.arrival = arrival.map(|it| Moment::of(run, it));
 
         if source.is_none()
@@ -139,7 +141,10 @@ impl Comparison {
                 || run.share_region(found, b)
         });
         if arrival.is_none()
-            && (!reads_field || is_fresh || elsewhere.is_none() && !due.owners.is_empty())
+            && (!reads_field
+                || is_fresh
+                || wrong.address == run[found].address
+                || elsewhere.is_none() && !due.owners.is_empty())
         {
             return self.local(cause, right, found, wrong, reads_field && run.reads_field(wrong));
         }
@@ -206,6 +211,11 @@ impl Comparison {
             .filled_neighbour(found, slot, arrival)
             .filter(|_| !has_come || due.owners.len() > FEW_OWNERS);
         if has_come || beside.is_some() {
+            // It may be unpacked from a buffer that nothing has filled.
+            let unpack = writer.filter(|&it| {
+                run[it].kind == Kind::Copy && run[it].beat == run[found].beat && self.is_blank(it)
+            });
+            let cause = cause.suspect(run, unpack, Role::Unpacks, 0.96);
             let nothing = Operand { from: NONE, ..*wrong };
             let cause =
                 self.blame_exchange(cause.being(Fault::Missed), found, &nothing, beside, due, 1);

@@ -110,14 +110,14 @@ pub fn stored(site: &Site, address: u64, bits: u64, frame: u64) {
 
 /// `frame` is 0 for a copy that a library has made.
 #[inline]
-pub fn copied([pc, frame]: [u64; 2], [to, from]: [u64; 2], bits: u64, size: u64, is_passing: bool) {
+pub fn copied([pc, frame]: [u64; 2], [to, from]: [u64; 2], bits: u64, size: u64, how: u8) {
     if is_whole() {
         with(|it| {
-            if !is_passing {
+            if how & PASSING == 0 {
                 it.follow_thread();
                 it.follow_caller(caller(frame));
             }
-            it.transcribe(Event::new(Kind::Copy, flags(size, is_passing), pc, [to, bits, from]));
+            it.transcribe(Event::new(Kind::Copy, flags(size, false) | how, pc, [to, bits, from]));
         });
     }
 }

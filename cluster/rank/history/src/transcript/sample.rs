@@ -12,14 +12,18 @@ use crate::locked;
 const MOST_VALUES: usize = 1 << 14;
 
 static BELOW: AtomicU64 = AtomicU64::new(u64::MAX);
-/// Threads may lose a few of each other's, which does no harm.
-static STORES: AtomicU64 = AtomicU64::new(0);
+/// An instruction and its stores, by a hash of it. A count that is now and then lost does no harm.
+static COUNTS: [[AtomicU64; 2]; 4096] = [const { [const { AtomicU64::new(0) }; 2] }; 4096];
 /// Each with its instruction and its flags.
 static VALUES: Mutex<FxHashSet<(u64, u64, u8)>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
 
 #[inline]
 pub fn offer(pc: u64, flags: u8, bits: u64) {
-    STORES.store(STORES.load(Relaxed) + 1, Relaxed);
+    let [owner, count] = &COUNTS[(pc / 8) as usize % COUNTS.len()];
+    if owner.load(Relaxed) == 0 {
+        owner.store(pc, Relaxed);
+    }
+    count.store(count.load(Relaxed) + u64::from(owner.load(Relaxed) == pc), Relaxed);
     if lot(bits, flags) < BELOW.load(Relaxed) {
         let mut values = locked(&VALUES);
         values.insert((bits, pc, flags));
@@ -33,14 +37,12 @@ pub fn offer(pc: u64, flags: u8, bits: u64) {
 
 /// The sample, after which another begins.
 pub fn take(pc: u64, beat: u32) -> Vec<Event> {
-    let head = Event::new(
-        Kind::Sample,
-        0,
-        pc,
-        [BELOW.swap(u64::MAX, Relaxed), STORES.swap(0, Relaxed), beat.into()],
-    );
+    let head = Event::new(Kind::Sample, 0, pc, [BELOW.swap(u64::MAX, Relaxed), 0, beat.into()]);
     let mut values = locked(&VALUES);
     let values =
         values.drain().map(|(bits, pc, flags)| Event::new(Kind::Sampled, flags, pc, [0, bits, 0]));
-    [head].into_iter().chain(values).collect()
+    let counts = COUNTS.iter().map(|[pc, count]| {
+        Event::new(Kind::Counted, 0, pc.load(Relaxed), [0, 0, count.swap(0, Relaxed)])
+    });
+    [head].into_iter().chain(values).chain(counts.filter(|it| it.more > 0)).collect()
 }
