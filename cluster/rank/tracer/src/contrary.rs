@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use haloscope_base::{CHOICE, RACE, settings};
 use haloscope_runtime::Stack;
+use haloscope_runtime::marks::mixed;
 use haloscope_runtime::reports::{self, Key, draft};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -22,6 +23,8 @@ const FIRST_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Contrary {
     wanted: u64,
+    /// With 0, the last of the others is preferred, and else any.
+    seed: u64,
     /// By site.
     keys: FxHashMap<u32, u64>,
     patience: Duration,
@@ -31,9 +34,12 @@ pub struct Contrary {
 
 impl Contrary {
     pub fn new() -> Option<Contrary> {
-        let wanted = std::env::var(settings::OTHER_MATCH).ok()?.parse().ok()?;
+        let setting = std::env::var(settings::OTHER_MATCH).ok()?;
+        let (wanted, seed) = setting.split_once(' ').unwrap_or((&setting, "0"));
+        let (wanted, seed) = (wanted.parse().ok()?, seed.parse().ok()?);
         Some(Contrary {
             wanted,
+            seed,
             keys: FxHashMap::default(),
             patience: FIRST_PATIENCE,
             has_deviated: false,
@@ -51,6 +57,18 @@ impl Contrary {
             key
         };
         *self.keys.entry(call.site).or_insert_with(learn) == self.wanted
+    }
+
+    /// Those to wait for, the preferred first.
+    fn others(&mut self, all: impl DoubleEndedIterator<Item = i32>, earlier: i32) -> Vec<i32> {
+        let mut others = Vec::from_iter(all.rev().filter(|&it| it != earlier));
+        if self.seed != 0 {
+            self.seed = mixed(self.seed, 1) | 1;
+            let turn = (self.seed >> 40) as usize % (others.len() + 1);
+            others.push(earlier);
+            others.rotate_left(turn);
+        }
+        others
     }
 
     fn wait_for<T>(&mut self, is_patient: bool, mut look: impl FnMut() -> Option<T>) -> Option<T> {
@@ -86,8 +104,9 @@ impl Tracer {
             ));
             (flag != 0).then(|| abi().source_and_tag(status.as_ptr() as Word).into())
         };
-        let others = || (0..size).rev().filter(|&it| it != earlier).find_map(has_sent);
-        self.contrary.as_mut()?.wait_for(is_patient, others)
+        let contrary = self.contrary.as_mut()?;
+        let others = contrary.others(0..size, earlier);
+        contrary.wait_for(is_patient, || others.iter().copied().find_map(has_sent))
     }
 
     /// Has a wait for any of the `active` requests complete another than the script's, in the same way.
@@ -117,7 +136,8 @@ impl Tracer {
             ));
             flag != 0
         };
-        let others = || active.iter().copied().rev().filter(|&it| it != earlier).find(is_complete);
+        let others = contrary.others(active.into_iter(), earlier);
+        let others = || others.iter().copied().find(is_complete);
         contrary.wait_for(true, others).map_or(foretold, |it| Foretold::Found(vec![it]))
     }
 

@@ -18,7 +18,8 @@ pub const STRICT: &str = "HALOSCOPE_MPI_STRICT";
 pub const LAYER: &str = "HALOSCOPE_MPI_LAYER";
 /// The libraries that the layer links, separated by colons. It fits no other MPI.
 pub const LAYER_NEEDS: &str = "HALOSCOPE_MPI_LAYER_NEEDS";
-/// Set to have the calls at which MPI has a choice named. That with this key makes another than before.
+/// Set to have the calls at which MPI has a choice named. The one with this key makes another than
+/// before. A seed may follow.
 pub const OTHER_MATCH: &str = "HALOSCOPE_OTHER_MATCH";
 /// Set to run the virtual GPU's blocks and threads backwards, and to look beyond each grid.
 pub const OTHER_GPU_ORDER: &str = "HALOSCOPE_OTHER_GPU_ORDER";

@@ -17,6 +17,7 @@ use crate::source::Sources;
 use crate::suspects;
 
 const MOST_CALLS: usize = 6;
+const MOST_ORDERS: u32 = 8;
 /// For the waits that make another order.
 const EXTRA_TIME: Duration = Duration::from_secs(3);
 
@@ -55,6 +56,10 @@ fn new_results<'a>(first: &Run, other: &'a Run, with_floats: bool) -> Vec<&'a st
         usize::MAX
     };
     other.printed.lines().take(common).filter(is_new).collect()
+}
+
+fn has_all_digits(text: &str) -> bool {
+    NUMBER.find_iter(text).any(|it| it.as_str().contains('.') && it.len() > 15)
 }
 
 impl Reordering<'_> {
@@ -132,6 +137,24 @@ impl Reordering<'_> {
         })
     }
 
+    /// Rounding may come out the same by chance, so an order that changes any sum is followed by others.
+    fn vary(&mut self, call: &Finding) -> Result<Option<String>> {
+        let (ours, beat) = (&self.run.transcript, self.run.transcript.time_loop(None));
+        for seed in 0..MOST_ORDERS {
+            let setting = (settings::OTHER_MATCH, format!("{} {seed}", call.details[CHOICE]));
+            let other = self.again("Trying another order of messages", setting, true)?;
+            let beats = 0..ours.whole(beat).end.min(other.transcript.whole(beat).end);
+            let change = self.change(&other, true)?;
+            if change.is_some()
+                || ours.digest(beat, &beats) == other.transcript.digest(beat, &beats)
+                || !has_all_digits(&self.run.printed)
+            {
+                return Ok(change);
+            }
+        }
+        Ok(None)
+    }
+
     fn messages(&mut self) -> Result<Option<Finding>> {
         let mut calls = Vec::<Finding>::new();
         for choice in &self.run.choices {
@@ -142,12 +165,7 @@ impl Reordering<'_> {
         }
         // Where two wildcards share the messages, the later one should have named its source.
         for call in calls.iter().rev().take(MOST_CALLS) {
-            let other = self.again(
-                "Trying another order of messages",
-                (settings::OTHER_MATCH, call.details[CHOICE].to_string()),
-                false,
-            )?;
-            let Some(change) = self.change(&other, true)? else { continue };
+            let Some(change) = self.vary(call)? else { continue };
             self.account.note("Another order of messages", "It changes the result");
             let advice = match call.symptom.contains("Wait") || call.symptom.contains("Test") {
                 true => "Keep what arrives, and use it in a fixed order.",

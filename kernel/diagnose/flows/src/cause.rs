@@ -133,6 +133,8 @@ pub struct Cause {
     pub has_one_owner: bool,
     /// How many messages the wrong value has been in.
     pub(crate) hops: usize,
+    /// It lies upstream of what is certainly wrong, among values that other cells have too.
+    pub(crate) is_inferred: bool,
 }
 
 impl Clash {
@@ -183,6 +185,10 @@ impl Cause {
             |it| Suspect { site: graph[it].site, caller: graph[it].caller, role, weight, aspect };
         self.suspects.extend(node.into().map(suspect));
         self
+    }
+
+    pub(crate) fn pinned(self, is_novel: bool) -> Cause {
+        Cause { is_pinned: is_novel && !self.is_inferred, ..self }
     }
 
     pub(crate) fn being(self, fault: Fault) -> Cause {

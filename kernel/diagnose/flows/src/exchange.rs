@@ -48,7 +48,7 @@ impl Comparison {
     }
 
     /// Whether a copy is a loop of the program's over a face, and no transfer of a buffer or copy of a field.
-    fn scatters(&self, step: NodeId) -> bool {
+    pub(crate) fn scatters(&self, step: NodeId) -> bool {
         let node = &self.run[step];
         node.kind == Kind::Copy
             && !node.is_passing()
@@ -192,7 +192,8 @@ impl Comparison {
             (run[it].kind, run[it].site, run[it].caller, run[it].rank)
                 == (Kind::Sent, node.site, node.caller, node.rank)
         });
-        let packed = others.filter(|&it| !self.is_blank(it)).min_by_key(|it| it.abs_diff(sent))?;
+        let packed =
+            others.filter(|&it| !self.is_unpacked(it)).min_by_key(|it| it.abs_diff(sent))?;
         run.way(&run.operands(packed)[0]).take(3).find(|&it| self.scatters(it))
     }
 
@@ -245,8 +246,9 @@ impl Comparison {
             !due.owners.is_empty() && !due.owners.iter().any(|&it| is_sender(run[it].rank));
         let aspect = if beside.is_some() { Aspect::Bounds } else { Aspect::Any };
 
-        if let Some(pack) = self
-            .is_blank(hop.steps[hop.sent])
+        let sent = Some(hop.steps[hop.sent]).filter(|&it| run[it].kind == Kind::Sent);
+        if let Some(pack) = sent
+            .is_some_and(|it| self.is_unpacked(it))
             .then(|| self.usual_pack(hop.steps[hop.sent]))
             .flatten()
         {
@@ -280,8 +282,7 @@ impl Comparison {
             return self.name_hop(step(cause, hop.unpack, 1.0, Aspect::Bounds), &hop, 0.6);
         }
         // Where many cells have the value, its whereabouts say little.
-        let is_telling =
-            due.owners.len() <= FEW_OWNERS || progress == Progress::Nowhere && !is_passed_on;
+        let is_telling = cause.has_one_owner || progress == Progress::Nowhere && !is_passed_on;
         let cause = match (if due.is_wall { Progress::Nowhere } else { progress }, seam) {
             (_, None) if !is_telling => {
                 step(step(cause, PACK, 1.0, aspect), hop.unpack, 0.95, aspect)

@@ -42,6 +42,7 @@ impl Comparison {
             is_pinned: false,
             has_one_owner: false,
             hops: 0,
+            is_inferred: false,
         }
     }
 
@@ -52,10 +53,10 @@ impl Comparison {
         }
         let [done, due] = self.counts(node.site, node.beat);
         let is_short = done < due && !self.setting.is_other_build;
-        let cause =
-            self.partner(wanted).filter(|it| it.is_live || it.has_close_operands).map(|it| {
-                (it, Cause { is_pinned: it.is_novel, ..self.differ(wanted, it.node, ways, depth) })
-            });
+        let cause = self
+            .partner(wanted)
+            .filter(|it| it.is_live || it.has_close_operands)
+            .map(|it| (it, self.differ(wanted, it.node, ways, depth).pinned(it.is_novel)));
         match cause {
             // It has run as often, but for other cells.
             Some((it, cause)) if cause.fault == Fault::Misread && it.similarity < SURE => {
@@ -213,7 +214,12 @@ impl Comparison {
             .filter(|_| is_beside_ghost)
             .map(|(source, other)| self.differ(source, other, ways, depth + 1));
         if let Some(earlier) = upstream.as_ref().filter(|it| it.fault.is_in_halo()) {
-            return earlier.clone().suspect(&self.run, found, Role::Uses, 0.35);
+            return Cause { is_inferred: true, ..earlier.clone() }.suspect(
+                &self.run,
+                found,
+                Role::Uses,
+                0.35,
+            );
         }
         if self.is_running(wanted, right, wrong) {
             return self.follow_sum(wanted, ways);

@@ -111,7 +111,7 @@ impl Matching {
 }
 
 /// Round numbers differ only in their high bits, which a product alone would lose.
-fn mixed(bits: u64) -> u64 {
+pub fn mixed(bits: u64) -> u64 {
     let wide = u128::from(bits ^ MIX) * u128::from(MIX);
     (wide >> 64) as u64 ^ wide as u64
 }

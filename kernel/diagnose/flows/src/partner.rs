@@ -245,7 +245,7 @@ impl Comparison {
             let it = self.compare(wanted, found);
             (
                 it.has_close_operands,
-                it.ghost > Ghostliness::None,
+                it.ghost.min(Ghostliness::Old),
                 Reverse(it.differing),
                 self.is_off(wanted),
                 it.ghost == Ghostliness::ReceivedEarlier,

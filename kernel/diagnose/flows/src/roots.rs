@@ -102,15 +102,15 @@ impl Comparison {
             .filter(|it| it.kind == Kind::Store)
             .for_each(|it| *counts.entry((it.site, it.beat)).or_default() += 1);
         for id in graph.ids() {
-            let reads_field = |it: &crate::graph::Operand| {
-                graph[id].kind != Kind::Copy
-                    && graph.reads_field(it)
-                    && graph[id].kind == Kind::Output
-            };
-            is_data[id as usize] =
-                counts.get(&(graph[id].site, graph[id].beat)).is_some_and(|&it| it >= BULK)
-                    || graph.sources(id).any(|it| is_data[it as usize])
-                    || graph.operands(id).iter().any(reads_field);
+            let node = &graph[id];
+            let is_bulk = counts.get(&(node.site, node.beat)).is_some_and(|&it| it >= BULK);
+            let prints_field = node.kind == Kind::Output
+                && graph.operands(id).iter().any(|it| graph.is_from_field(it));
+            let evolves =
+                |it: NodeId| node.kind == Kind::Store && (1..node.beat).contains(&graph[it].beat);
+            is_data[id as usize] = is_bulk
+                || prints_field
+                || graph.sources(id).any(|it| is_data[it as usize] || evolves(it));
         }
         is_data
     }
@@ -176,19 +176,20 @@ impl Comparison {
         });
         let explain = |found: NodeId| {
             Some(Cause {
-                is_pinned: true,
                 lasts: true,
-                ..self.differ(self.counterpart(found)?, found, ways, 0)
+                ..self.differ(self.counterpart(found)?, found, ways, 0).pinned(true)
             })
         };
         let lines = by_line(run, roots);
-        let mut causes = lines
-            .iter()
-            .filter_map(|roots| elect(voters(roots).filter_map(explain).collect()))
-            .take(SECOND_OPINIONS);
-        causes
-            .find(|it| !matches!(it.fault, Fault::Harmless | Fault::Rounding))
-            .filter(|it| it.fault.is_in_halo())
+        let causes =
+            lines.iter().filter_map(|roots| elect(voters(roots).filter_map(explain).collect()));
+        let mut causes = causes
+            .take(SECOND_OPINIONS)
+            .filter(|it| !matches!(it.fault, Fault::Harmless | Fault::Rounding));
+        let first = causes.next().filter(|it| it.fault.is_in_halo())?;
+        let surer =
+            (!first.is_pinned).then(|| causes.find(|it| it.is_pinned && it.fault.is_in_halo()));
+        surer.flatten().or(Some(first))
     }
 
     fn first_cause(&self, outputs: &[NodeId]) -> Option<Cause> {

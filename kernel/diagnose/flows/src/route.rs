@@ -265,14 +265,15 @@ impl Comparison {
     }
 
     /// Whether a value was sent from a place that nothing had filled since the last message from there.
-    fn is_unpacked(&self, sent: NodeId) -> bool {
+    pub(crate) fn is_unpacked(&self, sent: NodeId) -> bool {
         let (run, from) = (&self.run, self.run.operands(sent)[0].from);
         let is_from_it = |it: NodeId| {
             run[it].kind == Kind::Sent
                 && run.operands(it)[0].from == from
                 && run[it].site == run[sent].site
         };
-        self.is_blank(sent) || run[from].kind == Kind::Copy && (from..sent).any(is_from_it)
+        self.is_blank(sent)
+            || self.scatters(from) && (from..sent).rev().take(1 << 16).any(is_from_it)
     }
 
     /// Whether the message left before the owner had the value.

@@ -8,6 +8,8 @@ use haloscope_base::moment::Tick;
 use haloscope_trail::transcript::{Event, Kind, Loaded};
 use rustc_hash::FxHashMap;
 
+use crate::matching::mixed;
+
 /// An instruction, the same in all runs of a build. 0 is none.
 pub type SiteId = u32;
 
@@ -152,6 +154,13 @@ impl Transcript {
                 .map_or(0, |it| it.more as u32)
         };
         self.ranks.iter().map(of_rank).min().unwrap_or(0)
+    }
+
+    /// Of the values that were stored in these beats, whatever their order.
+    pub fn digest(&self, beat: SiteId, beats: &Range<u32>) -> u64 {
+        let all = (0..self.ranks.len()).flat_map(|rank| self.timed(rank, beat));
+        let stores = all.filter(|it| it.1.kind() == Kind::Store && beats.contains(&it.0));
+        stores.fold(0, |sum, it| sum.wrapping_add(mixed(it.1.bits)))
     }
 
     /// When rank 0 began this beat, or the first after it that is here.
