@@ -97,11 +97,11 @@ def test_what_cannot_be_compared_is_undecided(kernel, flags, why):
 
 @pytest.mark.parametrize(
     ("flags", "options"),
-    [("-DGROWS", "--reference '60 384'"), ("-DREFUSES", "--reference-np 2")],
+    [("-DGROWS", "--reference '90 384'"), ("-DREFUSES", "--reference-np 2")],
 )
 def test_a_reference_that_is_described_decides_it(kernel, flags, options):
-    for fault, verdict in [("", "clean"), ("-DSKIPS=40", "fault")]:
-        cell = diagnose(kernel, "rod.c", "60 96", f"{flags} {fault}", f"{options} -n 4")
+    for fault, verdict in [("", "clean"), ("-DSKIPS=80", "fault")]:
+        cell = diagnose(kernel, "rod.c", "90 96", f"{flags} {fault}", f"{options} -n 4")
         assert cell.report["verdict"] == verdict, cell.text
 
 

@@ -101,6 +101,10 @@ pub extern "C" fn aims_at(block: u64) -> bool {
     with_dial(|dial, _| dial.aims_at(block))
 }
 
+pub fn is_in_team() -> bool {
+    SHARED.get() != 0 && with_dial(|dial, _| dial.inside.region) == SHARED.get()
+}
+
 /// A thread of a team begins some of its work.
 pub fn share() {
     // SAFETY: where there is such a function, it has this type.

@@ -138,7 +138,11 @@ unsafe extern "C" fn sent(message: &Message) {
         }
         let words = pieces.iter().map(|it| it.bytes).sum::<u64>() / 4;
         let (ticket, pc, clock) = (first_ticket(message, pieces), message.pc, clock::now());
-        transcript::message(Kind::Sent, pc, ticketed(pieces, ticket));
+        transcript::message(
+            Kind::Sent,
+            pc,
+            ticketed(pieces, ticket).chain(pieces.is_empty().then_some([0; 3])),
+        );
         if words > 0 {
             let peer = message.peer.into();
             journal::keep(Entry { ticket, words, pc, clock, peer, ..Entry::default() }, runs);

@@ -54,7 +54,15 @@ impl Ranking<'_> {
             if is_new {
                 let is_here = file.function(line) == file.function(place.line);
                 self.add_definitions(&defined, None, caller.filter(|_| is_here), weight);
-                self.add_controls(&defined, caller.filter(|_| is_here), weight * CONTROLS);
+                // What fills a buffer may not have run at all.
+                let is_element = file.statement(line).split('=').next().is_some_and(|it| {
+                    it.trim_end().ends_with([')', ']']) && !it.trim_start().starts_with("if")
+                });
+                self.add_controls(
+                    &defined,
+                    caller.filter(|_| is_here),
+                    weight * if is_element { 0.97 } else { CONTROLS },
+                );
             }
         }
         let Some(caller) = caller else { return };
@@ -93,7 +101,7 @@ impl Ranking<'_> {
         let second_half = if role == Role::Receives && arguments.len() > 10 { 5 } else { 0 };
         for (nth, argument) in arguments.iter().skip(second_half).take(4).enumerate() {
             let part = match (aspect, nth) {
-                (Aspect::Peer, 3) => 1.6,
+                (Aspect::Peer, 3) | (Aspect::Buffer, 0) => 1.6,
                 (Aspect::Bounds, 1 | 2) | (Aspect::Any, 0 | 2) => 1.0,
                 _ => 0.7,
             };
@@ -121,8 +129,8 @@ impl Ranking<'_> {
                 if is_loop { "its loop" } else { "its condition" }.into(),
                 weight,
             );
-            self.add_definitions(&control, None, caller, weight * if is_loop { 0.9 } else { 1.2 });
-            weight *= 0.82;
+            self.add_definitions(&control, None, caller, weight * if is_loop { 0.8 } else { 1.33 });
+            weight *= if is_loop { 0.93 } else { 0.75 };
         }
     }
 
@@ -202,7 +210,7 @@ pub fn ranked(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Vec<Place>
                 ranking.add(
                     place.clone(),
                     label(role).into(),
-                    weight * if aspect == Aspect::Bounds { 0.92 } else { 1.0 },
+                    weight * if aspect == Aspect::Bounds { 0.88 } else { 1.0 },
                 );
                 ranking.add_causes(&place, caller.as_ref(), weight, aspect == Aspect::Bounds);
             }
@@ -260,7 +268,13 @@ pub fn widen(mut finding: Finding, choices: &[Finding], sources: &mut Sources) -
         ranking.add(
             related.location,
             related.label,
-            if is_background { 0.45 } else { 0.9 - 0.15 * nth as f64 },
+            if is_background {
+                0.45
+            } else if finding.code == "mpi.deadlock" {
+                1.0 - 0.02 * nth as f64
+            } else {
+                0.93 - 0.15 * nth as f64
+            },
         );
     }
     match finding.code == "gpu.short-launch" {

@@ -89,6 +89,8 @@ pub enum Aspect {
     /// Which cells it runs for, or how many it sends.
     Bounds,
     Peer,
+    /// Nothing has filled what it sends.
+    Buffer,
 }
 
 /// One pass of an instruction.

@@ -51,6 +51,7 @@ impl Comparison {
     pub(crate) fn scatters(&self, step: NodeId) -> bool {
         let node = &self.run[step];
         node.kind == Kind::Copy
+            && !self.is_fill(step)
             && !node.is_passing()
             && !node.is_bulk()
             && self.alike(step).count() <= 2 * self.traffic(node.rank, node.beat)
@@ -183,6 +184,13 @@ impl Comparison {
             .clone()
             .find(|it| takes_from_it(it) && self.is_in_burst(last, run.operands(*it)[0].from))
             .or_else(|| later.find(takes_from_it))
+            .or_else(|| {
+                let is_own = |from: NodeId| {
+                    from != NONE && (run[from].site, run[from].rank) == (node.site, node.rank)
+                };
+                (last..run.ids().end)
+                    .find(|&it| run[it].kind == Kind::Copy && is_own(run.operands(it)[0].from))
+            })
     }
 
     /// What has packed other values for the same call, in any message.
@@ -246,17 +254,26 @@ impl Comparison {
             !due.owners.is_empty() && !due.owners.iter().any(|&it| is_sender(run[it].rank));
         let aspect = if beside.is_some() { Aspect::Bounds } else { Aspect::Any };
 
-        let sent = Some(hop.steps[hop.sent]).filter(|&it| run[it].kind == Kind::Sent);
-        if let Some(pack) = sent
-            .is_some_and(|it| self.is_unpacked(it))
-            .then(|| self.usual_pack(hop.steps[hop.sent]))
-            .flatten()
-        {
-            return self.name_hop(
-                name(cause, Some(pack), Role::Packs, 1.0, Aspect::Bounds),
-                &hop,
-                0.7,
-            );
+        let sent = hop.steps[hop.sent];
+        if run[sent].kind == Kind::Sent && self.is_unpacked(sent) && !due.is_wall {
+            let cause = match (self.usual_pack(sent), progress) {
+                (Some(pack), _) => {
+                    Some(name(cause.clone(), Some(pack), Role::Packs, 1.0, Aspect::Bounds))
+                }
+                (None, Progress::Packed(pack)) => Some(step(
+                    name(cause.clone(), Some(pack), Role::Packs, 1.0, Aspect::Any),
+                    hop.sent,
+                    0.95,
+                    Aspect::Buffer,
+                )),
+                // A ghost may be sent on straight from its field.
+                (None, _) => {
+                    (!is_passed_on).then(|| step(cause.clone(), hop.sent, 0.9, Aspect::Buffer))
+                }
+            };
+            if let Some(cause) = cause {
+                return self.name_hop(cause, &hop, 0.6);
+            }
         }
         let source = &run.operands(first)[0];
         let takes_ghost = run.arrival(source).is_some()

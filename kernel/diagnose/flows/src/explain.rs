@@ -52,6 +52,9 @@ impl Comparison {
             return self.reduction(wanted, None);
         }
         let [done, due] = self.counts(node.site, node.beat);
+        if done != due && self.is_funnel(wanted) && !self.setting.is_other_build {
+            return self.follow_sum(wanted, ways);
+        }
         let is_short = done < due && !self.setting.is_other_build;
         let cause = self
             .partner(wanted)

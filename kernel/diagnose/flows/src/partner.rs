@@ -244,9 +244,8 @@ impl Comparison {
         let key = |&wanted: &NodeId| {
             let it = self.compare(wanted, found);
             (
-                it.has_close_operands,
-                it.ghost.min(Ghostliness::Old),
                 Reverse(it.differing),
+                it.ghost.min(Ghostliness::Old),
                 self.is_off(wanted),
                 it.ghost == Ghostliness::ReceivedEarlier,
                 it.similarity.to_bits(),
@@ -272,7 +271,7 @@ impl Comparison {
         let key = |it: &Partner| {
             let is_ghost = it.ghost > Ghostliness::None;
             // A row of ghosts may give one cell several wrong operands.
-            let differing = Reverse(if is_ghost && it.similarity >= 2.0 {
+            let differing = Reverse(if is_ghost && it.is_novel && it.similarity >= 2.0 {
                 it.differing.min(1)
             } else {
                 it.differing
@@ -282,7 +281,6 @@ impl Comparison {
                 it.is_live,
                 differing,
                 it.is_novel,
-                is_ghost,
                 Reverse(it.differing),
                 it.ghost,
                 it.similarity.to_bits(),

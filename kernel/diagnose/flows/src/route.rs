@@ -246,6 +246,11 @@ impl Comparison {
             Role::Owns,
             0.3,
         );
+        let is_empty = |&it: &NodeId| {
+            run[it].kind == Kind::Sent && run[it].address == 0 && run[it].beat == run[found].beat
+        };
+        let cause =
+            cause.suspect_of(run, run.ids().find(is_empty), Role::Sends, 1.1, Aspect::Bounds);
         let latest = earlier.filter(|&it| run[it].kind == Kind::Sent).take(1).next();
         let sent = arrival.map(|it| run.operands(it)[0].from).filter(|&it| it != NONE).or(latest);
         let packed =
@@ -253,11 +258,22 @@ impl Comparison {
         cause.suspect(run, sent, Role::Sends, 0.5).suspect(run, packed, Role::Packs, 0.45)
     }
 
+    /// Whether it copies the same value as the copy beside it.
+    pub(crate) fn is_fill(&self, id: NodeId) -> bool {
+        let (run, source) =
+            (&self.run, |it: NodeId| self.run.operands(it).first().map(|it| (it.from, it.address)));
+        let mut beside =
+            [id.wrapping_sub(1), id + 1].into_iter().filter(|it| run.ids().contains(it));
+        run[id].kind == Kind::Copy
+            && beside.any(|it| run[it].site == run[id].site && source(it) == source(id))
+    }
+
     /// Whether a step has taken what its place was cleared to, or has held from the start.
     pub(crate) fn is_blank(&self, step: NodeId) -> bool {
         let (run, taken) = (&self.run, &self.run.operands(step)[0]);
         let is_constant = run.origin(taken.from).is_none_or(|it| run.operands(it).is_empty());
         taken.from == NONE
+            || self.is_fill(taken.from)
             || is_constant
                 && run
                     .way(taken)

@@ -3,6 +3,7 @@
 mod beats;
 mod reductions;
 mod sample;
+mod threads;
 mod writer;
 
 use std::sync::atomic::AtomicBool;
@@ -67,6 +68,7 @@ pub fn used(site: &Site, address: u64, result: u64) {
     if !is_whole() || !site.has(FLOAT) || !matches!(site.size, 4 | 8) {
         return;
     }
+    threads::give_way(site, address);
     let size = u64::from(site.size);
     // SAFETY: it has no preconditions. On x86-64 the result is the thread's control block.
     let is_result = address == unsafe { libc::pthread_self() } + passing_slot(RESULT);
@@ -92,6 +94,7 @@ pub fn stored(site: &Site, address: u64, bits: u64, frame: u64) {
         sample::offer(pc, flags, bits);
     }
     if is_whole() {
+        threads::note_store(site, address);
         // SAFETY: it counts back within the function's own sites.
         let first = unsafe { &*std::ptr::from_ref(site).sub(site.number as usize) };
         let reach = if site.number == 0 {
@@ -126,7 +129,7 @@ fn caller(frame: u64) -> u64 {
     if frame == 0 { 0 } else { value(frame + 8, 8) - 1 }
 }
 
-/// Each value has its address, its size and its ticket.
+/// Each value has its address, its size and its ticket. All zeros stand for a message of nothing.
 pub fn message(kind: Kind, pc: u64, values: impl Iterator<Item = [u64; 3]>) {
     // A receive is completed where it was begun, or else its caller is not known.
     let function = |pc| frames::function_at(pc).map(<[Site]>::as_ptr);
@@ -138,7 +141,12 @@ pub fn message(kind: Kind, pc: u64, values: impl Iterator<Item = [u64; 3]>) {
         it.note_communication();
         it.follow_caller(caller(frame));
         for [at, size, ticket] in values.take_while(|_| is_whole()) {
-            it.transcribe(Event::new(kind, flags(size, false), pc, [at, value(at, size), ticket]));
+            it.transcribe(Event::new(
+                kind,
+                flags(size, false),
+                pc,
+                [at, if at == 0 { 0 } else { value(at, size) }, ticket],
+            ));
         }
     });
 }
