@@ -52,6 +52,7 @@ LONG = {
     ),
     "invariant": (HELD, "%invariant finite u --at STEP --continue"),
     "diverge": (f"{HELD}\n%kill", "%diverge --at STEP --arrays u ./steps 9"),
+    "diagnose": (MPI, "%diagnose -n 2 ./steps 9"),
     "pull": (AT_GATE, "%pull u"),
     "mpi": ("", '%%mpi\ninclude!("gate");'),
     "loops": (SERIAL, "%loops ./steps 9"),

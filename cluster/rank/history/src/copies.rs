@@ -127,7 +127,7 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
         _ => {}
     }
     let is_transcribed = transcript::wants_copies(site);
-    if is_transcribed {
+    if is_transcribed && !transcript::is_argument(site, to, bits, frame) {
         transcript::copied(
             [here.pc, frame],
             [to, from],

@@ -179,14 +179,6 @@ impl Runner {
             let (events, modules) = read(&folder.path().join(rank.to_string())).unwrap_or_default();
             transcript.add_rank(events, &modules, &mut self.sites);
         }
-        if std::env::var_os("DUMP").is_some() {
-            eprintln!(
-                "T {:?} took {took:?} events {} read {:?}",
-                orders,
-                transcript.events(),
-                job.started.elapsed()
-            );
-        }
         let Seen { choices, stall, is_cut } = seen.take();
         let is_cut =
             is_cut && !job.succeeded() || report.halt.as_ref().is_some_and(|it| it.timed_out);

@@ -101,10 +101,13 @@ impl File {
         match self.is_fortran {
             true => text.ends_with('&'),
             false => {
-                !text.is_empty()
-                    && !text.ends_with([';', '{', '}', ':'])
-                    && !text.trim_start().starts_with('#')
-                    && !(CONTROL.is_match(text) && text.ends_with(')') || text.ends_with("else"))
+                let is_head =
+                    CONTROL.is_match(text) && text.ends_with(')') || text.ends_with("else");
+                let is_directive = text.trim_start().starts_with('#');
+                !(text.is_empty()
+                    || text.ends_with([';', '{', '}', ':'])
+                    || is_directive
+                    || is_head)
             }
         }
     }
@@ -166,9 +169,8 @@ impl File {
     /// The scalars that a statement, or a part of one, reads.
     fn variables(&self, statement: &str) -> Vec<String> {
         let is_call = statement.to_lowercase().contains("mpi_");
-        let scalars = NAME.captures_iter(&statement).filter(|it| {
-            it.get(2)
-                .is_none_or(|next| is_call && next.as_str() != "(" || is_call && self.is_fortran)
+        let scalars = NAME.captures_iter(statement).filter(|it| {
+            it.get(2).is_none_or(|next| is_call && (self.is_fortran || next.as_str() != "("))
         });
         let mut names = Vec::from_iter(
             scalars.map(|it| it[1].to_owned()).filter(|it| it == "x" || !IDLE.is_match(it)),
@@ -176,7 +178,7 @@ impl File {
         let members = pattern(r"(?:\.|->|%)([A-Za-z_]\w*)\b\s*([(\[.%]|->)?");
         names.extend(
             members
-                .captures_iter(&statement)
+                .captures_iter(statement)
                 .filter(|it| it.get(2).is_none() && !IDLE.is_match(&it[1]))
                 .map(|it| it[1].to_owned()),
         );

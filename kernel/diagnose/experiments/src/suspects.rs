@@ -210,7 +210,7 @@ pub fn ranked(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Vec<Place>
                 ranking.add(
                     place.clone(),
                     label(role).into(),
-                    weight * if aspect == Aspect::Bounds { 0.88 } else { 1.0 },
+                    weight * if aspect == Aspect::Bounds { 0.96 } else { 1.0 },
                 );
                 ranking.add_causes(&place, caller.as_ref(), weight, aspect == Aspect::Bounds);
             }
@@ -277,7 +277,7 @@ pub fn widen(mut finding: Finding, choices: &[Finding], sources: &mut Sources) -
             },
         );
     }
-    match finding.code == "gpu.short-launch" {
+    match ["gpu.short-launch", "gpu.launch-failed"].contains(&&*finding.code) {
         true => ranking.add_grid(&place, 1.0),
         false => ranking.add_causes(&place, None, 1.0, false),
     }

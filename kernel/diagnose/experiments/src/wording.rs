@@ -2,15 +2,22 @@
 
 use anyhow::Result;
 use haloscope_base::{Finding, Location, RACE, Rank, counted};
-use haloscope_flows::{Cause, Fault, Moment, Sites};
+use haloscope_flows::{Cause, Fault, Moment, Patch, Sites};
 use haloscope_job::Job;
 use haloscope_report::pictures::short_number;
 
-use crate::reference::Found;
 use crate::source::Sources;
 use crate::suspects;
 
 const MOST_OPERANDS_TRIED: usize = 24;
+
+pub struct Found {
+    pub cause: Cause,
+    pub patch: Option<Patch>,
+    pub reference: String,
+    /// What a beat is called, and the last if the run has ended.
+    pub clock: (&'static str, Option<u32>),
+}
 
 /// Such as "in step 31".
 pub fn when(beat: u32, (name, last): (&str, Option<u32>)) -> String {

@@ -193,6 +193,13 @@ impl Cause {
         Cause { is_pinned: is_novel && !self.is_inferred, ..self }
     }
 
+    pub(crate) fn agrees_with(&self, other: &Cause) -> bool {
+        let likeliest = |cause: &Cause| {
+            cause.suspects.iter().max_by(|a, b| a.weight.total_cmp(&b.weight)).map(|it| it.site)
+        };
+        (self.fault, likeliest(self)) == (other.fault, likeliest(other))
+    }
+
     pub(crate) fn being(self, fault: Fault) -> Cause {
         Cause { fault, ..self }
     }
@@ -201,7 +208,9 @@ impl Cause {
     pub fn is_certain(&self) -> bool {
         use Fault::*;
         self.fault.is_in_halo()
-            || matches!(self.fault, Race | Repeated | Skipped | Surplus)
+            || matches!(self.fault, Race | Repeated | Surplus)
+            // A line that never runs may be a stage which the smaller blocks have no need of.
+            || self.fault == Skipped && self.counts[0] > 0
             || self.fault.is_one() && self.lasts
     }
 }

@@ -18,6 +18,8 @@ pub const NONE: NodeId = NodeId::MAX;
 /// How many loads of other statements may lie between a store and its own.
 const MOST_BETWEEN: usize = 32;
 const MOST_PENDING: usize = 1 << 22;
+/// How many operations back the conditions that led to one are looked for.
+pub(crate) const CONDITIONS_WITHIN: usize = 40;
 const LONGEST_WAY: usize = 48;
 /// An instruction that has been at more places than this works on a field.
 const MOST_FOR_SCALAR: u64 = 4;
@@ -361,6 +363,14 @@ impl Graph {
 
     pub(crate) fn arrival(&self, operand: &Operand) -> Option<NodeId> {
         self.way(operand).find(|&it| self[it].kind == Kind::Received)
+    }
+
+    /// The conditions since the last cell was finished, the nearest first.
+    pub(crate) fn tests_before(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let is_own =
+            move |&it: &NodeId| self[it].rank == self[id].rank && self[it].site != self[id].site;
+        let earlier = (0..id).rev().take(CONDITIONS_WITHIN).take_while(is_own);
+        earlier.filter(|&it| self[it].kind == Kind::Test)
     }
 
     fn moves_along(&self, site: SiteId, writes: bool) -> bool {

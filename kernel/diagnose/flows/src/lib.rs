@@ -7,22 +7,14 @@
 
 mod cause;
 mod comparison;
-mod exchange;
-mod explain;
 mod graph;
 mod matching;
-mod partner;
-mod patch;
 mod results;
-mod roots;
-mod route;
 mod transcript;
 mod ways;
 
 pub use cause::{Aspect, Cause, Clash, Fault, Moment, Role, Suspect};
-pub use comparison::{Comparison, Setting};
+pub use comparison::{Comparison, Judgement, Patch, Setting};
 pub use graph::Graph;
-pub use patch::Patch;
 pub use results::{Difference, Growth, Sampled, compare_outputs, compare_samples, reductions};
-pub use roots::Judgement;
 pub use transcript::{SiteId, Sites, Transcript};

@@ -2,12 +2,11 @@
 
 use std::hash::BuildHasher;
 
-use haloscope_trail::record::MIX;
 use haloscope_trail::transcript::{Kind, WIDE, are_close};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::graph::{Graph, NONE, NodeId};
-use crate::transcript::{SiteId, Sites};
+use crate::transcript::{SiteId, Sites, mixed};
 
 /// Limits such as "no time step yet" say nothing of a field's size.
 const LARGEST_SCALE: f64 = 1e15;
@@ -108,12 +107,6 @@ impl Matching {
         }
         (!matched.is_empty() && 4 * agreed.len() >= 3 * matched.len()).then_some(names)
     }
-}
-
-/// Round numbers differ only in their high bits, which a product alone would lose.
-pub fn mixed(bits: u64) -> u64 {
-    let wide = u128::from(bits ^ MIX) * u128::from(MIX);
-    (wide >> 64) as u64 ^ wide as u64
 }
 
 /// Of its operands, but for any at this address. Their order does not count, as another build's may be another.

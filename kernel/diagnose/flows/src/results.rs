@@ -87,7 +87,7 @@ pub struct Growth {
 
 /// From each line's stores, in the run and in the reference. The median leaves out a GPU's idle threads.
 pub(crate) fn growth(counts: impl Iterator<Item = [u64; 2]>) -> Option<Growth> {
-    let counts = Vec::from_iter(counts.filter(|it| it[0] > 0 && it[1] > 0));
+    let counts = Vec::from_iter(counts.filter(|it| it[0] > 0 && it[1] >= 8));
     let mut sizes = Vec::from_iter(counts.iter().map(|it| it[1]));
     sizes.sort_unstable();
     let usual = *sizes.get(sizes.len() * 2 / 3)?;

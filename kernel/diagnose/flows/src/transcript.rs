@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use haloscope_base::Address;
 use haloscope_base::moment::Tick;
+use haloscope_trail::record::MIX;
 use haloscope_trail::transcript::{Event, Kind, Loaded};
 use rustc_hash::FxHashMap;
-
-use crate::matching::mixed;
 
 /// An instruction, the same in all runs of a build. 0 is none.
 pub type SiteId = u32;
@@ -55,6 +54,12 @@ struct Loop {
 
 pub(crate) fn site(event: &Event) -> SiteId {
     event.pc() as SiteId
+}
+
+/// Round numbers differ only in their high bits, which a product alone would lose.
+pub(crate) fn mixed(bits: u64) -> u64 {
+    let wide = u128::from(bits ^ MIX) * u128::from(MIX);
+    (wide >> 64) as u64 ^ wide as u64
 }
 
 impl Transcript {

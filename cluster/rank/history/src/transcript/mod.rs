@@ -14,8 +14,10 @@ use haloscope_trail::site::{FLOAT, KEPT, Kind as SiteKind, PRIVATE, RESULT, Site
 use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE};
 
 use crate::memory::value;
-use crate::{frames, locked};
+use crate::{frames, lines, locked};
 use writer::Writer;
+
+const LARGEST_FRAME: u64 = 1024;
 
 static WRITER: LazyLock<Option<Mutex<Writer>>> = LazyLock::new(|| Writer::open().map(Mutex::new));
 /// Whether every operation is transcribed, and whether results are sampled.
@@ -60,6 +62,14 @@ pub fn learn(sites: &'static [Site]) {
 /// Whether a copy must come to the library each time.
 pub fn wants_copies(site: &Site) -> bool {
     is_whole() && (site.has(FLOAT) || site.size == 8 && !site.has(PRIVATE))
+}
+
+/// Whether a thread copies integers into its own frame, as each does with a kernel's structures.
+pub fn is_argument(site: &Site, to: u64, bits: u64, frame: u64) -> bool {
+    !site.has(FLOAT)
+        && to.abs_diff(frame) < LARGEST_FRAME
+        && !f64::from_bits(bits).is_normal()
+        && lines::tick().region != 0
 }
 
 /// `result` is where a call leaves its own.

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use haloscope_trail::transcript::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::comparison::Comparison;
+use super::Comparison;
 use crate::graph::{Graph, NONE, NodeId, Operand};
 use crate::matching::{Likeness, fingerprint};
 use crate::transcript::SiteId;
@@ -73,8 +73,11 @@ fn distances(run: &Graph) -> Vec<u8> {
     for id in run.ids() {
         let through = |operand: &Operand| match operand.from {
             from if from == NONE || from > id => u8::MAX,
-            from if run[from].is_move() && all[from as usize] == 0 => {
-                if run.is_from_field(operand) || run[id].is_move() { 0 } else { u8::MAX }
+            from if run[from].is_move()
+                && all[from as usize] == 0
+                && (run.is_from_field(operand) || run[id].is_move()) =>
+            {
+                0
             }
             from if run[from].beat == run[id].beat => all[from as usize],
             _ => u8::MAX,
@@ -201,10 +204,9 @@ impl Comparison {
             due.iter().for_each(|&it| {
                 counts.entry(fingerprint(&self.reference, it)).or_default()[1] += 1
             });
-            found.clone().for_each(|it| {
-                counts.entry(fingerprint(&self.run, it)).or_default()[0] +=
-                    usize::from(self.is_live(it))
-            });
+            found
+                .clone()
+                .for_each(|it| counts.entry(fingerprint(&self.run, it)).or_default()[0] += 1);
             let values = FxHashSet::from_iter(due.iter().map(|&it| self.reference[it].bits));
             let excess = |it: NodeId| match (
                 counts[&fingerprint(&self.run, it)],

@@ -1,14 +1,26 @@
 //! Two graphs side by side, with their twins.
 
+mod branches;
+mod exchange;
+mod explain;
+mod partner;
+mod patch;
+mod roots;
+mod route;
+mod sums;
+
 use haloscope_base::Rank;
 use haloscope_trail::transcript::{Kind, are_close};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use patch::Patch;
+pub use roots::Judgement;
+
 use crate::graph::{Graph, NONE, NodeId, Operand};
 use crate::matching::{Likeness, Matching};
-use crate::partner::Known;
 use crate::results::{Growth, growth};
 use crate::transcript::{SiteId, Sites};
+use partner::Known;
 
 /// How the reference differs from the run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,7 +105,7 @@ impl Comparison {
             let stores = graph.nodes.iter().filter(|it| it.kind == Kind::Store);
             stores.for_each(|it| counts.entry(it.site).or_default()[side] += 1);
         }
-        growth(counts.into_values().filter(|it| it[1] >= 8))
+        growth(counts.into_values())
     }
 
     pub(crate) fn class(&self, site: SiteId) -> SiteId {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use haloscope_trail::transcript::{Kind, WIDE};
 use rustc_hash::FxHashSet;
 
+use super::{Comparison, Level};
 use crate::cause::{Cause, Fault, Suspect};
-use crate::comparison::{Comparison, Level};
 use crate::graph::{Graph, NodeId};
 use crate::matching::Likeness;
 use crate::transcript::SiteId;
@@ -59,8 +59,8 @@ impl Comparison {
             judgement.differing.extend(
                 (has_had_time && self.likeness(id) > Likeness::Close).then_some(graph[id].site),
             );
-            judgement.has_wrong_fields |=
-                self.likeness(id) == Likeness::None && graph.is_in_field(id);
+            judgement.has_wrong_fields = judgement.has_wrong_fields
+                || self.likeness(id) == Likeness::None && self.is_result(id);
         }
         let is_lost = |&it: &NodeId| {
             graph[it].kind == Kind::Output
@@ -91,6 +91,14 @@ impl Comparison {
             exact => self.first_cause(&outputs).or(exact.filter(|it| it.fault == Fault::Earlier)),
         };
         judgement
+    }
+
+    /// Whether a store is to a field that both runs compute. A sum may take other stages in each.
+    fn is_result(&self, wanted: NodeId) -> bool {
+        let node = &self.reference[wanted];
+        self.reference.is_in_field(wanted)
+            && !self.is_funnel(wanted)
+            && self.counts(node.site, node.beat)[0] > 0
     }
 
     fn find_data(&self) -> Vec<bool> {
@@ -142,7 +150,7 @@ impl Comparison {
 
     /// A wrong ghost, from the run's side: its first results that no cell of the reference has. Those
     /// are certainly wrong, however many cells are alike.
-    fn from_novelties(&self, ways: &Ways, last: u32) -> Option<Cause> {
+    fn by_novelties(&self, opinion: &Cause, ways: &Ways, last: u32) -> Option<Cause> {
         let run = &self.run;
         let key = |graph: &Graph, id: NodeId| {
             (self.class(graph[id].site), graph[id].beat, graph[id].bits)
@@ -175,10 +183,10 @@ impl Comparison {
             run[it].beat <= last && lasts(it) && !run.sources(it).any(|it| is_novel[it as usize])
         });
         let explain = |found: NodeId| {
-            Some(Cause {
-                lasts: true,
-                ..self.differ(self.counterpart(found)?, found, ways, 0).pinned(true)
-            })
+            let cause = self.differ(self.counterpart(found)?, found, ways, 0).pinned(true);
+            // What the reference has left unwritten is no yardstick.
+            (cause.owner.is_some() || cause.clash.is_some_and(|it| it.right != 0.0))
+                .then_some(Cause { lasts: true, ..cause })
         };
         let lines = by_line(run, roots);
         let causes =
@@ -187,8 +195,9 @@ impl Comparison {
             .take(SECOND_OPINIONS)
             .filter(|it| !matches!(it.fault, Fault::Harmless | Fault::Rounding));
         let first = causes.next().filter(|it| it.fault.is_in_halo())?;
-        let surer =
-            (!first.is_pinned).then(|| causes.find(|it| it.is_pinned && it.fault.is_in_halo()));
+        // Cells that were paired from each side are unlikely to be paired wrongly in the same way.
+        let is_sure = first.is_pinned || first.has_one_owner && first.agrees_with(opinion);
+        let surer = (!is_sure).then(|| causes.find(|it| it.is_pinned && it.fault.is_in_halo()));
         surer.flatten().or(Some(first))
     }
 
@@ -198,7 +207,7 @@ impl Comparison {
             graph[it].kind == Kind::Store
                 && self.is_off(it)
                 && self.likeness(it) != Likeness::Partial
-                && graph.is_in_field(it)
+                && self.is_result(it)
         };
         let ways = self.ways_to(graph.ids().filter(is_wrong_field).collect());
         // With room for no further beat, one that lasts to the end of this must do.
@@ -226,31 +235,29 @@ impl Comparison {
                 | Fault::Hidden
                 | Fault::Running => return Some(cause),
                 fault => {
-                    let is_exact = matches!(
-                        fault,
-                        Fault::Stale
-                            | Fault::Unfilled
-                            | Fault::Skipped
-                            | Fault::Surplus
-                            | Fault::Race
-                            | Fault::Reduction
-                    );
+                    let is_exact = (fault != Fault::Skipped || cause.counts[0] < cause.counts[1])
+                        && matches!(
+                            fault,
+                            Fault::Stale
+                                | Fault::Unfilled
+                                | Fault::Skipped
+                                | Fault::Surplus
+                                | Fault::Race
+                                | Fault::Reduction
+                        );
                     // Where the run's first novelty comes later, the ghost was already wrong before.
                     let last = graph[root].beat + u32::from(!is_exact && !cause.is_pinned);
                     let novelty = || {
-                        (fault.is_in_halo() || !is_exact)
-                            .then(|| self.from_novelties(&ways, last))
+                        (if fault.is_in_halo() { !cause.is_pinned } else { !is_exact })
+                            .then(|| self.by_novelties(&cause, &ways, last))
                             .flatten()
                     };
                     let mut others = causes
                         .take(if is_exact || fault.is_in_halo() { 0 } else { SECOND_OPINIONS })
                         .take_while(|it| graph[it.0].beat == graph[root].beat);
                     let other = || others.find(|it| it.1.fault.is_in_halo()).map(|it| it.1);
-                    return self
-                        .behind_condition(root)
-                        .or_else(novelty)
-                        .or_else(other)
-                        .or(Some(cause));
+                    let better = self.behind_condition(root).or_else(novelty).or_else(other);
+                    return better.or(Some(cause));
                 }
             }
         }
@@ -298,21 +305,6 @@ fn voters(roots: &[NodeId]) -> impl Iterator<Item = NodeId> {
 
 /// The commonest kind of cause, with the suspects of all who have found it.
 fn elect(mut causes: Vec<Cause>) -> Option<Cause> {
-    if std::env::var_os("DUMP").is_some() {
-        for c in &causes {
-            eprintln!(
-                "root beat {} -> {:?} site {} pin {} one {} {:?} {:?}",
-                c.beat,
-                c.fault,
-                c.site,
-                c.is_pinned,
-                c.has_one_owner,
-                c.clash.map(|c| (c.right, c.wrong, c.slot)),
-                c.suspects.iter().map(|s| (s.site, s.role, s.weight)).collect::<Vec<_>>()
-            );
-        }
-        eprintln!();
-    }
     if causes.iter().any(|it| it.is_pinned && it.fault.is_in_halo()) {
         causes.retain(|it| it.is_pinned);
     }

@@ -2,22 +2,24 @@
 
 use haloscope_trail::transcript::{Kind, are_close};
 
+use super::partner::Ghostliness;
+use super::{Comparison, Level};
 use crate::cause::{Cause, Clash, Fault, Moment, Role};
-use crate::comparison::{Comparison, Level};
 use crate::graph::{NONE, NodeId, Operand};
 use crate::matching::Likeness;
-use crate::partner::Ghostliness;
-use crate::roots::is_gross;
 use crate::ways::Ways;
 
-const DEEPEST: usize = 24;
-/// How many operations back the conditions that led to one are looked for.
-const CONDITIONS_WITHIN: usize = 40;
+pub(super) const DEEPEST: usize = 24;
 /// Of a partner that is taken for the same cell's.
 const SURE: f64 = 2.0;
 
 impl Comparison {
-    fn cause(&self, fault: Fault, wanted: NodeId, found: impl Into<Option<NodeId>>) -> Cause {
+    pub(super) fn cause(
+        &self,
+        fault: Fault,
+        wanted: NodeId,
+        found: impl Into<Option<NodeId>>,
+    ) -> Cause {
         let (node, moment) =
             (&self.reference[wanted], found.into().map(|it| Moment::of(&self.run, it)));
         let (site, counts) =
@@ -52,8 +54,11 @@ impl Comparison {
             return self.reduction(wanted, None);
         }
         let [done, due] = self.counts(node.site, node.beat);
-        if done != due && self.is_funnel(wanted) && !self.setting.is_other_build {
-            return self.follow_sum(wanted, ways);
+        // A rank with fewer cells may need a stage less for its sum.
+        let stage = ways.next(wanted).filter(|_| done == 0);
+        let sum = std::iter::once(wanted).chain(stage).find(|&it| self.is_funnel(it));
+        if let Some(sum) = sum.filter(|_| done != due && !self.setting.is_other_build) {
+            return self.follow_sum(sum, ways);
         }
         let is_short = done < due && !self.setting.is_other_build;
         let cause = self
@@ -130,47 +135,6 @@ impl Comparison {
         self.run.origin(self.run.operands(found)[slot].from)
     }
 
-    /// The conditions since the last cell was finished, the nearest first.
-    fn tests_before(&self, wanted: NodeId) -> impl Iterator<Item = NodeId> {
-        let graph = &self.reference;
-        let earlier = (0..wanted).rev().take(CONDITIONS_WITHIN).take_while(move |&it| {
-            graph[it].rank == graph[wanted].rank && graph[it].site != graph[wanted].site
-        });
-        earlier.filter(|&it| graph[it].kind == Kind::Test)
-    }
-
-    fn has_tests_before(&self, wanted: NodeId) -> bool {
-        self.tests_before(wanted).next().is_some()
-    }
-
-    fn turned_condition(&self, wanted: NodeId, ways: &Ways, depth: usize) -> Option<Cause> {
-        let tests = Vec::from_iter(
-            self.tests_before(wanted).filter(|&it| self.likeness(it) > Likeness::Equal),
-        );
-        let has_right_operand = |&&it: &&NodeId| {
-            self.is_off(it) && !self.reference.sources(it).any(|it| self.is_off(it))
-        };
-        let explained = tests.iter().rev().filter(has_right_operand).take(4).filter_map(|&it| {
-            Some(self.differ(it, self.partner(it)?.node, ways, DEEPEST.max(depth)))
-        });
-        let wrong_sources = tests
-            .iter()
-            .rev()
-            .flat_map(|&it| self.reference.sources(it))
-            .filter(|&it| self.is_off(it) && depth < DEEPEST);
-        let mut earlier = wrong_sources.take(2).map(|it| self.explain(it, ways, depth + 1));
-        let is_rounded = || {
-            tests
-                .iter()
-                .any(|&it| self.likeness(it) == Likeness::Close && self.reference[it].beat > 0)
-        };
-        explained
-            .into_iter()
-            .find(|it| it.fault.is_in_halo())
-            .or_else(|| earlier.find(|it| it.fault.is_one() && it.fault != Fault::Running))
-            .or_else(|| is_rounded().then(|| self.cause(Fault::Rounding, wanted, None)))
-    }
-
     pub(crate) fn differ(&self, wanted: NodeId, found: NodeId, ways: &Ways, depth: usize) -> Cause {
         let (right, wrong) = (self.reference.operands(wanted), self.run.operands(found));
         let Some(unequal) = self.unequal(wanted, found) else {
@@ -214,7 +178,7 @@ impl Comparison {
             && depth < DEEPEST;
         let upstream = source
             .zip(stand_in)
-            .filter(|_| is_beside_ghost)
+            .filter(|&(a, b)| is_beside_ghost && self.unequal(a, b).is_some_and(|it| it.len() == 1))
             .map(|(source, other)| self.differ(source, other, ways, depth + 1));
         if let Some(earlier) = upstream.as_ref().filter(|it| it.fault.is_in_halo()) {
             return Cause { is_inferred: true, ..earlier.clone() }.suspect(
@@ -261,7 +225,8 @@ impl Comparison {
         }) {
             let counts = self.counts(self.run[extra].site, self.run[extra].beat);
             let cause = Cause { counts, site: self.run[extra].site, ..cause.being(Fault::Surplus) };
-            return self.turned_condition(wanted, ways, depth).unwrap_or(
+            let turned = self.other_branch(wanted, found, ways).filter(|_| depth < DEEPEST);
+            return turned.or_else(|| self.turned_condition(wanted, ways, depth)).unwrap_or(
                 cause.suspect(&self.run, extra, Role::Computes, 1.0).suspect(
                     &self.run,
                     found,
@@ -277,9 +242,10 @@ impl Comparison {
             {
                 self.follow_sum(wanted, ways)
             }
-            Fault::Misread | Fault::Leftover if depth < DEEPEST => {
-                self.turned_condition(wanted, ways, depth).unwrap_or(cause)
-            }
+            Fault::Misread | Fault::Leftover if depth < DEEPEST => self
+                .other_branch(wanted, found, ways)
+                .or_else(|| self.turned_condition(wanted, ways, depth))
+                .unwrap_or(cause),
             _ => cause,
         }
     }
@@ -350,163 +316,5 @@ impl Comparison {
             && wrong.from != NONE
             && self.run.share_region(found, wrong.from)
             && self.run.tick(found).thread != self.run.tick(wrong.from).thread
-    }
-
-    /// Whether the operand is what the same line has built up so far.
-    fn is_running(&self, wanted: NodeId, right: &Operand, wrong: &Operand) -> bool {
-        let (graph, node) = (&self.reference, &self.reference[wanted]);
-        // Instructions are numbered as they first run, so an earlier one is only a part of the expression.
-        let is_own = |it: NodeId| {
-            graph[it].site == node.site
-                || graph[it].site > node.site && graph.accumulates(it) && graph.accumulates(wanted)
-        };
-        let is_scalar = !graph.reads_field(right)
-            && graph.way(right).all(|it| !graph.reads_field(&graph.operands(it)[0]));
-        let is_so_far = |it: NodeId| {
-            is_own(it)
-                && (is_scalar || right.address == node.address && graph[it].beat == node.beat)
-        };
-        let has_more = is_scalar
-            && self.run.origin(wrong.from).is_some_and(|it| self.run[it].site == node.site);
-        (has_more || graph.origin(right.from).is_some_and(is_so_far))
-            && self.run.arrival(wrong).is_none()
-    }
-
-    /// Whether it is one number for each rank, made from a field in a loop that keeps nothing in memory.
-    fn is_intrinsic(&self, wanted: NodeId, found: NodeId) -> bool {
-        let (graph, node) = (&self.reference, &self.reference[wanted]);
-        let [done, due] = self.counts(node.site, node.beat);
-        let reads_field =
-            |graph: &crate::Graph, id| graph.operands(id).iter().any(|it| graph.reads_field(it));
-        node.kind == Kind::Store
-            && !graph.is_in_field(wanted)
-            && done * graph.ranks == due * self.run.ranks
-            && (reads_field(graph, wanted) || reads_field(&self.run, found))
-    }
-
-    /// Whether it adds up a scalar, or a block's scratch.
-    fn is_funnel(&self, wanted: NodeId) -> bool {
-        let graph = &self.reference;
-        let is_scratch = |it: &Operand| it.from != NONE && graph.share_region(wanted, it.from);
-        let goes_on = graph.sources(wanted).any(|it| {
-            graph[it].site >= graph[wanted].site && graph[it].address == graph[wanted].address
-        });
-        graph.accumulates(wanted)
-            && if graph.is_in_field(wanted) {
-                graph.operands(wanted).iter().all(is_scratch)
-            } else {
-                goes_on
-            }
-    }
-
-    /// A rank's part of a sum differs by design. What counts is what becomes of it.
-    fn follow_sum(&self, first: NodeId, ways: &Ways) -> Cause {
-        let (graph, mut sum) = (&self.reference, first);
-        let harmless = || self.cause(Fault::Harmless, first, None);
-        let goes_on = |sum: NodeId, it: NodeId| {
-            graph[it].site == graph[sum].site
-                || graph.accumulates(it)
-                    && (self.is_funnel(it) || graph[it].address == graph[sum].address)
-        };
-        while let Some(next) = ways.next(sum).filter(|&it| goes_on(sum, it)) {
-            sum = next;
-        }
-        let Some(user) = ways.next(sum) else { return harmless() };
-        // It may be scaled on its way to the reduction.
-        let onward = std::iter::successors(Some(user), |&it| ways.next(it))
-            .take(8)
-            .take_while(|&it| !graph.is_in_field(it));
-        if let Some(reduced) = onward.into_iter().find(|&it| graph[it].kind == Kind::Reduced) {
-            return self.reduction(reduced, Some(first));
-        }
-        let (right, found) = (graph.operands(user), self.partner(user).map(|it| it.node));
-        let is_it = |it: &[usize; 2]| graph.origin(right[it[0]].from) == Some(sum);
-        let Some((found, [place, slot])) =
-            found.and_then(|it| Some((it, self.unequal(user, it)?.into_iter().find(is_it)?)))
-        else {
-            return harmless();
-        };
-        self.used_as_whole(sum, (user, &right[place]), (found, slot))
-    }
-
-    /// `user` takes the finished `sum`, and `found` something else in its place.
-    fn used_as_whole(
-        &self,
-        sum: NodeId,
-        (user, right): (NodeId, &Operand),
-        (found, slot): (NodeId, usize),
-    ) -> Cause {
-        let (graph, wrong) = (&self.reference, &self.run.operands(found)[slot]);
-        let clash = Some(Clash {
-            right: right.value(),
-            wrong: wrong.value(),
-            bits: wrong.bits,
-            slot: Some(slot),
-        });
-        let cause = Cause { clash, ..self.cause(Fault::Rounding, user, found) };
-        let part = self.run.origin(wrong.from);
-        match part {
-            _ if !is_gross(right.value(), wrong.value(), right.flags)
-                || self.are_close(right, wrong) =>
-            {
-                cause
-            }
-            Some(part) if self.class(self.run[part].site) == self.class(graph[sum].site) => {
-                let copies = self.run.way(wrong).filter(|&it| {
-                    self.run[it].kind == Kind::Copy && self.run[it].caller == self.run[found].caller
-                });
-                let cause = copies.take(2).fold(cause.being(Fault::Running), |cause, it| {
-                    cause.suspect(&self.run, it, Role::Stores, 0.9)
-                });
-                cause.suspect(&self.run, part, Role::Computes, 1.0).suspect(
-                    &self.run,
-                    found,
-                    Role::Uses,
-                    0.5,
-                )
-            }
-            Some(part) => {
-                match self.run.operands(part).iter().find(|it| self.run.arrival(it).is_some()) {
-                    Some(term) if self.run.is_in_field(part) => self
-                        .blame_way(cause.being(Fault::WrongCell), term, 0.95)
-                        .suspect(&self.run, part, Role::Unpacks, 0.9),
-                    _ => cause.being(Fault::Reduction).suspect(&self.run, part, Role::Reduces, 1.0),
-                }
-            }
-            None => cause.being(Fault::Unseen),
-        }
-    }
-
-    fn reduction(&self, reduced: NodeId, sum: Option<NodeId>) -> Cause {
-        let node = &self.reference[reduced];
-        let results = self.passes(node.site, node.beat)[0]
-            .iter()
-            .copied()
-            .filter(|&it| self.run[it].kind == Kind::Reduced);
-        let found = results.min_by_key(|&it| {
-            (!self.is_extra(it), (self.run[it].value() - node.value()).abs().to_bits())
-        });
-        let cause = self.cause(Fault::Reduction, reduced, found);
-        let counts =
-            sum.map(|it| &self.reference[it]).map_or([0; 2], |it| self.counts(it.site, it.beat));
-        match sum.filter(|_| counts[0] != counts[1] && !self.setting.is_other_build) {
-            Some(sum) => {
-                let last = self.passes(self.reference[sum].site, self.reference[sum].beat)[0]
-                    .last()
-                    .copied();
-                let cause = self.cause(
-                    if counts[0] > counts[1] { Fault::Surplus } else { Fault::Skipped },
-                    sum,
-                    last,
-                );
-                Cause { clash: None, ..cause }.suspect(&self.reference, sum, Role::Computes, 1.0)
-            }
-            None => cause.suspect(&self.reference, reduced, Role::Reduces, 1.0).suspect(
-                &self.reference,
-                sum,
-                Role::Computes,
-                0.6,
-            ),
-        }
     }
 }

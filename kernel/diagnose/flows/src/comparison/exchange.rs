@@ -9,10 +9,10 @@ use haloscope_base::Rank;
 use haloscope_trail::transcript::Kind;
 use rustc_hash::FxHashSet;
 
+use super::Comparison;
+use super::route::{Due, FEW_OWNERS};
 use crate::cause::{Aspect, Cause, Role};
-use crate::comparison::Comparison;
 use crate::graph::{NONE, NodeId, Operand};
-use crate::route::{Due, FEW_OWNERS};
 
 /// A corner of a cube takes this many messages.
 const MOST_HOPS: usize = 3;
@@ -24,6 +24,12 @@ pub(crate) struct Hop {
     /// Places among those. The first step packs. With no copy on its side, a call stands for one.
     sent: usize,
     unpack: usize,
+}
+
+impl Hop {
+    pub fn unpacker(&self) -> NodeId {
+        self.steps[self.unpack]
+    }
 }
 
 /// How far the right value has come, each with its last step.
@@ -152,6 +158,15 @@ impl Comparison {
         self.alike(step).filter(is_in_message).any(|it| !taken.contains(&it))
     }
 
+    /// Whether a pack writes over its own work, which its index explains and its bounds do not.
+    fn collides(&self, pack: NodeId) -> bool {
+        let run = &self.run;
+        self.passes(run[pack].site, run[pack].beat)[0].iter().any(|&it| {
+            let before = run[it].previous;
+            before != NONE && run[before].site == run[it].site && self.is_in_burst(it, before)
+        })
+    }
+
     /// Whether nothing is computed or received between two steps.
     fn is_in_burst(&self, one: NodeId, other: NodeId) -> bool {
         let (run, kind) = (&self.run, self.run[one].kind);
@@ -242,6 +257,8 @@ impl Comparison {
         let hop = self.hop(beside.unwrap_or(wrong));
         let progress = self.progress(due, user, hop.as_ref().map(|it| run[it.steps[it.sent]].beat));
         let name = |cause: Cause, step: Option<NodeId>, role, weight, aspect| {
+            let is_misplaced = role == Role::Packs && step.is_some_and(|it| self.collides(it));
+            let aspect = if is_misplaced { Aspect::Any } else { aspect };
             cause.suspect_of(run, step, role, weight, aspect)
         };
         let Some(hop) = hop else { return self.blame_progress(cause, progress) };

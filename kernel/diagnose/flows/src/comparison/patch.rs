@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use haloscope_trail::transcript::{Kind, WIDE};
 
+use super::Comparison;
 use crate::cause::Cause;
-use crate::comparison::Comparison;
 use crate::graph::NodeId;
 
 /// Cells to each side.

@@ -3,9 +3,9 @@
 use haloscope_trail::transcript::Kind;
 use rustc_hash::FxHashSet;
 
+use super::Comparison;
+use super::exchange::Progress;
 use crate::cause::{Aspect, Cause, Fault, Moment, Role};
-use crate::comparison::Comparison;
-use crate::exchange::Progress;
 use crate::graph::{NONE, NodeId, Operand};
 use crate::matching::Likeness;
 
@@ -210,6 +210,9 @@ impl Comparison {
         let beside = self
             .filled_neighbour(found, slot, arrival)
             .filter(|_| !has_come || due.owners.len() > FEW_OWNERS);
+        // The same code has filled this ghost before, so the last call has only asked for fewer.
+        let unpacker = |it: &Operand| self.hop(it).map(|it| run[it.unpacker()].site);
+        let beside = beside.filter(|it| arrival.is_none() || unpacker(it) != unpacker(wrong));
         if has_come || beside.is_some() {
             // It may be unpacked from a buffer that nothing has filled.
             let unpack = writer.filter(|&it| {
@@ -250,7 +253,7 @@ impl Comparison {
             run[it].kind == Kind::Sent && run[it].address == 0 && run[it].beat == run[found].beat
         };
         let cause =
-            cause.suspect_of(run, run.ids().find(is_empty), Role::Sends, 1.1, Aspect::Bounds);
+            cause.suspect_of(run, run.ids().find(is_empty), Role::Sends, 0.92, Aspect::Bounds);
         let latest = earlier.filter(|&it| run[it].kind == Kind::Sent).take(1).next();
         let sent = arrival.map(|it| run.operands(it)[0].from).filter(|&it| it != NONE).or(latest);
         let packed =

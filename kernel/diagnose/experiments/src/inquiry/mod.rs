@@ -1,29 +1,28 @@
-//! The order of the experiments, and where the job is left.
+//! The order of the experiments.
+
+mod scene;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use haloscope_allocation::Cluster;
-use haloscope_arrays::{Arrays, disputed_borders};
-use haloscope_base::moment::Tick;
-use haloscope_base::{BACK, Finding, Rank, counted, settings};
-use haloscope_flows::Fault;
+use haloscope_arrays::Arrays;
+use haloscope_base::{BACK, Finding, Severity, settings};
 use haloscope_host::process::Interrupted;
-use haloscope_job::{Back, Jobs, Launch, Observer, Scripts, Start};
+use haloscope_job::{Jobs, Launch, Observer, Scripts, Start};
 use haloscope_report::{Block, Publication, Report, State};
 use haloscope_trail::transcript::Orders;
 
 use crate::account::{Account, Doubt, Verdict};
 use crate::orders::Reordering;
-use crate::reference::{Compared, Found, Reference};
+use crate::reference::{Compared, Reference};
 use crate::runs::{Run, Runner, Trial};
 use crate::source::Sources;
-use crate::{Diagnose, HORIZONS, picture, suspects, wording};
+use crate::wording::Found;
+use crate::{Diagnose, HORIZONS, suspects};
 
 /// Over all ranks, at the start of a run.
 const OPENING_EVENTS: u64 = 1_500_000;
-/// By then two buffers in turn have both been exchanged.
-const HALO_STEP: u32 = 4;
 
 pub struct Inquiry<'a> {
     arrays: &'a Arrays,
@@ -42,7 +41,7 @@ pub struct Inquiry<'a> {
 /// What a rehearsal has found.
 enum Lead {
     Difference(Box<Found>),
-    Order(Finding),
+    Order(Box<Finding>),
 }
 
 /// Whether an error may well follow from a wrong value, which a comparison would find sooner.
@@ -135,9 +134,19 @@ impl<'a> Inquiry<'a> {
             job.plan.launch.options.memory = self.launch.options.memory;
         }
         let errors = Vec::from_iter(run.errors().filter(|it| it.code != "run.timeout").cloned());
+        // A line that never runs is explained by a launch of no blocks, which is otherwise a warning.
+        let is_unrun = matches!(&lead, Some(Lead::Difference(it)) if it.cause.counts[0] == 0);
+        let refusal = run.report.findings.iter().find(|it| it.code == "gpu.launch-failed");
+        let refusal = refusal
+            .filter(|_| is_unrun)
+            .map(|it| Finding { severity: Severity::Error, ..it.clone() });
+        let (lead, errors) = match refusal {
+            Some(refusal) => (None, vec![refusal]),
+            None => (lead, errors),
+        };
         let report = match lead {
             Some(Lead::Difference(found)) => self.stand_at(*found, &run, jobs, cluster)?,
-            Some(Lead::Order(finding)) => ended(&run).findings([finding]),
+            Some(Lead::Order(finding)) => ended(&run).findings([*finding]),
             None if !errors.is_empty() => self.report_checks(run, errors, jobs, cluster)?,
             None => match self.last_resorts(&run, jobs, cluster)? {
                 Some(report) => report,
@@ -225,157 +234,12 @@ impl<'a> Inquiry<'a> {
             match compared {
                 Compared::Differ(found) => return Ok(Some(Lead::Difference(found))),
                 Compared::Unknown(doubt) => (account.doubt, self.reference) = (Some(*doubt), None),
+                Compared::Misprint(doubt) => account.doubt = Some(*doubt),
                 Compared::Agree => account.doubt = None,
             }
         }
         let reordering = Reordering { launch, run, scripts, runner, sources, account };
-        Ok(if has_orders { reordering.try_all()?.map(Lead::Order) } else { None })
-    }
-
-    /// Its report, if the job has got there.
-    fn go_to(
-        &self,
-        rank: Rank,
-        tick: Tick,
-        line: Option<haloscope_base::Location>,
-        jobs: &mut Jobs,
-        cluster: &mut Cluster,
-    ) -> Result<Option<Report>> {
-        if std::env::var_os("TUNE").is_some() && line.is_some() {
-            return Ok(None);
-        }
-        let output = cluster.output;
-        let (arrived, _) =
-            output.capture(|| jobs.back(&Back::Store { rank, tick, line }, None, cluster));
-        output.check_interrupt()?;
-        let is_there = |it: &Report| {
-            it.is_stopped() && it.findings.iter().all(|it| it.code != haloscope_base::tape::STRAYED)
-        };
-        let report = arrived.ok().filter(is_there);
-        if report.is_none() {
-            jobs.kill();
-        }
-        Ok(report)
-    }
-
-    fn stand_at(
-        &mut self,
-        found: Found,
-        run: &Run,
-        jobs: &mut Jobs,
-        cluster: &mut Cluster,
-    ) -> Result<Report> {
-        // Values tell little in a flat field, so the borders are asked too.
-        let is_plain =
-            found.cause.is_pinned && found.cause.has_one_owner && found.cause.fault.is_in_halo();
-        let is_open = !is_plain
-            && matches!(
-                found.cause.fault,
-                Fault::WrongCell
-                    | Fault::Missed
-                    | Fault::Overwritten
-                    | Fault::Misread
-                    | Fault::Leftover
-            );
-        let mut border = if is_open { self.ask_borders(run, jobs, cluster)? } else { None };
-        if let Some((border, stop)) = border.take_if(|_| !found.cause.fault.is_in_halo()) {
-            return Ok(saying(stop, suspects::widen(border, &[], &mut self.sources), Vec::new()));
-        }
-        let moment = found.cause.moment.filter(|it| it.tick.lines != 0);
-        let line = moment.and_then(|it| self.sources.line(&self.runner.sites, it.site));
-        let stop = moment
-            .map(|it| self.go_to(it.rank, it.tick, line.clone(), jobs, cluster))
-            .transpose()?
-            .flatten();
-        let mut element = None;
-        if let (Some(_), Some(moment), Some(line)) = (&stop, moment, &line) {
-            element =
-                wording::element(&found.cause, moment.rank, line, jobs.job()?, &mut self.sources)?;
-        }
-        let mut finding = wording::finding(
-            &found,
-            (element.as_deref(), border.as_ref().map(|it| &it.0)),
-            &self.runner.sites,
-            &mut self.sources,
-        );
-        wording::blame_wildcard(&mut finding, &run.choices);
-        let mut blocks = Vec::from_iter(
-            found
-                .patch
-                .as_ref()
-                .map(|it| picture::draw(it, &found.cause, element.as_deref()))
-                .transpose()?,
-        );
-        blocks.extend(
-            stop.iter()
-                .filter_map(|it| it.headline.as_ref())
-                .map(|it| Block::Text(it.1.replace("Went back. ", "The job stands there. "))),
-        );
-        let report = saying(stop.unwrap_or(ended(run)), finding, blocks);
-        let (old, new): (Vec<_>, Vec<_>) = run.errors().partition(|it| self.is_shared(it));
-        let note = codes(old.into_iter())
-            .map(|it| format!("Both runs also had {it}, which `%run` shows."));
-        Ok(note.into_iter().fold(with_consequences(report, new.into_iter()), Report::note))
-    }
-
-    fn report_checks(
-        &mut self,
-        run: Run,
-        mut errors: Vec<Finding>,
-        jobs: &mut Jobs,
-        cluster: &mut Cluster,
-    ) -> Result<Report> {
-        let mut report = run.report;
-        // A rank that is frozen has often only met what an earlier error has left.
-        let is_last = |it: &Finding| {
-            (is_symptom(it), ["crash.signal", "mpi.deadlock", "mpi.leak"].contains(&&*it.code))
-        };
-        errors.sort_by_key(|it| {
-            (self.is_shared(it) && may_be_harmless(it), is_last(it), it.code == "value.nan")
-        });
-        let mut cause = suspects::widen(errors.remove(0), &run.choices, &mut self.sources);
-        if let Some((rank, tick)) = cause.moment.filter(|_| jobs.open().is_none())
-            && let Some(stop) = self.go_to(rank, tick, cause.location.clone(), jobs, cluster)?
-        {
-            cause.details.remove(BACK);
-            let place = stop.headline.iter().map(|it| {
-                Block::Text(it.1.replace("Went back. ", "The job stands just before it. "))
-            });
-            let blocks = place.collect();
-            report = saying(stop, cause, blocks);
-        } else if jobs.open().is_none() {
-            report = saying(report, cause, Vec::new());
-        } else {
-            report.findings = vec![cause];
-        }
-        Ok(with_consequences(report, errors.iter()))
-    }
-
-    /// A border on which two ranks disagree, with the stop at which they were asked.
-    fn ask_borders(
-        &mut self,
-        run: &Run,
-        jobs: &mut Jobs,
-        cluster: &mut Cluster,
-    ) -> Result<Option<(Finding, Report)>> {
-        let (transcript, beat) = (&run.transcript, run.transcript.time_loop(None));
-        let start =
-            transcript.start_of(beat, HALO_STEP.min(transcript.last(beat).saturating_sub(1)));
-        let is_possible = run.stall.is_none()
-            && self.launch.options.ranks > 1
-            && beat != 0
-            && jobs.current().is_some();
-        let Some(tick) = start.filter(|_| is_possible) else { return Ok(None) };
-        let Some(stop) = self.go_to(0, tick, None, jobs, cluster)? else { return Ok(None) };
-        let (findings, ghosts) = disputed_borders(self.arrays, jobs).unwrap_or_default();
-        cluster.output.check_interrupt()?;
-        let border = findings.into_iter().find(Finding::is_error);
-        let outcome = codes(border.iter())
-            .map_or(format!("None is disputed, among {}", counted(ghosts, "ghost")), |it| {
-                format!("Found {it}")
-            });
-        self.account.note("The borders, as each rank sees them", outcome);
-        Ok(border.map(|it| (it, stop)))
+        Ok(if has_orders { reordering.try_all()?.map(|it| Lead::Order(it.into())) } else { None })
     }
 
     /// What needs no reference: the halos' own evidence, and the user's rules.
@@ -460,13 +324,4 @@ fn saying(mut halt: Report, cause: Finding, blocks: Vec<Block>) -> Report {
         (!blocks.is_empty()).then_some(Block::Spoiler { name: "The place", blocks }),
     );
     halt
-}
-
-fn with_consequences<'a>(report: Report, errors: impl Iterator<Item = &'a Finding>) -> Report {
-    match codes(errors) {
-        Some(codes) => report.note(format!(
-            "The run also had {codes}, which may follow from it. `%run` shows them."
-        )),
-        None => report,
-    }
 }
