@@ -172,7 +172,9 @@ def test_a_crash_is_left_open(kernel):
     assert kernel.run("%print p").report["values"] == {"0": "0x0"}
 
 
-@pytest.mark.parametrize(("flags", "then"), [("", ""), ("-DSKIPS=31", "%kill"), ("-DSKIPS=31", "%continue")])
+@pytest.mark.parametrize(
+    ("flags", "then"), [("", ""), ("-DSKIPS=31", "%kill"), ("-DSKIPS=31", "%continue")]
+)
 def test_files_and_output_are_those_of_one_run(kernel, flags, then):
     kernel.write("log", "old\n")
     stdout = diagnose(kernel, "rod.c", flags=flags).stdout + kernel.run(then or "%pwd").stdout

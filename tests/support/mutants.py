@@ -108,7 +108,9 @@ def exchanges(line: str, _: str) -> Iterator[str]:
 def local_indices(line: str, _: str) -> Iterator[str]:
     if not re.search(r"::|static|constexpr|\buse\b|__global__|printf", line):
         yield from each(r"(block\.)?first_[xy] \+ ", "", line)
-        yield from each(r"(?<=[/(] )total_([xy])|(?<=[/(])total_([xy])", lambda it: f"n{it[-1]}", line)
+        yield from each(
+            r"(?<=[/(] )total_([xy])|(?<=[/(])total_([xy])", lambda it: f"n{it[-1]}", line
+        )
         yield from each(r"first_x == 0", "nx > 0", line)
     if re.match(r"\s*(int )?first_[xy] = ", line):
         yield from each(r"\bn[xy]\b", r"(\g<0> - 1)", line)
@@ -156,9 +158,13 @@ def mutants(file: str) -> list[Mutant]:
         later = (it for it in lines[number:] if not re.match(rf"{LOOP}|\s*(slot =|Field &)", it))
         body = next(later, "")
         for rule in RULES:
-            guilty = {number} | (first_uses(lines, line) if rule is exchanges and "exchange(" in line else set())
+            guilty = {number} | (
+                first_uses(lines, line) if rule is exchanges and "exchange(" in line else set()
+            )
             for text in dict.fromkeys(rule(line, body)):
-                found.append(Mutant(file, rule.__name__.replace("_", " "), number, text, frozenset(guilty)))
+                found.append(
+                    Mutant(file, rule.__name__.replace("_", " "), number, text, frozenset(guilty))
+                )
     return found
 
 

@@ -23,7 +23,13 @@ pub(crate) fn readable(function: &str) -> String {
             |&(at, _): &(usize, &str)| rest[at + 2..].starts_with(|c: char| c.is_ascii_digit());
         Some(&rest[..rest.rmatch_indices("_l").find(is_line)?.0])
     };
-    host().map_or_else(|| function.to_owned(), |host| format!("{host} (target region)"))
+    // GCC adds to the function's symbol, which for Fortran has its module too.
+    let parent = function.split_once("._omp_fn.").map(|it| it.0.rsplit("_MOD_").next());
+    match (host(), parent.flatten()) {
+        (Some(host), _) => format!("{host} (target region)"),
+        (_, Some(parent)) => format!("{parent} (parallel region)"),
+        _ => function.to_owned(),
+    }
 }
 
 /// Where a process has code, and from which files.
@@ -173,5 +179,6 @@ mod tests {
         let outlined = "__omp_offloading_fe00_b622bb_my_loop_l8_debug__.omp_outlined_debug__";
         assert_eq!(readable(outlined), "my_loop (target region)");
         assert_eq!(readable("step_l2"), "step_l2");
+        assert_eq!(readable("flux::__solver_MOD_flux._omp_fn.0"), "flux (parallel region)");
     }
 }

@@ -97,6 +97,8 @@ impl Comparison {
         let has_values =
             |row: &i64| across.clone().any(|it| values.contains_key(&(row * pitch + it)));
         let up = (-REACH..=0).find(has_values)?..(0..=REACH).rfind(has_values)? + 1;
+        let is_read = |at: &i64| up.clone().any(|row| values.contains_key(&(row * pitch + at)));
+        let across = across.clone().find(is_read)?..across.clone().rfind(is_read)? + 1;
         let all = up.clone().flat_map(|row| across.clone().map(move |it| row * pitch + it));
         Some(Patch {
             values: all.map(|it| values.get(&it).copied()).collect(),
