@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
-use haloscope_base::{Finding, RankSet};
+use haloscope_base::{Finding, Growth, RankSet, sized};
 use haloscope_host::process::Interrupted;
 use haloscope_report::{Block, Failed, Report, Tone};
 use haloscope_wire::Ending;
@@ -27,6 +27,29 @@ impl Deaths {
         report.blocks.extend(self.from_outside.map(|text| Block::Headline(Tone::Warning, text)));
         report.findings(self.findings)
     }
+}
+
+fn with_memory(finding: Finding, Growth { readings, of_node }: &Growth) -> Finding {
+    let Some(&(age, peak)) = readings.last() else { return finding };
+    let at = |quarter: u32| readings.iter().rfind(|it| it.0 <= age * quarter / 4).copied();
+    let mut marks = Vec::from_iter((1..4).filter_map(at));
+    marks.dedup();
+    let marks = marks
+        .iter()
+        .map(|(age, bytes)| format!("{} after {:.1} s, ", sized(*bytes), age.as_secs_f64()));
+    let is_growing = at(2).is_some_and(|half| 4 * peak > 5 * half.1);
+    let diagnosis = format!(
+        "Its memory was {}{} at its peak, of the node's {}. {}The system kills a rank in this way when the node, or the job's share of it, is full.",
+        String::from_iter(marks),
+        sized(peak),
+        sized(*of_node),
+        if is_growing {
+            "It was still growing, as with a leak: `--memory` on a shorter run shows what is not freed. "
+        } else {
+            ""
+        }
+    );
+    finding.because(diagnosis).with("memory", peak)
 }
 
 impl Job {
@@ -92,6 +115,12 @@ impl Job {
                     let name = signal_name(signal);
                     let finding =
                         Finding::error("crash.signal", format!("The program died of {name}."));
+                    let growths =
+                        ranks.iter().filter_map(|it| self.ranks[it as usize].growth.as_ref());
+                    let finding = growths
+                        .max_by_key(|it| it.readings.last().map(|it| it.1))
+                        .into_iter()
+                        .fold(finding, with_memory);
                     deaths.findings.push(finding.on(ranks).with("signal", name));
                 }
                 Ending::Terminated if self.was_ended_from_outside() => {

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use haloscope_base::{Device, Event, Fact, Finding, Rank, RankSet, merge_across_ranks};
+use haloscope_base::{Device, Event, Fact, Finding, Growth, Rank, RankSet, merge_across_ranks};
 use haloscope_host::process::Interrupted;
 use haloscope_report::Output;
 use haloscope_wire::{Answer, Ending, Notice, Query, Request};
@@ -82,6 +82,8 @@ pub struct RankState {
     pub world: Option<u32>,
     pub ending: Option<Ending>,
     is_ending_told: bool,
+    /// Known once it has been killed.
+    growth: Option<Growth>,
 }
 
 impl Job {
@@ -244,6 +246,9 @@ impl Job {
             }
             Notice::Event(rank, Event::Fact(Fact::World(size))) => {
                 self.rank(rank)?.world = Some(size)
+            }
+            Notice::Event(rank, Event::Fact(Fact::Killed(growth))) => {
+                self.rank(rank)?.growth = Some(growth)
             }
             Notice::Event(rank, Event::Fact(fact)) => self.facts.push((rank, fact)),
             Notice::Event(rank, Event::Suspect(it)) => self.facts.push((rank, Fact::Suspect(it))),

@@ -10,6 +10,7 @@
 
 mod arrays;
 mod debug;
+mod growth;
 mod history;
 mod holder;
 mod keeper;

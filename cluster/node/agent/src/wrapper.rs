@@ -13,11 +13,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_base::settings::{AGENT_PID, RANK_DIR};
-use haloscope_base::{Rank, Stream, files};
+use haloscope_base::{Growth, Rank, Stream, files, process};
 use haloscope_scheduler::{binding, variables};
 use haloscope_wire::{Ending, Program, frame};
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::getsockopt;
@@ -26,6 +27,7 @@ use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
+use crate::growth::Gauge;
 use crate::process::{allow_tracing, signal_group, spawn_tied};
 use crate::{remains, sanitizer};
 
@@ -60,6 +62,7 @@ pub enum Message {
     CannotStart(String),
     Output(Stream, serde_bytes::ByteBuf),
     Flushed,
+    Killed(Growth),
     Ended(Ending),
 }
 
@@ -100,7 +103,9 @@ fn serve(mut node: UnixStream, folder: &Path) -> Result<i32> {
     };
     let told = frame::send(&mut node, &Message::Started { rank, pid });
     let mut wrapper = Wrapper { node, signals, child, outputs };
-    let ending = told.map_err(Into::into).and_then(|()| wrapper.attend());
+    let mut gauge = Gauge::start();
+    let program = || process::program(&rank_folder(folder, rank)).unwrap_or(pid);
+    let ending = told.map_err(Into::into).and_then(|()| wrapper.attend(|| gauge.read(program)));
     remains::end_rank(pid, &rank_folder(folder, rank));
     let mut ending = ending?;
     if orders.program.sanitizer.is_some() {
@@ -108,6 +113,9 @@ fn serve(mut node: UnixStream, folder: &Path) -> Result<i32> {
         ending = sanitizer::ending(ending, &rank_folder(folder, rank));
     }
     wrapper.forward_output()?;
+    if ending == Ending::Signalled(libc::SIGKILL) {
+        frame::send(&mut wrapper.node, &Message::Killed(gauge.growth()))?;
+    }
     frame::send(&mut wrapper.node, &Message::Ended(ending))?;
     if ending != Ending::Exited(0) && ending != Ending::Terminated {
         // Launchers kill every rank once one fails. When the job ends is the kernel's decision.
@@ -182,6 +190,16 @@ fn start(orders: &Orders, folder: &Path) -> Result<Started> {
         command.env(list, device).env_remove(binding::VARIABLE);
     }
     command.stdin(input).stdout(terminal).stderr(pipe);
+    if let Some(bytes) = program.stack {
+        let (_, most) = getrlimit(Resource::RLIMIT_STACK)?;
+        ensure!(
+            bytes <= most,
+            "this machine allows a stack of at most {}",
+            haloscope_base::sized(most)
+        );
+        setrlimit(Resource::RLIMIT_STACK, bytes, most)?;
+        command.env("OMP_STACKSIZE", format!("{}K", bytes >> 10));
+    }
     let agent = orders.agent_pid;
     // SAFETY: both calls are async-signal-safe.
     unsafe {
@@ -242,13 +260,13 @@ struct Wrapper {
 }
 
 impl Wrapper {
-    /// Passes output on until the rank ends, or is to be ended.
-    fn attend(&mut self) -> Result<Ending> {
+    /// Passes output on until the rank ends, or is to be ended. `chore` says when it is next due.
+    fn attend(&mut self, mut chore: impl FnMut() -> Duration) -> Result<Ending> {
         loop {
             let sources = [self.node.as_fd(), self.signals.as_fd()].into_iter();
             let sources = sources.chain(self.outputs.iter().map(|(_, file)| file.as_fd()));
             let mut polled: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            poll(&mut polled, PollTimeout::NONE)?;
+            poll(&mut polled, PollTimeout::try_from(chore()).unwrap_or(PollTimeout::MAX))?;
             let node_spoke = polled[0].any() == Some(true);
             self.forward_output()?;
             let signal = self.signals.read_signal()?.map(|info| info.ssi_signo as i32);

@@ -3,9 +3,11 @@
 //! A rank that dies makes the launcher kill the rest. One that is parked in a signal handler keeps
 //! its stack and memory, and the whole job with it, until the agent has attached a debugger.
 
+mod exceptions;
 mod exits;
 mod segments;
 mod signals;
+mod threads;
 
 use std::ffi::CString;
 use std::fs::File;
@@ -58,6 +60,8 @@ extern "C" fn start() {
         return;
     };
     RANK.get_or_init(|| Rank { pid: std::process::id() as libc::pid_t, crash_file });
+    // Its spare stack stays for good, since the program may crash in its last destructor.
+    threads::prepare();
     signals::install();
     exits::install();
     if process::is_named().unwrap_or(is_users) {

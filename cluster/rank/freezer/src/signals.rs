@@ -13,7 +13,7 @@ use haloscope_runtime::modules::describe;
 use haloscope_runtime::{hidden, symbols};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t};
 
-use crate::{RANK, freeze};
+use crate::{RANK, exceptions, freeze, threads};
 
 const FATAL: [c_int; 7] = [
     libc::SIGSEGV,
@@ -26,7 +26,6 @@ const FATAL: [c_int; 7] = [
 ];
 const BACKTRACE_PRINTERS: [&str; 6] =
     ["libgfortran", "libopen-pal", "libmpi", "libucs", "libpsm", "libinfinipath"];
-const SPARE_STACK_BYTES: usize = 128 * 1024;
 
 /// glibc keeps its last words for core dumps.
 #[repr(C)]
@@ -64,16 +63,8 @@ fn only_prints(handler: sighandler_t) -> bool {
 pub fn install() {
     let message = symbols::in_plain_sight(c"__abort_msg").unwrap_or(0);
     ABORT_MESSAGE.store(message as *mut _, Ordering::Relaxed);
-    let (access, flags) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: the records outlive the calls, and the mapping is never unmapped.
+    // SAFETY: the records outlive the calls.
     unsafe {
-        // After a stack overflow the handler needs another.
-        let spare = libc::mmap(ptr::null_mut(), SPARE_STACK_BYTES, access, flags, -1, 0);
-        if spare != libc::MAP_FAILED {
-            let stack = libc::stack_t { ss_sp: spare, ss_flags: 0, ss_size: SPARE_STACK_BYTES };
-            libc::sigaltstack(&stack, ptr::null_mut());
-        }
         // The constructors of some libraries have run before ours.
         for number in FATAL {
             let mut current = action(SIG_DFL, 0);
@@ -85,13 +76,19 @@ pub fn install() {
     }
 }
 
-unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, _: *mut c_void) {
+unsafe extern "C" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid record. glibc's message is null, or a C string that stays.
     unsafe {
         let message = ABORT_MESSAGE.load(Ordering::Relaxed).as_ref().and_then(|it| it.as_ref());
         let message = message.map_or(c"", |message| CStr::from_ptr(message.text.as_ptr()));
         let (code, address) = ((*info).si_code, (*info).si_addr() as u64);
-        freeze(Cause::Signal { number, code, address }, message.to_bytes());
+        let is_fault = number == libc::SIGSEGV && code > 0;
+        let overflow = is_fault.then(|| threads::overflow(address, &*context.cast())).flatten();
+        // With a message, the C library may be holding the heap's lock.
+        if number == libc::SIGABRT && message.is_empty() {
+            exceptions::tell_if_handling();
+        }
+        freeze(overflow.unwrap_or(Cause::Signal { number, code, address }), message.to_bytes());
         // A forked child dies as it would have without us.
         real_sigaction()(number, &action(SIG_DFL, 0), ptr::null_mut());
         libc::raise(number);

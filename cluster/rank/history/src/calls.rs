@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_runtime::modules::describe;
-use haloscope_runtime::unchecked;
+use haloscope_runtime::{Stack, input, unchecked};
 use haloscope_trail::record::{CLEAN, Record, UPPER, WIDE, is_nan, is_non_finite};
 use haloscope_trail::site::{Effect, JUDGED, Kind, Site, passing_slot};
 use haloscope_trail::table::{UNSEEN, What};
@@ -23,6 +23,7 @@ pub static HAS_TRACER: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// The call under way, and its arguments.
     static PENDING: Cell<(u64, [u64; 6])> = const { Cell::new((0, [0; 6])) };
+    static LAST_CALL: Cell<u64> = const { Cell::new(0) };
 }
 
 /// In a call's tag: it has been made, and its callee is in the same module.
@@ -82,6 +83,11 @@ pub fn before(registers: &Registers, vectors: &[[u64; 2]; 16]) {
         return;
     }
     let here = Here { pc: site.pc(), frame };
+    // The C library's own reads cannot be watched, but they leave their mark on the stream.
+    let last = LAST_CALL.replace(here.pc);
+    if input::has_just_ended() {
+        input::tell_of_end(|| Stack::of_return(last as usize + 1));
+    }
     let [first, second, third, ..] = arguments;
     match site.effect {
         effect if effect.is_output() && !site.has(JUDGED) => {}

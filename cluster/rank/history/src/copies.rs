@@ -14,7 +14,7 @@ use haloscope_trail::{Memory, Source};
 
 use crate::memory::{self, Own, value, words};
 use crate::unset::{self, Here};
-use crate::{blocks, clock, frames, ghosts, paths, sought, transcript};
+use crate::{blocks, clock, frames, ghosts, guards, paths, sought, transcript};
 
 /// One instruction or call that copies.
 pub struct Copier {
@@ -197,7 +197,9 @@ fn widen(address: u64, source: Option<Source>, bits: u64) {
 }
 
 pub fn moved(to: u64, from: u64, bytes: u64, here: Here) {
-    Copier::new(here, false).block(to, from, bytes);
+    guards::loading(from..from + bytes, here.pc, || {
+        Copier::new(here, false).block(to, from, bytes)
+    });
 }
 
 /// Memory that has just got its values from one step.

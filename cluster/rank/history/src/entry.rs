@@ -16,7 +16,8 @@ use haloscope_trail::table::TABLE;
 
 use crate::registers::Registers;
 use crate::{
-    calls, clock, copies, faults, ghosts, lines, memory, non_finite, sought, transcript, unset,
+    calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, sought, transcript,
+    unset,
 };
 
 static TICK_SITE: Site = Site::of_kind(Kind::Tick);
@@ -93,9 +94,13 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
     // A tick and a stamp are answered in r11.
     let mut answer = if site.kind == Kind::Tick { 0 } else { *address };
     alone(|| match site.kind {
-        Kind::Copy => copies::by_code(site, *address, stack[1], stack[2], *frame),
+        Kind::Copy => guards::loading(stack[1]..stack[1] + u64::from(site.size), site.pc(), || {
+            copies::by_code(site, *address, stack[1], stack[2], *frame)
+        }),
         Kind::Computed | Kind::Assigned | Kind::Passed => stored(site, *address, stack[2], *frame),
-        Kind::Use => used(site, *address, vectors[0][0], *frame),
+        Kind::Use => guards::loading(*address..*address + u64::from(site.size), site.pc(), || {
+            used(site, *address, vectors[0][0], *frame)
+        }),
         Kind::LoopHead | Kind::LoopExit | Kind::Fork | Kind::Join if lines::is_off() => {}
         Kind::LoopHead => clock::pass(site, *frame),
         Kind::LoopExit => clock::leave(),

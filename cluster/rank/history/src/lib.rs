@@ -12,6 +12,7 @@ mod entry;
 mod faults;
 mod frames;
 mod ghosts;
+mod guards;
 mod journal;
 mod lines;
 mod memory;

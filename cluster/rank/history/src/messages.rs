@@ -20,8 +20,8 @@ use crate::entry::alone;
 use crate::memory::{self, Own, value};
 use crate::unset::{self, Here};
 use crate::{
-    calls, clock, copies, frames, ghosts, journal, lines, modules, non_finite, paths, sought,
-    transcript,
+    blocks, calls, clock, copies, frames, ghosts, guards, journal, lines, modules, non_finite,
+    paths, sought, transcript,
 };
 
 /// The rest of a message that is more scattered than this has no trail.
@@ -36,6 +36,9 @@ static SERVICE: Service = Service {
     contributed,
     reduced,
     escaped,
+    guard: guards::guard,
+    lift: guards::lift,
+    block,
     own_call,
     moved,
     tick: lines::tick,
@@ -236,6 +239,10 @@ unsafe extern "C" fn reduced(message: &Message) {
 
 extern "C" fn escaped(address: u64) {
     alone(|| unset::escape(address, Here::OUTSIDE));
+}
+
+extern "C" fn block(address: u64, extent: &mut [u64; 2]) {
+    alone(|| *extent = blocks::around(address).map_or([0; 2], |it| [it.start, it.end]));
 }
 
 unsafe extern "C" fn own_call(returns: *const usize, count: usize) -> u64 {

@@ -3,6 +3,7 @@
 //! The libraries are separate files, so each has a copy of this. Only [`faults`] must be one.
 
 pub mod faults;
+pub mod input;
 pub mod marks;
 pub mod modules;
 pub mod readings;

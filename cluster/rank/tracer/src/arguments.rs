@@ -16,6 +16,7 @@ pub struct Roles {
     pub buffer: Role,
     pub count: Role,
     pub counts: Role,
+    pub displacements: Role,
     pub datatype: Role,
     pub datatypes: Role,
     pub peer: Role,
@@ -31,6 +32,7 @@ impl Direction {
                 buffer: SendBuf,
                 count: SendCount,
                 counts: SendCounts,
+                displacements: SendDisplacements,
                 datatype: SendType,
                 datatypes: SendTypes,
                 peer: Dest,
@@ -40,6 +42,7 @@ impl Direction {
                 buffer: RecvBuf,
                 count: RecvCount,
                 counts: RecvCounts,
+                displacements: RecvDisplacements,
                 datatype: RecvType,
                 datatypes: RecvTypes,
                 peer: Source,
@@ -50,6 +53,7 @@ impl Direction {
 
     pub fn buffer_name(self, call: &Call) -> &'static str {
         match self {
+            _ if call.has(Role::Size) => "memory",
             _ if call.has(Role::Buf) => "buffer",
             Direction::Send => "send buffer",
             Direction::Receive => "receive buffer",

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use haloscope_base::Severity;
-use haloscope_mpi_record::{Amount, FREED_HERE, Fault, IN_USE, SiteId};
+use haloscope_mpi_record::{Amount, FREED_HERE, Fault, IN_USE, SiteId, shared_bytes};
+use haloscope_trail::service::Touch;
 use twox_hash::XxHash64;
 
 use crate::call::Call;
 use crate::datatypes::{Datatype, merge};
-use crate::library::Word;
+use crate::library::{Word, symbol_in};
 use crate::spec::Direction;
 use crate::{Tracer, device, fault, frees};
 
@@ -20,6 +22,8 @@ const NULL_PAGE: i64 = 4096;
 const MOST_BLOCKS: u64 = 1 << 18;
 /// How many neighbours in memory a new buffer is compared with.
 const MOST_NEIGHBOURS: usize = 64;
+
+const MOST_TOUCHES: usize = 4;
 
 // Watching a buffer costs about its bytes, and more for each gap. Cheap ones are always watched,
 // and so is all that a site sends until it has used its allowance. After that, one call in several.
@@ -69,7 +73,7 @@ impl Region {
     }
 
     /// The bytes covered, in order of address.
-    fn blocks(&self) -> Option<Vec<Range<i64>>> {
+    pub fn blocks(&self) -> Option<Vec<Range<i64>>> {
         let span = self.span().filter(|_| self.block_count() <= MOST_BLOCKS)?;
         if self.datatype.is_dense() {
             return Some(vec![span]);
@@ -85,22 +89,32 @@ impl Region {
         if !self.span().zip(other.span()).is_some_and(|(a, b)| meet(&a, &b)) {
             return false;
         }
-        let Some((ours, theirs)) = self.blocks().zip(other.blocks()) else { return false };
-        let mut theirs = theirs.iter().peekable();
-        ours.iter().any(|block| {
-            while theirs.next_if(|next| next.end <= block.start).is_some() {}
-            theirs.peek().is_some_and(|next| meet(block, next))
-        })
+        self.blocks()
+            .zip(other.blocks())
+            .is_some_and(|(ours, theirs)| shared_bytes(&ours, &theirs).is_some())
     }
 
-    /// Only for host memory that is mapped.
-    fn digest(&self) -> Option<u64> {
+    /// Only for the host's memory.
+    pub fn digest(&self) -> Option<u64> {
+        self.span().filter(|it| is_mapped(it.clone()))?;
         let mut hasher = XxHash64::with_seed(0);
         for Range { start, end } in self.blocks()? {
-            // SAFETY: the caller has checked that the whole span is mapped host memory.
+            // SAFETY: the whole span is mapped.
             hasher.write(unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) });
         }
         Some(hasher.finish())
+    }
+}
+
+/// ThreadSanitizer cannot see what the library does to a buffer.
+#[inline]
+fn tell_sanitizer((start, bytes): (Word, u64), writes: bool) {
+    static RANGES: LazyLock<[Option<usize>; 2]> = LazyLock::new(|| {
+        ["__tsan_read_range", "__tsan_write_range"].map(|it| symbol_in(libc::RTLD_DEFAULT, it))
+    });
+    if let Some(tell) = RANGES[usize::from(writes)].filter(|_| start as i64 >= NULL_PAGE) {
+        // SAFETY: both have this type, and take any range.
+        unsafe { std::mem::transmute::<usize, extern "C" fn(Word, u64)>(tell)(start, bytes) }
     }
 }
 
@@ -143,6 +157,8 @@ struct Watched {
     region: Region,
     site: SiteId,
     digest: Option<u64>,
+    /// For a receive, in a program that has history.
+    guard: Option<u64>,
     /// The program has freed it, and the tracer has put that off.
     is_freed: bool,
 }
@@ -156,6 +172,7 @@ impl Tracer {
         if region.bytes() > 0 {
             device::announce(call, start, bytes, writes);
         }
+        tell_sanitizer((start, bytes), writes);
         if !writes && start as i64 >= NULL_PAGE {
             self.sample((start, bytes));
         }
@@ -237,22 +254,30 @@ impl Tracer {
     pub fn watch(&mut self, site: SiteId, region: &Region, op: usize) -> Option<Watch> {
         let span = region.span().filter(|span| self.judging && span.start >= NULL_PAGE)?;
         let read = region.direction == Direction::Send && device::is_host(span.start as Word);
+        let is_guarded = region.direction == Direction::Receive && self.history.is_some();
         let gaps = region.block_count().saturating_mul(BLOCK_COST);
-        self.affords(site, gaps.saturating_add(if read { region.bytes() } else { 0 }))
-            .then_some(())?;
+        self.affords(
+            site,
+            gaps.saturating_add(if read || is_guarded { region.bytes() } else { 0 }),
+        )
+        .then_some(())?;
 
-        let digest = (read && is_mapped(span.clone())).then(|| region.digest()).flatten();
+        let digest = read.then(|| region.digest()).flatten();
+        let guard = is_guarded.then(|| self.guard(region)).flatten();
         let watch = Watch(region.direction, (span.start, op));
-        let watched = Watched { region: region.clone(), site, digest, is_freed: false };
+        let watched = Watched { region: region.clone(), site, digest, guard, is_freed: false };
         frees::watch(span.start as Word);
-        self.in_flight.watched[watch.0 as usize].insert(watch.1, watched);
+        // Several parts of a collective's send buffer may be the same.
+        self.in_flight.watched[watch.0 as usize].entry(watch.1).or_insert(watched);
         self.in_flight.longest = self.in_flight.longest.max(span.end - span.start);
         Some(watch)
     }
 
     /// Reports a `free` of a buffer in flight. False if the block is none, and may go.
     pub fn keep_freed(&mut self, block: Word) -> bool {
-        let Some(watched) = self.in_flight.starting_at(block as i64).next() else { return false };
+        let Some(watched) = self.in_flight.starting_at(block as i64).next() else {
+            return self.keep_window(block);
+        };
         watched.is_freed = true;
         let (site, direction) = (watched.site, watched.region.direction);
         let role = if direction == Direction::Send { "send" } else { "receive" };
@@ -266,12 +291,28 @@ impl Tracer {
         true
     }
 
+    fn report_touch(&mut self, touch: &Touch, began: SiteId, completing: &Call) {
+        let site = self.sites.of_access(touch.pc, touch.is_store, &mut self.record);
+        let (verb, name, ended) = (
+            if touch.is_store { "written" } else { "read" },
+            self.sites.name(began),
+            completing.spec.name,
+        );
+        let symptom =
+            format!("The receive buffer of {name} was {verb} before {ended} completed it.");
+        let remedy =
+            "Until then it may hold the old data, the new, or a mixture. Complete the call first.";
+        let early = fault(IN_USE, site, symptom, remedy).see(format!("{name} began here"), began);
+        self.report("touched", early.see(format!("{ended} completed it here"), completing.site));
+    }
+
     /// Stops watching. If `completing` is the call that ends the operation, the data must be intact.
     pub fn unwatch(&mut self, watch: Watch, completing: Option<&Call>) {
         let watched = self.in_flight.watched[watch.0 as usize].remove(&watch.1);
         if self.in_flight.watched.iter().all(BTreeMap::is_empty) {
             self.in_flight.longest = 0;
         }
+        let touches = watched.as_ref().and_then(|it| it.guard).map(|it| self.lift_guard(it));
         let Watch(_, (start, _)) = watch;
         let others = self.in_flight.starting_at(start).next();
         match (others, watched.as_ref().is_some_and(|it| it.is_freed)) {
@@ -282,6 +323,12 @@ impl Tracer {
                 // SAFETY: the program has freed it, and MPI is done with it.
                 return unsafe { frees::release(start as Word) };
             }
+        }
+        if let Some(((call, watched), touches)) = completing.zip(watched.as_ref()).zip(touches) {
+            touches
+                .iter()
+                .take(MOST_TOUCHES)
+                .for_each(|it| self.report_touch(it, watched.site, call));
         }
         let (Some(call), Some(Watched { region, site, digest: Some(digest), .. })) =
             (completing, watched)

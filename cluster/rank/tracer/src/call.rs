@@ -17,6 +17,7 @@ const NAMES: usize = SPECS.len() * FORMS as usize;
 
 static REALS: [Real; NAMES] = [const { Real::new() }; NAMES];
 
+#[derive(Clone)]
 pub struct Call {
     pub spec: &'static Spec,
     pub args: [Word; MOST_ARGUMENTS],

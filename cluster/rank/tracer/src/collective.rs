@@ -1,23 +1,20 @@
 //! Collective calls, blocking or not.
 
-use haloscope_mpi_record::{Amount, Collective, Entry, Op, OpKind, Root, Share};
+use haloscope_mpi_record::{Collective, Entry, Op, OpKind, Root, Share};
 
 use crate::abi::abi;
 use crate::buffers::Region;
 use crate::call::{Call, Checked};
-use crate::comms::Comm;
+use crate::comms::{Comm, neighbours};
 use crate::library::{Word, pmpi};
+use crate::parts::Side;
 use crate::pending::Place;
 use crate::spec::{Direction, Pattern, Role};
 use crate::table::Function;
 use crate::{Tracer, device};
 
-/// What this member gives or takes, and the buffer for it if that is all in one piece.
-#[derive(Default)]
-struct Side {
-    share: Share,
-    region: Option<Region>,
-}
+/// Of a send buffer's parts and a receive buffer's, that are compared.
+const MOST_PAIRS: usize = 1024;
 
 impl Tracer {
     /// Joins a collective that carries none of the program's data.
@@ -45,34 +42,9 @@ impl Tracer {
             let region = self.region(call, direction)?;
             let whole =
                 Region { count: region.count.saturating_mul(copies as u64), ..region.clone() };
-            return Ok(Side { share: Share::Each(region.amount()), region: Some(whole) });
+            return Ok(Side { share: Share::Each(region.amount()), regions: vec![whole] });
         }
-        let amounts = self.amounts(call, roles.counts, direction, comm.peers().len())?;
-        device::announce(call, call.word(roles.buffer), 0, direction == Direction::Receive);
-        Ok(Side { share: Share::PerPeer(amounts), region: None })
-    }
-
-    fn amounts(
-        &mut self,
-        call: &Call,
-        counts: Role,
-        direction: Direction,
-        peers: usize,
-    ) -> Checked<Vec<Amount>> {
-        let roles = direction.roles();
-        self.pointer(call, counts, "counts")?;
-        self.pointer(call, roles.datatypes, "datatypes")?;
-        let amount = |peer| {
-            let count = self.count(call, "count", call.count_at(counts, peer))?;
-            let handle = match call.has(roles.datatypes) {
-                true => call.handle_at(roles.datatypes, peer),
-                false => call.handle(roles.datatype),
-            };
-            // With nothing to carry, a null datatype is allowed.
-            let handle = if count == 0 { abi().named("MPI_BYTE") } else { handle };
-            Ok(self.datatype(call, handle)?.amount(count))
-        };
-        (0..peers).map(amount).collect()
+        self.uneven_side(call, direction, comm.peers().len())
     }
 
     /// The root, whether this member is it, and whether it is one of those whom the root serves.
@@ -101,9 +73,11 @@ impl Tracer {
         let all = comm.peers().len();
         // For each side that this member has, how many times the count its buffer holds.
         let (gives, takes) = match pattern {
-            Pattern::Barrier | Pattern::Loose => {
-                device::announce_all(call);
-                (None, None)
+            Pattern::Barrier => (None, None),
+            Pattern::Neighbours => {
+                let [sources, destinations] = neighbours(call.handle(Role::Comm), comm);
+                let give = self.neighbours_side(call, comm, Direction::Send, &destinations)?;
+                return Ok([give, self.neighbours_side(call, comm, Direction::Receive, &sources)?]);
             }
             Pattern::Broadcast => (is_root.then_some(1), (served && !is_root).then_some(1)),
             Pattern::Gather => (served.then_some(1), is_root.then_some(all)),
@@ -132,26 +106,38 @@ impl Tracer {
             };
         }
         if comm.rank == 0 && (call.is(Function::Exscan) || call.is(Function::Iexscan)) {
-            take.region.take_if(|_| give.region.is_some());
+            take.regions.retain(|_| give.regions.is_empty());
         }
         Ok([give, take])
     }
 
     fn reduce_scatter_sides(&mut self, call: &Call, comm: &Comm) -> Checked<[Side; 2]> {
-        device::announce_all(call);
-        let (gives, takes) = if comm.is_inter() {
-            // The two groups may divide the result differently.
-            (Share::Nothing, Share::Nothing)
-        } else if call.has(Role::RecvCounts) {
-            let amounts =
-                self.amounts(call, Role::RecvCounts, Direction::Receive, comm.local.len())?;
-            let own = amounts[comm.rank];
-            (Share::PerPeer(amounts), Share::Each(own))
-        } else {
-            let each = Share::Each(self.region(call, Direction::Receive)?.amount());
-            (each.clone(), each)
+        // The two groups may divide the result differently.
+        if comm.is_inter() {
+            device::announce_all(call);
+            return Ok(Default::default());
+        }
+        let Side { share, regions } = match call.has(Role::RecvCounts) {
+            true => self.uneven_side(call, Direction::Receive, comm.local.len())?,
+            false => self.side(call, comm, Direction::Receive, 1)?,
         };
-        Ok([gives, takes].map(|share| Side { share, region: None }))
+        let own = regions.get(comm.rank).unwrap_or(&regions[0]).clone();
+        let count = if call.has(Role::RecvCounts) {
+            regions.iter().map(|it| it.count).sum()
+        } else {
+            own.count * comm.local.len() as u64
+        };
+        let whole = Region {
+            count,
+            datatype: self.datatype(call, call.handle(Role::Type))?,
+            ..own.clone()
+        };
+        let taken = Share::Each(own.amount());
+        let (sent, received) = match call.word(Role::SendBuf) {
+            base if base == abi().in_place => (Vec::new(), whole),
+            base => (vec![Region { base, direction: Direction::Send, ..whole }], own),
+        };
+        Ok([Side { share, regions: sent }, Side { share: taken, regions: vec![received] }])
     }
 
     fn begin_collective(&mut self, call: &Call, pattern: Pattern) -> Checked<Place> {
@@ -159,13 +145,18 @@ impl Tracer {
         let comm = self.comm(call)?;
         let mut part = Collective { site: call.site, ..Collective::default() };
         let [give, take] = self.sides(call, &comm, pattern, &mut part)?;
-        let regions = [give.region, take.region];
+        let mut regions = [give.regions, take.regions];
         if call.has(Role::Operator) && (part.root != Root::None || !call.has(Role::Root)) {
-            let datatype = regions.iter().flatten().next().map(|region| &*region.datatype);
+            let datatype = regions
+                .iter()
+                .flatten()
+                .find(|it| it.count > 0 || !call.has(Role::RecvCounts))
+                .map(|region| &*region.datatype);
             part.operator = Some(self.operator(call, datatype)?.into());
         }
-        regions.iter().flatten().for_each(|region| self.use_buffer(call, region));
-        if let [Some(sent), Some(received)] = &regions {
+        regions.iter_mut().for_each(|parts| self.use_parts(call, parts));
+        let pairs = regions[0].iter().flat_map(|sent| regions[1].iter().map(move |it| (sent, it)));
+        for (sent, received) in pairs.take(MOST_PAIRS) {
             self.check_apart(call, sent, received, "To work in one buffer, pass MPI_IN_PLACE.");
         }
 
@@ -180,8 +171,9 @@ impl Tracer {
         // Its arguments have been checked, and the library finds any other fault in them.
         let _ = self.join_history(call, &comm, pattern, place);
         if call.has(Role::Request) {
-            let watch = |region: Option<Region>| self.watch(call.site, &region?, place);
-            self.pending[place].watches = regions.map(watch);
+            let watches =
+                regions.iter().flatten().filter_map(|it| self.watch(call.site, it, place));
+            self.pending[place].watches = watches.collect();
         }
         Ok(place)
     }
@@ -192,16 +184,23 @@ pub fn join(call: &mut Call, pattern: Pattern) -> i32 {
     let Ok(place) = tracer.begin_collective(call, pattern) else {
         return crate::pass(tracer, call);
     };
-    let (comm, strict) = (call.word(Role::Comm), tracer.strict && pattern != Pattern::Barrier);
+    let is_strict = tracer.strict && pattern != Pattern::Barrier;
+    let double =
+        is_strict.then(|| tracer.comms.get(call.handle(Role::Comm))?.double.get()).flatten();
+    if is_strict && double.is_none() {
+        haloscope_runtime::unchecked!(
+            "`--strict` added no barriers on a communicator from MPI_Comm_idup."
+        );
+    }
     let blocks = !call.has(Role::Request);
-    if strict && !blocks {
+    if let Some(double) = double.filter(|_| !blocks) {
         let mut barrier: Word = 0;
-        pmpi!(Ibarrier(comm, &raw mut barrier));
+        pmpi!(Ibarrier(double, &raw mut barrier));
         tracer.pending[place].barrier = Some(barrier);
     }
     let by = |call: &Call| {
-        if strict && blocks {
-            pmpi!(Barrier(comm));
+        if let Some(double) = double.filter(|_| blocks) {
+            pmpi!(Barrier(double));
         }
         call.forward()
     };

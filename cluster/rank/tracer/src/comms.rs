@@ -8,11 +8,11 @@ use std::rc::Rc;
 use haloscope_mpi_record::{Cartesian, CommId, Communicator, Mode, OpKind, Record, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Tracer;
 use crate::abi::abi;
 use crate::call::Call;
 use crate::library::{Word, pmpi};
 use crate::spec::Role;
+use crate::{Locked, Tracer};
 
 pub struct Comm {
     pub id: CommId,
@@ -22,6 +22,8 @@ pub struct Comm {
     pub remote: Vec<u32>,
     pub collectives: Cell<u64>,
     pub cartesian: Option<Cartesian>,
+    /// The same members again, for the barriers of strict mode, which must not meet the program's.
+    pub double: Cell<Option<Word>>,
 }
 
 impl Comm {
@@ -40,7 +42,15 @@ impl Comm {
     pub fn twin(&self, id: CommId) -> Comm {
         let (local, remote) = (self.local.clone(), self.remote.clone());
         let (rank, cartesian) = (self.rank, self.cartesian.clone());
-        Comm { id, rank, local, remote, collectives: Cell::new(0), cartesian }
+        Comm {
+            id,
+            rank,
+            local,
+            remote,
+            collectives: Cell::new(0),
+            cartesian,
+            double: Cell::new(None),
+        }
     }
 
     /// The same from both sides of an inter-communicator.
@@ -60,6 +70,7 @@ pub struct Comms {
     by_handle: FxHashMap<Word, Rc<Comm>>,
     world_group: Word,
     pub world_rank: u32,
+    pub world_size: usize,
     /// How many communicators with no common parent each membership has had.
     assembled: FxHashMap<u64, u64>,
     abandoned: FxHashSet<CommId>,
@@ -91,7 +102,15 @@ impl Comms {
 
     fn with_members(&self, local: Vec<u32>, remote: Vec<u32>) -> Option<Comm> {
         let rank = local.iter().position(|&member| member == self.world_rank)?;
-        Some(Comm { id: 0, rank, local, remote, collectives: Cell::new(0), cartesian: None })
+        Some(Comm {
+            id: 0,
+            rank,
+            local,
+            remote,
+            collectives: Cell::new(0),
+            cartesian: None,
+            double: Cell::new(None),
+        })
     }
 
     /// Asks the library about a new communicator. Its id is left for the caller.
@@ -173,23 +192,35 @@ impl Tracer {
                 let named =
                     Communicator { name: Some(name.to_owned()), ..described(&comm, call.site) };
                 self.record.record(&Record::Communicator(named));
+                comm.double.set(self.strict.then(|| double_of(abi().named(name))).flatten());
+                self.comms.world_size = self.comms.world_size.max(comm.local.len());
                 self.comms.by_handle.insert(abi().named(name), Rc::new(comm));
             }
         }
     }
 
-    /// Takes note of what a creating call has put in its last argument.
-    fn adopt(&mut self, call: &Call, comm: Option<Rc<Comm>>) {
-        let handle = call.handle_at(Role::New, 0);
-        match comm {
-            Some(comm) => self.comms.by_handle.insert(handle, comm),
-            None => self.comms.by_handle.remove(&handle),
-        };
-    }
-
     fn introduce(&mut self, call: &Call, comm: Comm) -> Rc<Comm> {
         self.record.record(&Record::Communicator(described(&comm, call.site)));
         Rc::new(comm)
+    }
+}
+
+/// A split, since a duplicate would run the program's attribute callbacks.
+fn double_of(handle: Word) -> Option<Word> {
+    let mut double: Word = 0;
+    (pmpi!(Comm_split(handle, 0, 0, &raw mut double)) == 0).then_some(double)
+}
+
+/// Takes note of what a creating call has put in its last argument.
+fn adopt(mut tracer: Locked, call: &Call, comm: Option<Rc<Comm>>) {
+    let handle = call.handle_at(Role::New, 0);
+    let Some(comm) = comm else { return drop(tracer.comms.by_handle.remove(&handle)) };
+    tracer.comms.by_handle.insert(handle, comm);
+    tracer.note_made(call, handle);
+    if tracer.strict && !call.has(Role::Request) {
+        drop(tracer);
+        let double = double_of(handle);
+        crate::lock().comms.get(handle).inspect(|it| it.double.set(double));
     }
 }
 
@@ -222,7 +253,7 @@ pub fn derive(call: &mut Call) -> i32 {
         let child = twin.or_else(|| tracer.comms.inspect(call.handle_at(Role::New, 0)));
         let child = child.map(|child| Comm { id: digest((origin, child.membership())), ..child });
         let child = child.map(|child| tracer.introduce(call, child));
-        tracer.adopt(call, child);
+        adopt(tracer, call, child);
     }
     result
 }
@@ -256,22 +287,27 @@ pub fn assemble(call: &mut Call) -> i32 {
             let id = tracer.comms.assembled_id(child.membership());
             Some(tracer.introduce(call, Comm { id, ..child }))
         });
-        tracer.adopt(call, child);
+        adopt(tracer, call, child);
     }
     result
 }
 
 pub fn free(call: &mut Call) -> i32 {
     let handle = (call.args[0] != 0).then(|| abi().handle_at(call.args[0], 0));
-    let id = handle.and_then(|handle| Some(crate::lock().comms.get(handle)?.id));
+    let known =
+        handle.and_then(|it| crate::lock().comms.get(it).map(|it| (it.id, it.double.take())));
     crate::enter(call).show(call, Mode::Unmodelled);
+    if let Some((_, Some(mut double))) = known {
+        pmpi!(Comm_free(&raw mut double));
+    }
     // Attribute callbacks may still use the communicator.
     let result = call.forward();
     let mut tracer = crate::lock();
-    if let (0, Some(handle), Some(id)) = (result, handle, id) {
+    if let (0, Some(handle), Some((id, _))) = (result, handle, known) {
         // Another thread may have been given the same handle by now.
         if tracer.comms.get(handle).is_some_and(|comm| comm.id == id) {
             tracer.comms.by_handle.remove(&handle);
+            tracer.note_freed(handle);
         }
         tracer.frees += 1;
         tracer.comms.abandoned.remove(&id);

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 
 use haloscope_base::Severity;
 use haloscope_mpi_record::{ANY, Channel, Fault, Mode, Op, OpKind};
+use rustc_hash::FxHashMap;
 
 use crate::abi::{StatusRoom, abi};
 use crate::call::Call;
@@ -86,8 +87,14 @@ impl Tracer {
             (self.requests.active.values().flatten(), self.requests.probed.values());
         let mut ops: Vec<Op> = active.chain(probed).map(|&place| self.pending[place].op).collect();
         ops.sort_unstable_by_key(|op| op.order);
-        for op in ops.into_iter().filter(|op| op.abandoned == 0) {
-            let symptom = format!("What {} began was never completed.", self.sites.name(op.site));
+        ops.retain(|op| op.abandoned == 0);
+        let mut counts = FxHashMap::<_, usize>::default();
+        ops.iter().for_each(|op| *counts.entry(op.site).or_default() += 1);
+        for op in ops {
+            let Some(count) = counts.remove(&op.site) else { continue };
+            let times = if count > 1 { format!(", {count} times") } else { String::new() };
+            let symptom =
+                format!("What {} began was never completed{times}.", self.sites.name(op.site));
             let remedy = "Pass each request to a wait or test call before MPI_Finalize. A request \
                           is lost if its variable is used again before that.";
             let (label, other) = ("MPI_Finalize was called here".to_owned(), self.finalize_site);
@@ -279,6 +286,7 @@ pub fn free(call: &mut Call) -> i32 {
     let mut tracer = crate::enter(call);
     if tracer.results(call).is_ok() {
         tracer.requests.persistent.remove(&call.handle_at(Role::Request, 0));
+        tracer.note_freed(call.handle_at(Role::Request, 0));
         if let Some(claim) = tracer.claim_at(call, 0) {
             tracer.let_go(call, claim.place);
         }

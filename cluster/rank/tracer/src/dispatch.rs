@@ -5,7 +5,8 @@ use std::cell::Cell;
 use crate::call::Call;
 use crate::spec::Model;
 use crate::{
-    THREAD, collective, comms, completion, datatypes, errors, lifecycle, one_sided, point_to_point,
+    THREAD, collective, comms, completion, datatypes, errors, files, lifecycle, one_sided,
+    point_to_point, threads,
 };
 
 /// Puts a thread's `inside` back, also when an error handler throws.
@@ -37,7 +38,16 @@ pub fn dispatch(call: &mut Call) -> i32 {
             thread.place.set(Some(place));
             place
         });
-        follow(call)
+        let _visitor = threads::visit(call);
+        // Another thread may have ended MPI meanwhile.
+        if !lifecycle::following() {
+            return lifecycle::unfollowed(call);
+        }
+        let result = follow(call);
+        if one_sided::is_in_use() {
+            crate::lock().advance_clocks(call);
+        }
+        result
     })
 }
 
@@ -64,6 +74,11 @@ fn follow(call: &mut Call) -> i32 {
         Model::SetHandler => errors::set_handler(call),
         Model::GetHandler => errors::get_handler(call),
         Model::Window(epoch) => one_sided::synchronise(call, epoch),
+        Model::File(filing) => files::follow(call, filing),
+        Model::Local => {
+            drop(crate::enter(call));
+            call.forward()
+        }
         Model::Untracked | Model::Apart => crate::pass(crate::enter(call), call),
     }
 }

@@ -42,6 +42,15 @@ pub fn install() {
     }
 }
 
+/// A window's errors are fatal until the program says otherwise.
+pub fn install_on_window(window: Word) {
+    let mut handler: Word = 0;
+    if pmpi!(Win_create_errhandler(on_error as *const (), &raw mut handler)) == 0 {
+        pmpi!(Win_set_errhandler(window, handler));
+        pmpi!(Errhandler_free(&raw mut handler));
+    }
+}
+
 fn fatal() -> Word {
     abi().named("MPI_ERRORS_ARE_FATAL")
 }

@@ -4,7 +4,7 @@
 //! same identity.
 
 use haloscope_mpi_record::{ANY, Channel, Class, Op, SiteId};
-use haloscope_trail::service::{Message, NOBODY, Piece, Service};
+use haloscope_trail::service::{Message, NOBODY, Piece, Service, Touch};
 use rustc_hash::FxHashMap;
 
 use crate::abi::abi;
@@ -26,6 +26,7 @@ pub struct History {
     counts: FxHashMap<(u64, u32, i32, bool), u64>,
     /// The receives whose turn on their channel is not known yet.
     unnumbered: usize,
+    guards: u64,
 }
 
 impl History {
@@ -83,12 +84,60 @@ fn pieces(region: &Region, mut bytes: u64) -> Option<Vec<Piece>> {
 impl Tracer {
     pub fn find_history(&mut self) {
         let service = haloscope_runtime::history().filter(|it| (it.follow_messages)());
-        self.history =
-            service.map(|service| History { service, counts: FxHashMap::default(), unnumbered: 0 });
+        self.history = service.map(|service| History {
+            service,
+            counts: FxHashMap::default(),
+            unnumbered: 0,
+            guards: 0,
+        });
     }
 
     fn pc_of(&mut self, site: SiteId) -> u64 {
         self.sites.usage(site).pc
+    }
+
+    /// Has the program's loads and stores in a region noted, until the guard is lifted.
+    pub fn guard(&mut self, region: &Region) -> Option<u64> {
+        let history = self.history.as_mut().filter(|_| device::is_host(region.base))?;
+        let (pieces, identity) = (pieces(region, region.bytes())?, history.guards);
+        history.guards += 1;
+        // SAFETY: the pieces are as many.
+        unsafe {
+            (history.service.guard)(&Message {
+                pieces: pieces.as_ptr(),
+                count: pieces.len(),
+                identity,
+                peer: NOBODY,
+                pc: 0,
+            })
+        };
+        Some(identity)
+    }
+
+    pub fn lift_guard(&self, identity: u64) -> Vec<Touch> {
+        unsafe extern "C" fn keep(touches: *mut std::ffi::c_void, touch: &Touch) {
+            // SAFETY: it is the vector below.
+            unsafe { (*touches.cast::<Vec<Touch>>()).push(*touch) }
+        }
+        let mut touches = Vec::<Touch>::new();
+        // SAFETY: `keep` gets the vector that it expects, which outlives the call.
+        self.history
+            .iter()
+            .for_each(|it| unsafe { (it.service.lift)(identity, keep, (&raw mut touches).cast()) });
+        touches
+    }
+
+    /// The allocation that an address lies in, if history knows it and the C library agrees.
+    pub fn block_around(&self, address: Word) -> Option<std::ops::Range<Word>> {
+        const MAPPED: Word = 2;
+        let mut extent = [0; 2];
+        (self.history.as_ref()?.service.block)(address as u64, &mut extent);
+        let [start, end] = extent.map(|it| it as Word);
+        (start < end && is_mapped(start as i64 - 8..start as i64)).then_some(())?;
+        // A library may have freed it unseen, and its place have gone to a larger one.
+        let size: Word = peek(start - 8, 0);
+        let slack = if size & MAPPED != 0 { 4096 + 32 } else { 48 };
+        ((size & !15).wrapping_sub(end - start) <= slack).then_some(start..end)
     }
 
     /// The call goes to the library unmodelled.
@@ -188,36 +237,6 @@ impl Tracer {
         }
     }
 
-    /// The part of a collective's buffer that is for one peer, or with none all of it.
-    fn share(&mut self, call: &Call, direction: Direction, peer: Option<usize>) -> Checked<Region> {
-        let roles = direction.roles();
-        let (Some(counts), Some(peer)) = (call.spec.place(roles.counts), peer) else {
-            let region = self.region(call, direction)?;
-            let offset = (peer.unwrap_or(0) as u64 * region.count) as i64 * region.datatype.extent;
-            return Ok(Region { base: region.base.wrapping_add_signed(offset as isize), ..region });
-        };
-        let (count, is_in_bytes) =
-            (call.count_at(roles.counts, peer) as u64, call.has(roles.datatypes));
-        let handle = if is_in_bytes {
-            call.handle_at(roles.datatypes, peer)
-        } else {
-            call.handle(roles.datatype)
-        };
-        let datatype =
-            self.datatype(call, if count == 0 { abi().named("MPI_BYTE") } else { handle })?;
-        let offsets =
-            Some(call.args[counts + 1]).filter(|&it| it != 0).ok_or(crate::call::Unusable)?;
-        let offset: i64 =
-            if call.is_wide() { peek(offsets, peer) } else { peek::<i32>(offsets, peer).into() };
-        let offset = offset * if is_in_bytes { 1 } else { datatype.extent };
-        Ok(Region {
-            base: call.word(roles.buffer).wrapping_add_signed(offset as isize),
-            count,
-            datatype,
-            direction,
-        })
-    }
-
     fn join_neighbours(&mut self, call: &Call, comm: &Comm, place: Place) -> Checked<()> {
         let (pc, position) = (self.pc_of(call.site), self.pending[place].op.position);
         let [sources, destinations] = neighbours(call.handle(Role::Comm), comm);
@@ -234,7 +253,7 @@ impl Tracer {
                 let ends = if is_sent { (me, peer) } else { (peer, me) };
                 let identity = digest((comm.id, position, ends, turn));
                 let is_whole = is_sent && call.spec.name.contains("allgather");
-                let region = self.share(call, direction, (!is_whole).then_some(slot))?;
+                let region = self.part(call, direction, (!is_whole).then_some(slot))?;
                 if let Some(it) = self.history.as_ref().filter(|_| is_sent) {
                     it.tell(it.service.sent, &region, region.bytes(), (identity, world, pc));
                     continue;
@@ -255,12 +274,12 @@ impl Tracer {
     ) -> Checked<()> {
         use Direction::{Receive, Send};
         use Pattern::*;
-        if self.history.is_some() && call.spec.name.contains("eighbor_") {
+        if self.history.is_some() && pattern == Neighbours {
             return self.join_neighbours(call, comm, place);
         }
         if self.history.is_none()
             || comm.is_inter()
-            || matches!(pattern, Barrier | Loose | ReduceScatter)
+            || matches!(pattern, Barrier | Neighbours | ReduceScatter)
         {
             return Ok(());
         }
@@ -293,13 +312,13 @@ impl Tracer {
                 others().map(|it| (it, Some(it))).collect(),
             ),
             _ => {
-                let operands = Region { direction: Send, ..self.share(call, giving, None)? };
+                let operands = Region { direction: Send, ..self.part(call, giving, None)? };
                 self.history.iter().for_each(|it| {
                     it.tell(it.service.contributed, &operands, operands.bytes(), (0, 0, pc))
                 });
                 let is_first_of_exclusive = me == 0 && call.spec.name.ends_with("xscan");
                 if (pattern != Reduce || me == root) && !is_first_of_exclusive {
-                    let region = self.share(call, Receive, None)?;
+                    let region = self.part(call, Receive, None)?;
                     self.pending[place].arrivals.push(Arrival {
                         region,
                         pc,
@@ -311,7 +330,7 @@ impl Tracer {
         };
         let identity = |from: usize, to: Option<usize>| digest((comm.id, position, from, to));
         for (to, share) in sends {
-            let region = Region { direction: Send, ..self.share(call, giving, share)? };
+            let region = Region { direction: Send, ..self.part(call, giving, share)? };
             let envelope = (
                 identity(me, to),
                 to.filter(|_| pattern == Alltoall).map_or(NOBODY, |it| comm.local[it]),
@@ -325,7 +344,7 @@ impl Tracer {
             let identity =
                 identity(from, Some(me).filter(|_| !matches!(pattern, Broadcast | Allgather)));
             let (region, source) = (
-                self.share(call, Receive, share)?,
+                self.part(call, Receive, share)?,
                 Source::Collective {
                     peer: comm.local[from],
                     identity,

@@ -22,7 +22,9 @@ mod dispatch;
 mod entry;
 mod errors;
 mod express;
+mod files;
 mod frees;
+mod handles;
 mod history;
 mod homes;
 mod library;
@@ -30,12 +32,15 @@ mod lifecycle;
 mod marks;
 mod one_sided;
 mod operators;
+mod parts;
 mod pending;
 mod point_to_point;
 mod ptracer;
 mod sites;
 mod spec;
 mod table;
+mod teams;
+mod threads;
 mod wtime;
 
 use std::cell::Cell;
@@ -52,10 +57,10 @@ use crate::datatypes::Datatypes;
 use crate::library::Word;
 use crate::one_sided::Windows;
 use crate::operators::Operators;
-use crate::pending::Pending;
+use crate::pending::{PROBE_PLACE, Pending, VACANT};
 use crate::point_to_point::Requests;
 use crate::sites::Sites;
-use crate::spec::{Model, Role};
+use crate::spec::{Level, Model, Role};
 
 const IN_REGISTERS: usize = 6;
 
@@ -77,6 +82,12 @@ struct Tracer {
     pub sites: Sites,
     pub comms: Comms,
     pub windows: Windows,
+    /// How many accesses to them there have been, and how many of their bytes have been guarded.
+    pub turns: u64,
+    pub guarded: u64,
+    pub files: files::Files,
+    pub handles: handles::Handles,
+    pub visits: threads::Visits,
     pub datatypes: Datatypes,
     pub operators: Operators,
     pub pending: Pending,
@@ -92,7 +103,9 @@ struct Tracer {
     pub strict: bool,
     /// False under `--no-check`.
     pub judging: bool,
-    pub any_thread_may_call: bool,
+    pub level: Level,
+    /// The last probe has found nothing, and is still on record.
+    pub has_probed: bool,
     pub highest_tag: i32,
     pub init_site: SiteId,
     pub finalize_site: SiteId,
@@ -115,6 +128,11 @@ fn install(record: Writer) {
         sites: Sites::default(),
         comms: Comms::default(),
         windows: Windows::default(),
+        turns: 0,
+        guarded: 0,
+        files: files::Files::default(),
+        handles: handles::Handles::default(),
+        visits: threads::Visits::default(),
         datatypes: Datatypes::default(),
         operators: Operators::new(),
         pending: Pending::default(),
@@ -127,7 +145,8 @@ fn install(record: Writer) {
         sampled: 0,
         strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
         judging: haloscope_runtime::is_checking(),
-        any_thread_may_call: false,
+        level: Level::Single,
+        has_probed: false,
         highest_tag: i32::MAX,
         init_site: 0,
         finalize_site: 0,
@@ -165,7 +184,7 @@ fn pass(mut tracer: Locked, call: &Call) -> i32 {
     drop(tracer);
     let result = call.forward();
     let mut tracer = lock();
-    let communicates = !matches!(call.spec.model, Model::Apart | Model::MakeType);
+    let communicates = !matches!(call.spec.model, Model::Apart | Model::MakeType | Model::File(_));
     if result == 0 && communicates {
         tracer.give_up_on_comm(call);
     }
@@ -189,7 +208,7 @@ impl Tracer {
     /// Whether the order in which calls are noted is the order in which the library got them.
     #[inline]
     pub fn keeps_order(&self) -> bool {
-        !self.any_thread_may_call || self.threads <= 1
+        self.level != Level::Multiple || self.threads <= 1
     }
 
     /// Publishes the call. It waits for the operations marked under this holding of the lock.
@@ -198,6 +217,9 @@ impl Tracer {
         self.record.set_call(call.thread, InCall { serial: self.serial, site: call.site, mode });
         if mode != Mode::Polling {
             self.record.advance();
+            if std::mem::take(&mut self.has_probed) {
+                self.record.set_op(PROBE_PLACE, VACANT);
+            }
         }
     }
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use haloscope_base::Fact;
 use haloscope_base::hold::Hold;
-use haloscope_mpi_record::{Mode, Phase, Writer};
+use haloscope_mpi_record::{Mode, Phase, Writer, task};
 use haloscope_runtime::{rank_dir, reports};
 
 use crate::abi::{self, abi};
 use crate::call::Call;
 use crate::library::{self, Word, peek, pmpi};
-use crate::spec::Model;
+use crate::spec::{Level, Model};
 use crate::{INVALID, device, errors, fault, ptracer};
 
 /// The launcher ends the job as soon as a rank exits without `MPI_Finalize`. The rank stays this
@@ -81,13 +81,9 @@ fn report_misplaced(call: &mut Call) {
     }
 }
 
-/// By id, since a thread that a library began when it was loaded may end while another starts.
-fn threads() -> BTreeSet<i32> {
-    let tasks = haloscope_base::process::of(std::process::id()).and_then(|own| own.tasks().ok());
-    tasks.into_iter().flatten().flatten().map(|task| task.tid).collect()
-}
-
 fn init(call: &mut Call) -> i32 {
+    // By id, since a thread that a library began when it was loaded may end while another starts.
+    let threads = || BTreeSet::from_iter(task::threads(std::process::id()));
     let threads_before = threads();
     let result = call.forward();
     let world = recording().then(|| abi().named("MPI_COMM_WORLD")).or_else(library::world_handle);
@@ -97,7 +93,7 @@ fn init(call: &mut Call) -> i32 {
         pmpi!(Comm_size(world, &raw mut size));
         reports::tell(Fact::World(size));
         if recording() {
-            follow(call, world, threads().difference(&threads_before).count() as u32);
+            follow(call, world, &Vec::from_iter(&threads() - &threads_before));
         }
     }
     ptracer::admit_agent();
@@ -107,7 +103,7 @@ fn init(call: &mut Call) -> i32 {
     result
 }
 
-fn follow(call: &mut Call, world: Word, library_threads: u32) {
+fn follow(call: &mut Call, world: Word, library_threads: &[u32]) {
     let mut tracer = crate::enter(call);
     tracer.init_site = call.site;
     tracer.register_predefined(call);
@@ -115,16 +111,24 @@ fn follow(call: &mut Call, world: Word, library_threads: u32) {
 
     let (mut level, mut found, mut highest_tag): (i32, i32, Word) = (0, 0, 0);
     pmpi!(Query_thread(&raw mut level));
-    if level == abi().int("MPI_THREAD_MULTIPLE") {
-        tracer.any_thread_may_call = true;
+    let levels = [
+        ("MPI_THREAD_FUNNELED", Level::Funneled),
+        ("MPI_THREAD_SERIALIZED", Level::Serialized),
+        ("MPI_THREAD_MULTIPLE", Level::Multiple),
+    ];
+    tracer.level =
+        levels.iter().find(|it| abi().int(it.0) == level).map_or(Level::Single, |it| it.1);
+    if tracer.level == Level::Multiple {
         tracer.record.allow_threads(library_threads);
     }
+    crate::THREAD.with(|it| it.place.set(Some(tracer.admit_thread())));
     pmpi!(Comm_get_attr(world, abi().int("MPI_TAG_UB"), &raw mut highest_tag, &raw mut found));
     if found != 0 {
         tracer.highest_tag = peek(highest_tag, 0);
     }
     if tracer.judging {
         errors::install();
+        crate::teams::steer(tracer.level);
     }
 
     // `MPI_Finalize` deletes this attribute last, after any callbacks of the program's own.
@@ -159,6 +163,7 @@ extern "C" fn finalizing() -> c_int {
     let mut tracer = crate::lock();
     let site = tracer.finalize_site;
     tracer.report_unfinished_requests();
+    tracer.record_unfreed();
     tracer.record.set_phase(Phase::Finalized, site);
     FOLLOWING.store(false, Release);
     let barriers = std::mem::take(&mut tracer.requests.stray_barriers);

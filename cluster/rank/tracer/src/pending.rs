@@ -20,9 +20,11 @@ use crate::{Locked, Tracer, errors};
 /// An operation's place, here and in the record.
 pub type Place = usize;
 
-/// Kept for the calls that go the short way. The others' places begin after it.
+/// Kept for the calls that go the short way.
 pub const EXPRESS_PLACE: Place = 0;
-const FIRST_PLACE: Place = EXPRESS_PLACE + 1;
+/// Kept for a probe that has found nothing, so that it shows between the calls of a loop.
+pub const PROBE_PLACE: Place = 1;
+const FIRST_PLACE: Place = 2;
 
 pub const VACANT: Op = Op::new(OpKind::Vacant, 0, 0);
 
@@ -31,7 +33,9 @@ pub struct Operation {
     /// Translates a wildcard receive's source.
     pub comm: Option<Rc<Comm>>,
     /// The program's buffers that it uses.
-    pub watches: [Option<Watch>; 2],
+    pub watches: Vec<Watch>,
+    /// The window and the turn of a one-sided call.
+    pub access: Option<(CommId, u64)>,
     /// Where the program had its request put.
     pub request_address: Word,
     /// The request of the barrier that strict mode adds to a non-blocking collective.
@@ -96,7 +100,8 @@ impl Tracer {
         let operation = Operation {
             op,
             comm: None,
-            watches: [None; 2],
+            watches: Vec::new(),
+            access: None,
             request_address: 0,
             barrier: None,
             cancelled_send: None,
@@ -141,20 +146,22 @@ impl Tracer {
         }
     }
 
+    #[inline]
     pub fn release_buffers(&mut self, place: Place, completing: Option<&Call>) {
-        for watch in std::mem::take(&mut self.pending[place].watches).into_iter().flatten() {
+        for watch in std::mem::take(&mut self.pending[place].watches) {
             self.unwatch(watch, completing);
+        }
+        if let Some(access) = self.pending[place].access.take() {
+            self.complete_request(completing, access);
         }
     }
 
     #[inline]
     pub fn remove(&mut self, place: Place) {
+        self.release_buffers(place, None);
         self.end_history(place, None);
         self.close_match(place, None);
         self.unlist(place);
-        if self.pending[place].watches.iter().any(Option::is_some) {
-            self.release_buffers(place, None);
-        }
         if let Some(barrier) = self.pending[place].barrier.take() {
             self.keep_stray_barrier(barrier);
         }

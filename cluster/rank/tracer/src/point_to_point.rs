@@ -12,7 +12,7 @@ use crate::call::{Call, Checked};
 use crate::choices::{self, Foretold, has_wildcard};
 use crate::comms::Comm;
 use crate::library::{Word, pmpi};
-use crate::pending::Place;
+use crate::pending::{PROBE_PLACE, Place};
 use crate::spec::{Direction, Role, SendMode};
 use crate::table::Function;
 use crate::{INVALID, Locked, Tracer, express, fault};
@@ -96,7 +96,7 @@ impl Tracer {
         }
         self.begin_history(place, &region);
         if call.has(Role::Request) {
-            self.pending[place].watches[0] = self.watch(op.site, &region, place);
+            self.pending[place].watches = Vec::from_iter(self.watch(op.site, &region, place));
         } else if region.bytes() > 0 {
             self.remember(call, op, &region);
         }
@@ -188,6 +188,7 @@ pub fn prepare(call: &mut Call, mode: SendMode) -> i32 {
     let result = call.forward();
     if let (0, Some(plan)) = (result, send.or(receive)) {
         tracer.requests.persistent.insert(call.handle_at(Role::Request, 0), plan);
+        tracer.note_made(call, call.handle_at(Role::Request, 0));
     }
     result
 }
@@ -218,6 +219,7 @@ pub fn start(call: &mut Call) -> i32 {
             && let Some(plan) = tracer.requests.persistent.remove(&before)
         {
             tracer.requests.persistent.insert(after, plan);
+            tracer.note_renamed(before, after);
         }
         tracer.attach(call.word(Role::Request), index, place);
         if result != 0 {
@@ -272,7 +274,10 @@ pub fn probe(call: &mut Call) -> i32 {
         tracer.list_receive(place);
         tracer.requests.probed.insert(call.handle_at(Role::Message, 0), place);
     } else {
+        let op = tracer.pending[place].op;
         tracer.remove(place);
+        tracer.record.set_op(PROBE_PLACE, op);
+        tracer.has_probed = true;
     }
     if found || result != 0 {
         tracer.leave(call);
@@ -294,7 +299,7 @@ pub fn receive_probed(call: &mut Call) -> i32 {
     tracer.await_op(place);
     tracer.begin_history(place, &region);
     if call.has(Role::Request) {
-        tracer.pending[place].watches[0] = tracer.watch(call.site, &region, place);
+        tracer.pending[place].watches = Vec::from_iter(tracer.watch(call.site, &region, place));
     }
     drop(region);
     tracer.run(call, &[place]).1
@@ -309,6 +314,12 @@ impl Tracer {
             self.pointer(call, Role::Request, "request")?;
         }
         Ok(count as usize)
+    }
+
+    /// Whether a handle is that of one receive. Sends that are complete may share theirs.
+    pub fn is_lone_receive(&self, request: Word) -> bool {
+        let places = self.requests.active.get(&request).filter(|it| it.len() == 1);
+        places.is_some_and(|it| self.pending[it[0]].op.kind == OpKind::Receive)
     }
 
     /// Ties an operation to the request that the library has put in `requests[index]`.

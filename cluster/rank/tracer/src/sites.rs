@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use crate::call::Call;
 use crate::express::Express;
-use crate::library::peek;
+use crate::library::{peek, symbol_in};
+use crate::table::SPECS;
 
 const DEPTH: usize = 12;
 /// Bounds the sites of a recursive program. Later ones keep only their innermost frames.
@@ -47,6 +48,7 @@ pub struct Usage {
     pub reach: [u64; 2],
     pub buffers_recorded: u32,
     pub express: Option<Express>,
+    pub was_held: bool,
 }
 
 impl Sites {
@@ -89,6 +91,12 @@ impl Sites {
         self.identify(usize::MAX, "free", Stack::innermost(DEPTH).0.to_vec(), record)
     }
 
+    /// The place of an instruction of the program's.
+    pub fn of_access(&mut self, pc: u64, is_store: bool, record: &mut Writer) -> SiteId {
+        let name = if is_store { "a store" } else { "a load" };
+        self.identify(usize::MAX - 1 - usize::from(is_store), name, vec![pc as usize + 1], record)
+    }
+
     fn identify(
         &mut self,
         function: usize,
@@ -104,7 +112,14 @@ impl Sites {
             });
             let id = self.usage.len() as SiteId;
             let stack = locate(stack);
-            record.record(&Record::Site { id, call: name.to_owned(), stack });
+            let parameters = SPECS.get(function).map_or(0, |it| it.arity as u8);
+            record.record(&Record::Site {
+                id,
+                call: name.to_owned(),
+                stack,
+                parameters,
+                is_unwinding: is_unwinding(),
+            });
             id
         })
     }
@@ -122,6 +137,27 @@ impl Sites {
     pub fn name(&self, site: SiteId) -> &'static str {
         self.usage[site as usize - 1].name
     }
+}
+
+/// Whether a C++ exception is on its way to a handler. If so, the freezer tells where it was thrown.
+fn is_unwinding() -> bool {
+    type Functions = (Option<extern "C" fn() -> i32>, Option<extern "C" fn()>);
+    static FUNCTIONS: std::sync::LazyLock<Functions> = std::sync::LazyLock::new(|| {
+        let find = |name| symbol_in(libc::RTLD_DEFAULT, name).unwrap_or(0);
+        // SAFETY: each is null, or has its type.
+        unsafe {
+            (
+                std::mem::transmute::<usize, Option<extern "C" fn() -> i32>>(find(
+                    "_ZSt19uncaught_exceptionsv",
+                )),
+                std::mem::transmute::<usize, Option<extern "C" fn()>>(find(
+                    "haloscope_tell_of_exception",
+                )),
+            )
+        }
+    });
+    let (in_flight, tell) = *FUNCTIONS;
+    in_flight.is_some_and(|it| it() > 0) && tell.map(|it| it()).is_some()
 }
 
 /// The stack from the call's caller outwards.

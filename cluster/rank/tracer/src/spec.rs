@@ -21,6 +21,8 @@ pub enum Role {
     Count,
     SendCounts,
     RecvCounts,
+    SendDisplacements,
+    RecvDisplacements,
     SendType,
     RecvType,
     Type,
@@ -34,6 +36,17 @@ pub enum Role {
     Operator,
     Comm,
     Win,
+    File,
+    Info,
+    /// Of a window, with the unit of its displacements and where its address is put.
+    Size,
+    Unit,
+    Base,
+    Assertion,
+    /// These three are a one-sided call's, at its target.
+    Displacement,
+    TargetCount,
+    TargetType,
     Group,
     Status,
     Request,
@@ -77,6 +90,9 @@ pub enum Model {
     SetHandler,
     GetHandler,
     Window(Epoch),
+    File(Filing),
+    /// Only its site matters.
+    Local,
     /// Communicates on its communicator in a way that the ledger cannot hold.
     Untracked,
     /// May block, but matches no call that is modelled.
@@ -110,8 +126,25 @@ pub enum Pattern {
     Allreduce,
     Scan,
     ReduceScatter,
-    /// Only the order of the calls is followed.
-    Loose,
+    Neighbours,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filing {
+    Open,
+    Close,
+    /// All who have opened the file must make the call.
+    Together,
+    Alone,
+}
+
+/// Which threads may call MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +159,7 @@ pub enum Epoch {
     Lock,
     Unlock,
     Flush,
+    Sync,
     Access,
 }
 

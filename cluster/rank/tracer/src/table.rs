@@ -4,10 +4,10 @@
 //! those that also have a large-count form.
 
 use crate::entry::{FORMS, PROFILING, WIDE, export};
-use crate::spec::Model::*;
+use crate::spec::Model::{self, *};
 use crate::spec::Role::{self, *};
 use crate::spec::SendMode::*;
-use crate::spec::{Epoch, Pattern, Quantity, Spec};
+use crate::spec::{Epoch, Filing, Pattern, Quantity, Spec};
 
 macro_rules! functions {
     ($($name:ident $(+ $($_wide:lifetime)?)? : $model:expr, $first:expr $(, $last:expr)?;)*) => {
@@ -49,23 +49,56 @@ const SENDRECV: [Role; 11] = [
 const REPLACE: [Role; 8] = [Buf, Count, Type, Dest, SendTag, Source, RecvTag, Comm];
 const BCAST: [Role; 5] = [Buf, Count, Type, Root, Comm];
 const EVEN: [Role; 6] = [SendBuf, SendCount, SendType, RecvBuf, RecvCount, RecvType];
-const GATHERV: [Role; 7] = [SendBuf, SendCount, SendType, RecvBuf, RecvCounts, Other, RecvType];
-const SCATTERV: [Role; 7] = [SendBuf, SendCounts, Other, SendType, RecvBuf, RecvCount, RecvType];
-const ALLTOALLV: [Role; 9] =
-    [SendBuf, SendCounts, Other, SendType, RecvBuf, RecvCounts, Other, RecvType, Comm];
-const ALLTOALLW: [Role; 9] =
-    [SendBuf, SendCounts, Other, SendTypes, RecvBuf, RecvCounts, Other, RecvTypes, Comm];
+const GATHERV: [Role; 7] =
+    [SendBuf, SendCount, SendType, RecvBuf, RecvCounts, RecvDisplacements, RecvType];
+const SCATTERV: [Role; 7] =
+    [SendBuf, SendCounts, SendDisplacements, SendType, RecvBuf, RecvCount, RecvType];
+const ALLTOALLV: [Role; 9] = [
+    SendBuf,
+    SendCounts,
+    SendDisplacements,
+    SendType,
+    RecvBuf,
+    RecvCounts,
+    RecvDisplacements,
+    RecvType,
+    Comm,
+];
+const ALLTOALLW: [Role; 9] = [
+    SendBuf,
+    SendCounts,
+    SendDisplacements,
+    SendTypes,
+    RecvBuf,
+    RecvCounts,
+    RecvDisplacements,
+    RecvTypes,
+    Comm,
+];
 const REDUCE: [Role; 5] = [SendBuf, RecvBuf, Count, Type, Operator];
 const REDUCE_SCATTER: [Role; 6] = [SendBuf, RecvBuf, RecvCounts, Type, Operator, Comm];
 const GRAPH: [Role; 8] = [Comm, Other, Other, Other, Other, Other, Other, Other];
-const PUT: [Role; 7] = [SendBuf, SendCount, SendType, Dest, Other, Other, Other];
-const GET: [Role; 7] = [RecvBuf, RecvCount, RecvType, Dest, Other, Other, Other];
-const GET_ACCUMULATE: [Role; 11] =
-    [SendBuf, Other, Other, RecvBuf, RecvCount, RecvType, Dest, Other, Other, Other, Other];
-const READ: [Role; 4] = [Other, RecvBuf, RecvCount, RecvType];
-const WRITE: [Role; 4] = [Other, SendBuf, SendCount, SendType];
-const READ_AT: [Role; 5] = [Other, Other, RecvBuf, RecvCount, RecvType];
-const WRITE_AT: [Role; 5] = [Other, Other, SendBuf, SendCount, SendType];
+const PUT: [Role; 7] = [SendBuf, SendCount, SendType, Dest, Displacement, TargetCount, TargetType];
+const GET: [Role; 7] = [RecvBuf, RecvCount, RecvType, Dest, Displacement, TargetCount, TargetType];
+const GET_ACCUMULATE: [Role; 11] = [
+    SendBuf,
+    SendCount,
+    SendType,
+    RecvBuf,
+    RecvCount,
+    RecvType,
+    Dest,
+    Displacement,
+    TargetCount,
+    TargetType,
+    Operator,
+];
+const READ: [Role; 4] = [Role::File, RecvBuf, RecvCount, RecvType];
+const WRITE: [Role; 4] = [Role::File, SendBuf, SendCount, SendType];
+const READ_AT: [Role; 5] = [Role::File, Other, RecvBuf, RecvCount, RecvType];
+const WRITE_AT: [Role; 5] = [Role::File, Other, SendBuf, SendCount, SendType];
+const ALONE: Model = Model::File(Filing::Alone);
+const TOGETHER: Model = Model::File(Filing::Together);
 
 functions! {
     Init: Init, [Other; 2];
@@ -147,16 +180,16 @@ functions! {
     Ireduce_scatter+: Collective(Pattern::ReduceScatter), REDUCE_SCATTER, [Request];
     Reduce_scatter_block+: Collective(Pattern::ReduceScatter), REDUCE, [Comm];
     Ireduce_scatter_block+: Collective(Pattern::ReduceScatter), REDUCE, [Comm, Request];
-    Neighbor_allgather+: Collective(Pattern::Loose), EVEN, [Comm];
-    Ineighbor_allgather+: Collective(Pattern::Loose), EVEN, [Comm, Request];
-    Neighbor_allgatherv+: Collective(Pattern::Loose), GATHERV, [Comm];
-    Ineighbor_allgatherv+: Collective(Pattern::Loose), GATHERV, [Comm, Request];
-    Neighbor_alltoall+: Collective(Pattern::Loose), EVEN, [Comm];
-    Ineighbor_alltoall+: Collective(Pattern::Loose), EVEN, [Comm, Request];
-    Neighbor_alltoallv+: Collective(Pattern::Loose), ALLTOALLV;
-    Ineighbor_alltoallv+: Collective(Pattern::Loose), ALLTOALLV, [Request];
-    Neighbor_alltoallw+: Collective(Pattern::Loose), ALLTOALLW;
-    Ineighbor_alltoallw+: Collective(Pattern::Loose), ALLTOALLW, [Request];
+    Neighbor_allgather+: Collective(Pattern::Neighbours), EVEN, [Comm];
+    Ineighbor_allgather+: Collective(Pattern::Neighbours), EVEN, [Comm, Request];
+    Neighbor_allgatherv+: Collective(Pattern::Neighbours), GATHERV, [Comm];
+    Ineighbor_allgatherv+: Collective(Pattern::Neighbours), GATHERV, [Comm, Request];
+    Neighbor_alltoall+: Collective(Pattern::Neighbours), EVEN, [Comm];
+    Ineighbor_alltoall+: Collective(Pattern::Neighbours), EVEN, [Comm, Request];
+    Neighbor_alltoallv+: Collective(Pattern::Neighbours), ALLTOALLV;
+    Ineighbor_alltoallv+: Collective(Pattern::Neighbours), ALLTOALLV, [Request];
+    Neighbor_alltoallw+: Collective(Pattern::Neighbours), ALLTOALLW;
+    Ineighbor_alltoallw+: Collective(Pattern::Neighbours), ALLTOALLW, [Request];
 
     Comm_dup: Derive, [Comm, New];
     Comm_dup_with_info: Derive, [Comm, Other, New];
@@ -199,13 +232,13 @@ functions! {
     Unpack+: Apart, [SendBuf, Other, Other, RecvBuf, RecvCount, RecvType, Other];
     Reduce_local+: Apart, REDUCE;
 
-    Win_create+: Window(Epoch::Create), [Buf, Other, Other, Other, Comm, New];
-    Win_allocate+: Window(Epoch::Create), [Other, Other, Other, Comm, Other, New];
-    Win_allocate_shared+: Window(Epoch::Create), [Other, Other, Other, Comm, Other, New];
+    Win_create+: Window(Epoch::Create), [Buf, Size, Unit, Other, Comm, New];
+    Win_allocate+: Window(Epoch::Create), [Size, Unit, Other, Comm, Base, New];
+    Win_allocate_shared+: Window(Epoch::Create), [Size, Unit, Other, Comm, Base, New];
     Win_create_dynamic: Window(Epoch::Create), [Other, Comm, New];
     Win_attach: Apart, [Other, Buf, Other];
     Win_free: Window(Epoch::Free), [Other];
-    Win_fence: Window(Epoch::Fence), [Other, Win];
+    Win_fence: Window(Epoch::Fence), [Assertion, Win];
     Win_post: Window(Epoch::Post), [Group, Other, Win];
     Win_start: Window(Epoch::Start), [Group, Other, Win];
     Win_complete: Window(Epoch::Complete), [Win];
@@ -219,40 +252,59 @@ functions! {
     Win_flush_local: Window(Epoch::Flush), [Dest, Win];
     Win_flush_all: Window(Epoch::Flush), [Win];
     Win_flush_local_all: Window(Epoch::Flush), [Win];
+    Win_sync: Window(Epoch::Sync), [Win];
     Put+: Window(Epoch::Access), PUT, [Win];
     Rput+: Window(Epoch::Access), PUT, [Win, Request];
     Get+: Window(Epoch::Access), GET, [Win];
     Rget+: Window(Epoch::Access), GET, [Win, Request];
-    Accumulate+: Window(Epoch::Access), PUT, [Other, Win];
-    Raccumulate+: Window(Epoch::Access), PUT, [Other, Win, Request];
+    Accumulate+: Window(Epoch::Access), PUT, [Operator, Win];
+    Raccumulate+: Window(Epoch::Access), PUT, [Operator, Win, Request];
     Get_accumulate+: Window(Epoch::Access), GET_ACCUMULATE, [Win];
     Rget_accumulate+: Window(Epoch::Access), GET_ACCUMULATE, [Win, Request];
-    Fetch_and_op: Window(Epoch::Access), [SendBuf, RecvBuf, Other, Dest, Other, Other, Win];
-    Compare_and_swap: Window(Epoch::Access), [SendBuf, Other, RecvBuf, Other, Dest, Other, Win];
+    Fetch_and_op: Window(Epoch::Access), [SendBuf, RecvBuf, Type, Dest, Displacement, Operator, Win];
+    Compare_and_swap: Window(Epoch::Access), [SendBuf, Other, RecvBuf, Type, Dest, Displacement, Win];
 
-    File_open: Collective(Pattern::Loose), [Comm, Other, Other, Other, Other];
-    File_close: Apart, [Other];
-    File_sync: Apart, [Other];
-    File_set_size: Apart, [Other; 2];
-    File_set_view: Apart, [Other; 6];
-    File_read+: Apart, READ, [Other];
-    File_read_all+: Apart, READ, [Other];
-    File_read_shared+: Apart, READ, [Other];
-    File_read_ordered+: Apart, READ, [Other];
-    File_iread+: Apart, READ, [Other];
-    File_iread_all+: Apart, READ, [Other];
-    File_read_at+: Apart, READ_AT, [Other];
-    File_read_at_all+: Apart, READ_AT, [Other];
-    File_iread_at+: Apart, READ_AT, [Other];
-    File_iread_at_all+: Apart, READ_AT, [Other];
-    File_write+: Apart, WRITE, [Other];
-    File_write_all+: Apart, WRITE, [Other];
-    File_write_shared+: Apart, WRITE, [Other];
-    File_write_ordered+: Apart, WRITE, [Other];
-    File_iwrite+: Apart, WRITE, [Other];
-    File_iwrite_all+: Apart, WRITE, [Other];
-    File_write_at+: Apart, WRITE_AT, [Other];
-    File_write_at_all+: Apart, WRITE_AT, [Other];
-    File_iwrite_at+: Apart, WRITE_AT, [Other];
-    File_iwrite_at_all+: Apart, WRITE_AT, [Other];
+    File_open: Model::File(Filing::Open), [Comm, Other, Other, Other, New];
+    File_close: Model::File(Filing::Close), [Other];
+    File_sync: TOGETHER, [Role::File];
+    File_set_size: TOGETHER, [Role::File], [Other; 1];
+    File_preallocate: TOGETHER, [Role::File], [Other; 1];
+    File_set_info: TOGETHER, [Role::File], [Other; 1];
+    File_set_atomicity: TOGETHER, [Role::File], [Other; 1];
+    File_seek_shared: TOGETHER, [Role::File], [Other; 2];
+    File_set_view: TOGETHER, [Role::File], [Other; 5];
+    File_read+: ALONE, READ, [Other];
+    File_read_all+: TOGETHER, READ, [Other];
+    File_read_all_begin+: TOGETHER, READ;
+    File_read_shared+: ALONE, READ, [Other];
+    File_read_ordered+: TOGETHER, READ, [Other];
+    File_iread+: ALONE, READ, [Other];
+    File_iread_all+: TOGETHER, READ, [Request];
+    File_read_at+: ALONE, READ_AT, [Other];
+    File_read_at_all+: TOGETHER, READ_AT, [Other];
+    File_read_at_all_begin+: TOGETHER, READ_AT;
+    File_iread_at+: ALONE, READ_AT, [Other];
+    File_iread_at_all+: TOGETHER, READ_AT, [Request];
+    File_write+: ALONE, WRITE, [Other];
+    File_write_all+: TOGETHER, WRITE, [Other];
+    File_write_all_begin+: TOGETHER, WRITE;
+    File_write_shared+: ALONE, WRITE, [Other];
+    File_write_ordered+: TOGETHER, WRITE, [Other];
+    File_iwrite+: ALONE, WRITE, [Other];
+    File_iwrite_all+: TOGETHER, WRITE, [Request];
+    File_write_at+: ALONE, WRITE_AT, [Other];
+    File_write_at_all+: TOGETHER, WRITE_AT, [Other];
+    File_write_at_all_begin+: TOGETHER, WRITE_AT;
+    File_iwrite_at+: ALONE, WRITE_AT, [Other];
+    File_iwrite_at_all+: TOGETHER, WRITE_AT, [Request];
+
+    Comm_rank: Local, [Comm, Other];
+    Comm_size: Local, [Comm, Other];
+    Cart_coords: Local, [Comm, Other, Other, Other];
+    Cart_rank: Local, [Comm, Other, Other];
+    Cart_shift: Local, [Comm, Other, Other, Other, Other];
+    Dims_create: Local, [Other; 3];
+    Get_count+: Local, [Other; 3];
+    Info_set: Local, [Info, Other, Other];
+    Info_free: Local, [Other];
 }

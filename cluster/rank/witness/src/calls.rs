@@ -71,8 +71,11 @@ stand_before! {
     [freopen, freopen64] (path: Text, mode: Text, old: *mut FILE) -> *mut FILE =
         |call, path, mode, _| opening_stream(call, path, mode);
     [read] (file: c_int, to: *mut c_void, size: usize) -> isize =
-        |call, file, to, _| {
+        |call, file, to, size| {
             let bytes = reading(file, call);
+            if (file, bytes) == (libc::STDIN_FILENO, 0) && size > 0 {
+                haloscope_runtime::input::tell_of_end(haloscope_runtime::Stack::here);
+            }
             chance::was_read(file, to as usize, bytes as usize);
             bytes
         };

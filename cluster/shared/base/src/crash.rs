@@ -9,6 +9,13 @@ pub const LIBRARY: &str = "libhaloscope_freezer.so";
 /// Starts the name of the link that the freezer leaves to each of the MPI library's shared segments.
 pub const SEGMENT_PREFIX: &str = "segment-";
 pub const CRASH_FILE: &str = "crash";
+/// A rank that exits before `MPI_Finalize` waits while the first exists, and is frozen if the second does.
+pub const LEAVING_FILE: &str = "leaving";
+pub const STAY_FILE: &str = "stay";
+/// The code of a rank that leaves while others go on, and of a suspect that is an exception.
+pub const EXIT: &str = "run.exit";
+/// The code of a read from a standard input that has nothing.
+pub const NO_INPUT: &str = "run.no-input";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
@@ -24,6 +31,16 @@ pub enum Cause {
     /// The Fortran runtime has printed an error, and was about to exit.
     FortranError {
         code: i32,
+    },
+    /// The message says how, such as `STOP`.
+    Exit {
+        code: i32,
+    },
+    /// In bytes.
+    StackOverflow {
+        limit: u64,
+        needed: u64,
+        is_main: bool,
     },
 }
 
@@ -49,6 +66,10 @@ pub fn write_crash(
         Cause::Signal { number, code, address } => writeln!(to, "signal {number} {code} {address}"),
         Cause::MpiAbort { code } => writeln!(to, "mpi-abort {code}"),
         Cause::FortranError { code } => writeln!(to, "fortran {code}"),
+        Cause::Exit { code } => writeln!(to, "exit {code}"),
+        Cause::StackOverflow { limit, needed, is_main } => {
+            writeln!(to, "stack {limit} {needed} {is_main}")
+        }
     }?;
     to.write_all(message)?;
     to.write_all(b"\0")
@@ -70,6 +91,12 @@ fn parse(record: &str) -> Option<Crash> {
         },
         ["mpi-abort", code] => Cause::MpiAbort { code: code.parse().ok()? },
         ["fortran", code] => Cause::FortranError { code: code.parse().ok()? },
+        ["exit", code] => Cause::Exit { code: code.parse().ok()? },
+        ["stack", limit, needed, is_main] => Cause::StackOverflow {
+            limit: limit.parse().ok()?,
+            needed: needed.parse().ok()?,
+            is_main: is_main.parse().ok()?,
+        },
         _ => return None,
     };
     let message = message.trim().to_owned();

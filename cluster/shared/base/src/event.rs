@@ -4,11 +4,13 @@
 //! file there, one JSON value a line: a file never blocks the rank, and outlives a crash.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::finding::{Finding, Location};
 use crate::offload;
+use crate::ranks::RankSet;
 
 /// In the rank's folder.
 pub const EVENTS_FILE: &str = "events";
@@ -38,12 +40,25 @@ pub enum Fact {
     Suspect(Box<Finding>),
     /// The checker of `--memory` has begun.
     HeapWatched,
+    /// It was killed, as the system does for lack of memory.
+    Killed(Growth),
+    /// It exits before `MPI_Finalize`, and waits to hear whether it may.
+    Leaving,
+    /// OpenMP has more threads than before, counting the first.
+    Team { threads: u32, cores: RankSet },
     /// The rank is exiting, and this was its last line.
     LastLine(crate::moment::Tick),
     /// Its transcript has all the beats that were asked for.
     Transcribed,
     /// `MPI_Init` returned, with an `MPI_COMM_WORLD` of this size.
     World(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Growth {
+    /// The rank's age and its resident bytes. The last is its peak, at its end.
+    pub readings: Vec<(Duration, u64)>,
+    pub of_node: u64,
 }
 
 /// A place in the code as a rank knows it. The agent turns it into a line of source.

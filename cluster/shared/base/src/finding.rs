@@ -17,6 +17,8 @@ pub const ARRIVED: &str = "arrived";
 pub const RACE: &str = "mpi.race";
 /// The detail of a suspect that is a call at which MPI has a choice. It is the call's key.
 pub const CHOICE: &str = "choice";
+/// The detail of a deadlock that is not proven.
+pub const LIKELY: &str = "likely";
 /// The detail that has the cell which goes back to a finding.
 pub const BACK: &str = "back";
 /// The code of the finding that stands for those beyond a limit.

@@ -17,9 +17,9 @@ pub mod tape;
 pub mod undo;
 pub mod whose;
 
-pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Site, Stream};
+pub use event::{Address, Device, EVENTS_FILE, Event, Fact, Growth, Site, Stream};
 pub use finding::{
-    ARRIVED, BACK, CHOICE, COUNT, DIAGNOSTIC, Finding, Location, RACE, Related, Severity,
+    ARRIVED, BACK, CHOICE, COUNT, DIAGNOSTIC, Finding, LIKELY, Location, RACE, Related, Severity,
     TRUNCATED, merge_across_ranks,
 };
 pub use language::Language;
@@ -28,4 +28,15 @@ pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};
 /// "1 rank", "2 ranks".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// "512 bytes", "11.0 MiB".
+pub fn sized(bytes: u64) -> String {
+    match bytes.max(1).ilog2() / 10 {
+        0 => counted(bytes as usize, "byte"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32))
+        }
+    }
 }

@@ -111,10 +111,37 @@ impl<'a> Type<'a> {
         matches!(self.entry.tag(), gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type)
     }
 
+    pub fn is_array(&self) -> bool {
+        self.entry.tag() == gimli::DW_TAG_array_type
+    }
+
+    /// Whether it is a Fortran array whose elements are elsewhere, as an allocatable's are.
+    pub fn is_descriptor(&self) -> bool {
+        self.is_array() && self.entry.has_attr(gimli::DW_AT_data_location)
+    }
+
+    /// What the word at this offset leads to, and whether that is certain, as a pointer's type is not.
+    pub fn target_at(&self, offset: u64) -> Option<(Type<'a>, bool)> {
+        if !self.is_record() {
+            let is_certain = self.is_descriptor();
+            let target = if is_certain { self.inner() } else { self.pointee() };
+            return Some((target.filter(|_| offset == 0)?, is_certain));
+        }
+        let start = |it: &Entry| {
+            Some(number(it, gimli::DW_AT_data_member_location)? as u64).filter(|&it| it <= offset)
+        };
+        let members = children(self.unit, self.entry.offset());
+        let mut members = Vec::from_iter(members.iter().filter_map(|it| Some((start(it)?, it))));
+        members.sort_by_key(|it| std::cmp::Reverse(it.0));
+        // An empty base shares its place with what follows.
+        let mut nearest = members.iter().take_while(|it| it.0 == members[0].0);
+        nearest.find_map(|(start, member)| self.type_of(member)?.target_at(offset - start))
+    }
+
     /// Not for an array whose bounds are known only when the program runs.
     pub fn size(&self) -> Option<u64> {
         match self.entry.tag() {
-            gimli::DW_TAG_array_type if self.entry.has_attr(gimli::DW_AT_data_location) => None,
+            _ if self.is_descriptor() => None,
             gimli::DW_TAG_array_type => {
                 let axes = children(self.unit, self.entry.offset());
                 axes.iter().try_fold(self.inner()?.size()?, |size, axis| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use gimli::{AttributeValue, Dwarf, Operation, Unit, UnitOffset, UnitRef};
 
 use crate::file::{Bytes, debug_information};
-use crate::types::{Entry, Type, children, name};
+use crate::types::{Entry, Type, attribute, children, name};
 
 pub struct Module {
     pub(crate) dwarf: Dwarf<Bytes>,
@@ -31,7 +31,64 @@ pub struct Variable<'a> {
     pub in_common: bool,
 }
 
+/// An array on a function's stack.
+pub struct LocalArray {
+    pub name: String,
+    pub line: u32,
+    /// `None` if it is known only when the program runs.
+    pub bytes: Option<u64>,
+}
+
 impl Module {
+    /// Of the function with this name that begins nearest above `line`.
+    pub fn largest_array(&self, function: &str, line: u32) -> Option<LocalArray> {
+        let declared = |unit, entry: &Entry| {
+            Some(attribute(unit, entry, gimli::DW_AT_decl_line)?.udata_value()? as u32)
+        };
+        let mut functions = Vec::new();
+        for unit in self.units.iter().map(|unit| unit.unit_ref(&self.dwarf)) {
+            let mut entries = unit.entries();
+            while let Ok(Some(entry)) = entries.next_dfs() {
+                if entry.tag() == gimli::DW_TAG_subprogram
+                    && name(unit, entry).as_deref() == Some(function)
+                {
+                    functions.extend(
+                        declared(unit, entry)
+                            .filter(|&it| it <= line)
+                            .map(|it| (it, unit, entry.offset())),
+                    );
+                }
+            }
+        }
+        let nearest = functions.iter().map(|it| it.0).max()?;
+        let (mut scopes, mut arrays) =
+            (Vec::from_iter(functions.into_iter().filter(|it| it.0 == nearest)), Vec::new());
+        while let Some((_, unit, scope)) = scopes.pop() {
+            for entry in children(unit, scope) {
+                let is_static = matches!(
+                    sole_operation(unit, &entry, gimli::DW_AT_location),
+                    Some(Operation::Address { .. } | Operation::AddressIndex { .. })
+                );
+                let array = || {
+                    let bytes = Type::of(unit, &entry)
+                        .filter(|it| it.is_array() && !it.is_descriptor())?
+                        .size();
+                    Some(LocalArray {
+                        name: name(unit, &entry)?,
+                        line: declared(unit, &entry)?,
+                        bytes,
+                    })
+                };
+                match entry.tag() {
+                    gimli::DW_TAG_lexical_block => scopes.push((nearest, unit, entry.offset())),
+                    gimli::DW_TAG_variable if !is_static => arrays.extend(array()),
+                    _ => {}
+                }
+            }
+        }
+        arrays.into_iter().max_by_key(|it| it.bytes.unwrap_or(u64::MAX))
+    }
+
     pub fn load(path: &Path) -> Option<Module> {
         let dwarf = debug_information(path)?;
         let mut headers = dwarf.units();
@@ -130,8 +187,8 @@ pub(crate) fn frame_base(unit: UnitRef<Bytes>, function: &Entry) -> Option<i64> 
 }
 
 fn variable<'a>(unit: UnitRef<'a, Bytes>, entry: &Entry, offset: u64) -> Option<Variable<'a>> {
-    let of_type =
-        Type::of(unit, entry).filter(|of_type| of_type.size().is_some_and(|size| offset < size))?;
+    let of_type = Type::of(unit, entry)
+        .filter(|it| offset < it.size().unwrap_or(it.is_descriptor().into()))?;
     Some(Variable { name: name(unit, entry)?, of_type, offset, in_common: false })
 }
 

@@ -109,6 +109,13 @@ impl Outline {
         call.cloned().unwrap_or(reported..=reported)
     }
 
+    /// How many the call on this line has.
+    pub fn arguments(&self, name: &str, line: u32) -> Option<usize> {
+        let rest = self.0.iter().filter(|it| it.line == line).find_map(|it| it.after_call(name))?;
+        let inside = if rest.is_empty() { rest } else { bracketed(rest)?.0 };
+        Some(if inside.is_empty() { 0 } else { split(inside, ",").len() })
+    }
+
     /// Whether the first argument of the call on this line is a section that surely has gaps, as
     /// `u(0,:)` and `a(1:n:2)` have.
     pub fn passes_section(&self, name: &str, line: u32) -> bool {

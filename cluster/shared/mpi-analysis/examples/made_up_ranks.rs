@@ -34,7 +34,13 @@ fn news(rank: u32, size: u32, everyone: &Group) -> News {
     let double = Basic { name: "MPI_DOUBLE".into(), class: Class::Real, size: 8 };
     let (name, local, remote) = (Some("MPI_COMM_WORLD".into()), everyone.clone(), Group::default());
     let mut records = vec![
-        Record::Site { id: 1, call: "MPI_Call".into(), stack: Vec::new() },
+        Record::Site {
+            id: 1,
+            call: "MPI_Call".into(),
+            stack: Vec::new(),
+            parameters: 0,
+            is_unwinding: false,
+        },
         Record::Signature(1, Signature(vec![(double, 1)])),
         Record::Communicator(Communicator {
             id: 0,

@@ -146,6 +146,9 @@ impl Checker {
                 Share::Nothing => None,
                 Share::Each(amount) => Some(*amount),
                 Share::PerPeer(amounts) => amounts.get(to.place - peers.start).copied(),
+                Share::Neighbours(amounts) => {
+                    amounts.iter().find(|it| it.0 as usize == to.place).map(|it| it.1)
+                }
             }
         };
         let misfit = |(giver, taker): (&Part, &Part)| {
@@ -165,7 +168,7 @@ impl Checker {
         let speakers = |share: fn(&Collective) -> &Share| -> Vec<&Part> {
             let mut groups = Vec::new();
             let speaks = |part: &&Part| match share(part.of) {
-                Share::Nothing => false,
+                Share::Nothing | Share::Neighbours(_) => false,
                 Share::PerPeer(_) => true,
                 Share::Each(_) => {
                     let group = comm.peers_of(part.place).start;
@@ -181,8 +184,17 @@ impl Checker {
             givers.iter().flat_map(|&giver| parts.iter().map(move |taker| (giver, taker)));
         let to_takers =
             takers.iter().flat_map(|&taker| parts.iter().map(move |giver| (giver, taker)));
+        let neighbours = parts.iter().flat_map(|giver| {
+            let amounts =
+                if let Share::Neighbours(amounts) = &giver.of.gives { &amounts[..] } else { &[] };
+            let places = amounts
+                .iter()
+                .filter_map(|it| parts.binary_search_by_key(&(it.0 as usize), |it| it.place).ok());
+            places.map(move |it| (giver, &parts[it]))
+        });
         let (misfit, from, from_site, given, to, to_site, room) = from_givers
             .chain(to_takers)
+            .chain(neighbours)
             .filter_map(misfit)
             .min_by_key(|found| (found.0 == Misfit::Untyped, found.1 == found.4))?;
 

@@ -89,7 +89,11 @@ impl Checker {
             facts.misfit = true;
             return;
         }
-        let kind = if comm.is_window { "window" } else { "communicator" };
+        let kind = match facts.call(comm.site) {
+            _ if comm.is_window => "window",
+            "MPI_File_open" => "file",
+            _ => "communicator",
+        };
         let member = |&rank: &Rank| Member { rank, joined: 0, parts: VecDeque::new() };
         let introduced = Comm {
             name: comm

@@ -39,6 +39,7 @@ pub struct Link {
 }
 
 pub struct Deadlock {
+    pub is_proven: bool,
     pub findings: Vec<Finding>,
     pub roots: RankSet,
     pub queued: RankSet,
@@ -88,7 +89,7 @@ impl Checker {
         links.sort_by_key(|link| link.part);
         let ended =
             links.iter().flat_map(|link| link.on.iter()).filter(|&rank| has_ended(rank)).collect();
-        Some(Deadlock { findings, roots, queued, ended, links })
+        Some(Deadlock { is_proven: true, findings, roots, queued, ended, links })
     }
 
     /// Whether the ranks that are about to block have had time to join the picture.
@@ -156,13 +157,13 @@ impl Checker {
         let on = |comm| if shared.is_some() { String::new() } else { self.comms[&comm].on() };
         let mut links: Vec<Link> = Vec::new();
         let mut places = FxHashMap::default();
-        for Stuck { rank, call, blockers } in stuck {
+        for Stuck { rank, blockers, .. } in stuck {
             let facts = self.facts(*rank);
             for blocker in blockers {
-                let (op, location) = (blocker.op, facts.place(call.site));
+                let (op, location) = (blocker.op, facts.place(blocker.site));
                 let key = (
                     part(*rank) as u8,
-                    facts.call(call.site),
+                    facts.call(blocker.site),
                     location.clone(),
                     blocker.peers,
                     op.kind as u8,
@@ -172,7 +173,7 @@ impl Checker {
                     links.push(Link {
                         part: part(*rank),
                         ranks: RankSet::default(),
-                        call: facts.call(call.site).to_owned(),
+                        call: facts.call(blocker.site).to_owned(),
                         location,
                         wants: self.want(op, blocker.peers) + &on(op.comm),
                         on: self.expand(blocker.peers).into_iter().collect(),

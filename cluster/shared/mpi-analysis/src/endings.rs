@@ -1,6 +1,8 @@
 //! What can be said only when the job halts: of calls under way, and of what was left undone.
 
-use haloscope_base::{Finding, Rank, RankSet};
+use std::collections::BTreeMap;
+
+use haloscope_base::{Finding, Rank, RankSet, counted};
 use haloscope_mpi_record::Phase;
 
 use crate::facts::at;
@@ -8,6 +10,18 @@ use crate::findings::{LEAK, MISMATCH};
 use crate::receiving::Prospect;
 use crate::wording::capitalised;
 use crate::{Checker, Liveness};
+
+/// What a call makes, what frees that, and how many it takes to be a leak. Programs keep a few for good.
+fn kind_of(call: &str) -> (&'static str, &'static str, u64) {
+    const SEVERAL: u64 = 32;
+    match call {
+        _ if call.starts_with("MPI_Type_") => ("datatype", "MPI_Type_free", SEVERAL),
+        _ if call.ends_with("_init") => ("persistent request", "MPI_Request_free", SEVERAL),
+        _ if call.starts_with("MPI_Win_") => ("window", "MPI_Win_free", 1),
+        "MPI_File_open" => ("file handle", "MPI_File_close", 1),
+        _ => ("communicator", "MPI_Comm_free", SEVERAL),
+    }
+}
 
 impl Checker {
     /// The findings not given before or, once no rank is left, all of them.
@@ -18,6 +32,11 @@ impl Checker {
         if self.all_ranks().all(|(rank, facts)| facts.has_ended(liveness(rank))) {
             self.report_unreceived();
             self.report_unjoined();
+        }
+        if over
+            || self.ranks.iter().any(|it| it.standing.gone && it.standing.phase == Phase::Running)
+        {
+            self.report_unfreed();
         }
         self.findings.take(over)
     }
@@ -60,6 +79,46 @@ impl Checker {
                 .at(facts.place(facts.standing.phase_site));
                 self.findings.add("finalize", finding.on(rank));
             }
+        }
+    }
+
+    fn report_unfreed(&mut self) {
+        let mut lines = BTreeMap::<_, (u64, RankSet, bool)>::new();
+        for (rank, facts) in (0..).zip(&self.ranks) {
+            let mut own = BTreeMap::<_, u64>::new();
+            facts.unfreed.iter().for_each(|(&site, count)| {
+                *own.entry((facts.place(site), facts.call(site))).or_default() += count
+            });
+            for (line, count) in
+                own.into_iter().filter(|((_, call), count)| *count >= kind_of(call).2)
+            {
+                let (most, ranks, is_cut) = lines.entry(line).or_default();
+                (*most, *is_cut) =
+                    (count.max(*most), *is_cut || facts.standing.phase != Phase::Finalized);
+                ranks.insert(rank);
+            }
+        }
+        for ((place, call), (count, ranks, is_cut)) in lines {
+            let (noun, remedy, _) = kind_of(call);
+            let (about, each) = (
+                if is_cut { "about " } else { "" },
+                if ranks.len() > 1 { " on a rank" } else { "" },
+            );
+            let symptom = format!(
+                "{call} has made {about}{}{each} that nothing has freed.",
+                counted(count as usize, noun)
+            );
+            let diagnosis = format!(
+                "Each holds memory in the MPI library. Call {remedy} when it is no longer needed, or make it once and use it again."
+            );
+            self.findings.add(
+                call,
+                Finding::warning(LEAK, symptom)
+                    .because(diagnosis)
+                    .on(ranks)
+                    .at(place)
+                    .with("handles", count),
+            );
         }
     }
 

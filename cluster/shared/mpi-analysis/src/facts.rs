@@ -1,5 +1,7 @@
 //! What is known of one rank.
 
+use std::collections::BTreeMap;
+
 use haloscope_base::Location;
 use haloscope_mpi_record::{
     Amount, InCall, Mode, Op, Phase, Signature, SignatureId, SiteId, Standing,
@@ -13,6 +15,10 @@ pub struct Facts {
     pub standing: Standing,
     /// Its world is not the job's, as when another MPI's launcher started it.
     pub misfit: bool,
+    /// The sites that an exception has led to.
+    pub unwinding: Vec<SiteId>,
+    /// How many handles each site has made that are not freed.
+    pub unfreed: BTreeMap<SiteId, u64>,
     /// Each site's function and line.
     sites: Vec<(String, Option<Location>)>,
     signatures: Vec<Signature>,
@@ -81,7 +87,8 @@ impl Facts {
     /// The calls that its threads are in. A test that failed once and was not repeated is none.
     pub fn lasting_calls(&self) -> impl Iterator<Item = &InCall> {
         let standing = &self.standing;
-        let lasts = |call: &&InCall| call.mode != Mode::Polling || !standing.steady;
+        let lasts =
+            |call: &&InCall| call.mode != Mode::Polling || !standing.steady || standing.is_spinning;
         standing.calls.iter().filter(lasts).filter(|_| !standing.gone)
     }
 

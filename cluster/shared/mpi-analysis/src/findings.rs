@@ -4,6 +4,7 @@ use haloscope_base::{Finding, Location};
 use rustc_hash::FxHashMap;
 
 pub const MISMATCH: &str = "mpi.mismatch";
+pub const INVALID: &str = "mpi.invalid-argument";
 pub const LEAK: &str = "mpi.leak";
 const MOST_FINDINGS: usize = 200;
 

@@ -11,12 +11,14 @@ mod endings;
 mod facts;
 mod findings;
 mod knots;
+mod likely;
 mod messages;
 mod near_miss;
 mod overview;
 mod receiving;
 mod signatures;
 mod waits;
+mod windows;
 mod wording;
 
 use haloscope_base::{Location, Rank};
@@ -31,6 +33,7 @@ use comms::Comm;
 use facts::Facts;
 use findings::Findings;
 use messages::Inbox;
+use windows::{Step, Windows};
 
 /// With more unmatched entries than this, the checker gives up and says so.
 const MOST_UNMATCHED: usize = 1 << 20;
@@ -82,7 +85,12 @@ pub struct Checker {
     traffic: FxHashMap<(Rank, Rank), Traffic>,
     /// For each channel that has delivered a message, where the last one was sent.
     senders: FxHashMap<(Rank, messages::Origin), haloscope_mpi_record::SiteId>,
+    windows: Windows,
     findings: Findings,
+    /// Tells apart the accesses that begin at one byte.
+    serial: usize,
+    /// A receive that may have a message is taken to have none.
+    is_guessing: bool,
     round: u64,
     unmatched: usize,
     overflowed: bool,
@@ -100,6 +108,9 @@ impl Checker {
             traffic: FxHashMap::default(),
             senders: FxHashMap::default(),
             findings: Findings::default(),
+            windows: Windows::default(),
+            serial: 0,
+            is_guessing: false,
             round: 0,
             unmatched: 0,
             overflowed: false,
@@ -122,6 +133,7 @@ impl Checker {
                 self.absorb_record(rank, record, &mut places);
             }
         }
+        self.check_windows();
         self.forget_freed();
         if self.unmatched > MOST_UNMATCHED {
             self.overflowed = true;
@@ -139,7 +151,11 @@ impl Checker {
     ) {
         let facts = &mut self.ranks[rank as usize];
         match record {
-            Record::Site { id, call, .. } => facts.add_site(id, call, places.remove(&id)),
+            Record::Site { id, call, is_unwinding, .. } => {
+                facts.add_site(id, call, places.remove(&id));
+                facts.unwinding.extend(is_unwinding.then_some(id));
+            }
+            Record::Unfreed { site, count } => drop(facts.unfreed.insert(site, count)),
             Record::Signature(id, signature) => facts.add_signature(id, signature),
             Record::Fault(fault) => self.report_fault(rank, *fault),
             _ if self.overflowed || facts.misfit => {}
@@ -156,6 +172,12 @@ impl Checker {
             Record::Communicator(comm) => self.introduce(rank, comm),
             Record::Freed(comm) => self.free(comm),
             Record::Unmodelled(site, comm) => self.abandon(rank, site, comm),
+            Record::Window { window, bytes, unit } => {
+                self.windows.describe(window, rank, bytes, unit)
+            }
+            Record::Exposure(window, origins) => self.windows.expose(window, rank, &origins),
+            Record::Access(access) => self.windows.note(rank, Step::Access(access)),
+            Record::Completion(completion) => self.windows.note(rank, Step::Completion(completion)),
             // The agent compares these with the program's declarations.
             Record::Buffer(_) => {}
         }

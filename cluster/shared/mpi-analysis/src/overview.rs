@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use haloscope_base::{Location, Rank, RankSet};
-use haloscope_mpi_record::{ANY, Amount, Mode, OpKind, Phase};
+use haloscope_mpi_record::{ANY, Amount, Mode, OpKind, Others, Phase};
 use serde::Serialize;
 
 use crate::Checker;
@@ -143,6 +143,22 @@ impl Checker {
         self.facts(rank).standing.phase == Phase::Refused
     }
 
+    pub fn owes_finalize(&self, rank: Rank) -> bool {
+        self.facts(rank).standing.phase == Phase::Running
+    }
+
+    /// The call that a rank is in, and its line, if an exception has led there.
+    pub fn unwinding(&self, rank: Rank) -> Option<(String, Option<Location>)> {
+        let facts = self.facts(rank);
+        let site = facts
+            .standing
+            .calls
+            .iter()
+            .map(|it| it.site)
+            .find(|it| facts.unwinding.contains(it))?;
+        Some((facts.call(site).to_owned(), facts.place(site)))
+    }
+
     fn ranks_where(&self, holds: impl Fn(&Facts) -> bool) -> RankSet {
         self.all_ranks().filter(|(_, facts)| holds(facts)).map(|(rank, _)| rank).collect()
     }
@@ -160,8 +176,10 @@ impl Checker {
             "the record of MPI calls overflowed, and later calls were not checked.",
         );
         about(
-            self.ranks_where(|f| f.standing.threaded),
-            "several threads may call MPI, so no deadlock can be proven.",
+            self.ranks_where(|f| {
+                f.standing.threaded && f.standing.others != Others::None && f.is_in_call()
+            }),
+            "other threads may yet call MPI, so no deadlock can be proven.",
         );
         let in_unmodelled = |facts: &Facts| {
             let unknown = |call| facts.awaited(call).any(|op| op.kind == OpKind::Unmodelled);
@@ -176,6 +194,11 @@ impl Checker {
             gaps.push(
                 "Too many messages were unmatched at once, and later calls were not checked."
                     .into(),
+            );
+        }
+        if self.windows.accesses > crate::windows::MOST_ACCESSES {
+            gaps.push(
+                "There were too many accesses to windows, and later ones were not checked.".into(),
             );
         }
         let mut abandoned: Vec<String> = (self.comms.values())

@@ -4,7 +4,7 @@
 //! assumed able to do anything. What that cannot free, step by step, is stuck for good.
 
 use haloscope_base::Rank;
-use haloscope_mpi_record::{ANY, CommId, InCall, Mode, Op, OpKind};
+use haloscope_mpi_record::{ANY, CommId, InCall, Mode, Op, OpKind, Others, SiteId};
 use rustc_hash::FxHashMap;
 
 use crate::facts::Facts;
@@ -29,11 +29,14 @@ pub enum Peers {
 pub struct Blocker<'a> {
     pub op: &'a Op,
     pub peers: Peers,
+    /// Of the call that waits for it.
+    pub site: SiteId,
     node: usize,
 }
 
 pub struct Stuck<'a> {
     pub rank: Rank,
+    /// The first, if several threads are in one.
     pub call: InCall,
     pub blockers: Vec<Blocker<'a>>,
 }
@@ -92,20 +95,21 @@ struct Builder<'a> {
 }
 
 impl Facts {
-    /// The call that the rank is certainly still in, with no other thread to help it.
-    fn blocking_call(&self) -> Option<InCall> {
-        let alone = self.is_reliable() && !self.standing.threaded && !self.standing.gone;
-        match self.standing.calls[..] {
-            [call] if alone && matches!(call.mode, Mode::All | Mode::Any) => Some(call),
-            _ => None,
-        }
+    /// The calls that the rank is certainly still in, with no other thread to help it.
+    fn blocking_calls(&self) -> Option<&[InCall]> {
+        let (standing, calls) = (&self.standing, &self.standing.calls[..]);
+        let has_no_other =
+            if standing.threaded { standing.others == Others::None } else { calls.len() == 1 };
+        let blocks = calls.iter().all(|it| matches!(it.mode, Mode::All | Mode::Any));
+        (self.is_reliable() && !standing.gone && has_no_other && blocks && !calls.is_empty())
+            .then_some(calls)
     }
 }
 
 impl Checker {
     pub(crate) fn stuck(&self, terms: &Terms) -> Vec<Stuck<'_>> {
-        let blocked: Vec<(Rank, InCall)> = (self.all_ranks())
-            .filter_map(|(rank, facts)| Some((rank, facts.blocking_call()?)))
+        let blocked: Vec<(Rank, &[InCall])> = (self.all_ranks())
+            .filter_map(|(rank, facts)| Some((rank, facts.blocking_calls()?)))
             .filter(|&(rank, _)| (terms.liveness)(rank) == Liveness::Running)
             .collect();
         if blocked.is_empty() {
@@ -121,7 +125,7 @@ impl Checker {
             }
         }
         let mut stuck: Vec<Stuck> =
-            blocked.into_iter().map(|(rank, call)| builder.block(rank, call)).collect();
+            blocked.into_iter().map(|(rank, calls)| builder.block(rank, calls)).collect();
 
         builder.graph.reduce();
         let is_stuck = |node: usize| builder.graph.missing[node] > 0;
@@ -161,13 +165,25 @@ impl<'a> Builder<'a> {
         Builder { checker, graph, shared, least_joined, receiving, locks }
     }
 
-    fn block(&mut self, rank: Rank, call: InCall) -> Stuck<'a> {
+    /// A rank can go on if any of its threads can.
+    fn block(&mut self, rank: Rank, calls: &[InCall]) -> Stuck<'a> {
+        let nodes = Vec::from_iter(calls.iter().map(|_| self.graph.add(false, [])));
+        self.graph.set(rank as usize, false, nodes.iter().copied());
+        let blockers = calls
+            .iter()
+            .zip(nodes)
+            .flat_map(|(&call, node)| self.block_call(rank, call, node))
+            .collect();
+        Stuck { rank, call: calls[0], blockers }
+    }
+
+    fn block_call(&mut self, rank: Rank, call: InCall, node: usize) -> Vec<Blocker<'a>> {
         let facts = self.checker.facts(rank);
         let (mut blockers, mut some_may_complete) = (Vec::new(), false);
         for op in facts.awaited(&call) {
             let before = blockers.len();
             for peers in self.peers(rank, op) {
-                blockers.push(Blocker { op, peers, node: self.node(peers, op) });
+                blockers.push(Blocker { op, peers, site: call.site, node: self.node(peers, op) });
             }
             some_may_complete |= blockers.len() == before;
         }
@@ -175,8 +191,8 @@ impl<'a> Builder<'a> {
             blockers.clear();
         }
         let all = call.mode == Mode::All || blockers.is_empty();
-        self.graph.set(rank as usize, all, blockers.iter().map(|blocker| blocker.node));
-        Stuck { rank, call, blockers }
+        self.graph.set(node, all, blockers.iter().map(|blocker| blocker.node));
+        blockers
     }
 
     /// Whom an operation needs. Nobody, if it may complete as things stand.
@@ -202,7 +218,13 @@ impl<'a> Builder<'a> {
                 unwanted.then_some(Peers::Rank(op.peer as Rank))
             }
             OpKind::Receive | OpKind::Access | OpKind::Probe => {
-                match self.receiving(rank).prospects[&op.order] {
+                let prospect = match self.receiving(rank).prospects[&op.order] {
+                    Prospect::MayComplete if checker.is_guessing => {
+                        Prospect::Starved { outraced: false }
+                    }
+                    prospect => prospect,
+                };
+                match prospect {
                     Prospect::Starved { outraced: false } if op.peer != ANY => {
                         Some(Peers::Rank(op.peer as Rank))
                     }

@@ -16,6 +16,8 @@ pub struct BufferUse {
     /// The first few stretches of the datatype.
     pub parts: Vec<Part>,
     pub homes: Vec<Home>,
+    /// If it lies in an allocation: how far into it, and its size. Pointers lead to its start.
+    pub block: Option<(u64, u64)>,
 }
 
 /// Elements of one basic type, side by side.
@@ -32,6 +34,8 @@ pub enum Home {
     Stack(FrameSlot),
     /// The buffer is elsewhere, and this word of the stack points at it.
     PointedAt(FrameSlot),
+    /// The same, with a word of static data.
+    PointedAtBy(Address),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

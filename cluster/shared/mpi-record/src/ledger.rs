@@ -3,7 +3,7 @@
 use haloscope_base::{Address, Finding};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, BufferUse, Signature, SignatureId, SiteId};
+use crate::{Access, Amount, BufferUse, Completion, Signature, SignatureId, SiteId};
 
 /// The same on all members of a communicator or window.
 pub type CommId = u64;
@@ -26,6 +26,10 @@ pub enum Record {
         id: SiteId,
         call: String,
         stack: Vec<Address>,
+        /// How many the function has in C.
+        parameters: u8,
+        /// A destructor makes the call, on behalf of an exception.
+        is_unwinding: bool,
     },
     Signature(SignatureId, Signature),
     Communicator(Communicator),
@@ -36,6 +40,21 @@ pub enum Record {
     Unmodelled(SiteId, CommId),
     Fault(Box<Fault>),
     Buffer(BufferUse),
+    /// The rank's part of a window. A dynamic one has no size.
+    Window {
+        window: CommId,
+        bytes: Option<u64>,
+        unit: i64,
+    },
+    /// `MPI_Win_post` has opened a window to these.
+    Exposure(CommId, Group),
+    Access(Box<Access>),
+    Completion(Completion),
+    /// So many of the handles that were made there still exist.
+    Unfreed {
+        site: SiteId,
+        count: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +110,8 @@ pub enum Share {
     Each(Amount),
     /// In the order of the peers' group.
     PerPeer(Vec<Amount>),
+    /// Each with its place in the group. The others get or give nothing.
+    Neighbours(Vec<(u32, Amount)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

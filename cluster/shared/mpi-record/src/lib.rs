@@ -4,15 +4,18 @@
 //! a *ledger* of all that the rank has sent, received and joined, which the agent drains, and the
 //! rank's *standing*, which is the call that it is in and the operations that it has pending.
 
+mod access;
 mod buffer;
 mod datatype;
 mod ledger;
 mod reader;
+mod rest;
 mod shared;
 mod standing;
-mod task;
+pub mod task;
 mod writer;
 
+pub use access::{Access, Completion, Cover, Effect, shared_bytes};
 pub use buffer::{BufferUse, FrameSlot, Home, Part};
 pub use datatype::{Amount, Basic, Class, Signature, SignatureId};
 pub use ledger::{
@@ -21,7 +24,7 @@ pub use ledger::{
 };
 pub use reader::{Reader, Update};
 pub use shared::{MOST_OPS, MOST_THREADS};
-pub use standing::{ANY, InCall, Mode, Op, OpKind, Phase, Standing};
+pub use standing::{ANY, InCall, Mode, Op, OpKind, Others, Phase, Standing};
 pub use writer::Writer;
 
 /// An MPI function called from one stack. Counted by each rank for itself, from 1.

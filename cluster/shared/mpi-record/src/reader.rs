@@ -4,13 +4,16 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
-use std::time::Instant;
+use std::time::Duration;
 
+use crate::rest::Rest;
 use crate::shared::{FILE, Mapping, Note, OPEN_RUNS, RING_BYTES, RUN_BITS};
 use crate::{Entry, InCall, Mode, Op, OpKind, Record, Standing, Ticket, task};
 
 /// A library that has spun for this many clock ticks in one call is not about to buffer it.
 const SETTLING_TICKS: u64 = 2;
+/// Only after this long is it worth asking what each thread is doing.
+const AT_REST: Duration = Duration::from_millis(150);
 
 pub struct Update {
     /// What is new since the last reading, in the rank's order for each channel.
@@ -25,9 +28,9 @@ pub struct Reader {
     /// Each open run, with the first ticket not yet reported.
     open: Vec<Option<(Entry, Ticket)>>,
     version: Option<u64>,
-    progress: (u64, Instant),
-    /// The waiting thread's ticks when it was first seen in its call.
-    ticks_before: Option<u64>,
+    rest: Rest,
+    /// The waiting threads' ticks when they were first seen in their calls.
+    ticks_before: Option<Vec<u64>>,
     damaged: bool,
 }
 
@@ -36,8 +39,8 @@ impl Reader {
     pub fn open(rank_dir: &Path) -> Option<Reader> {
         let file = File::options().read(true).write(true).open(rank_dir.join(FILE)).ok()?;
         let shared = Mapping::of(&file).ok().filter(|shared| shared.pid.load(Acquire) != 0)?;
-        let (open, progress) = (vec![None; OPEN_RUNS], (0, Instant::now()));
-        Some(Reader { shared, open, version: None, progress, ticks_before: None, damaged: false })
+        let (open, rest) = (vec![None; OPEN_RUNS], Rest::new(0));
+        Some(Reader { shared, open, version: None, rest, ticks_before: None, damaged: false })
     }
 
     pub fn read(&mut self) -> Update {
@@ -45,7 +48,7 @@ impl Reader {
         let process = task::of(pid, pid).filter(|task| task.state != 'Z');
 
         let version = self.shared.version.load(Acquire);
-        let (mut standing, thread) = self.standing();
+        let (mut standing, threads) = self.standing();
         let crowded = self.unread() > RING_BYTES as u64 / 8;
         let records = self.drain();
         fence(Acquire);
@@ -60,19 +63,31 @@ impl Reader {
         standing.gone = process.is_none();
         let lone = self.shared.lone_threads.load(Relaxed);
         standing.threaded = lone > 0 && process.is_some_and(|process| process.threads > lone);
-        if let Some(task) = thread.and_then(|thread| task::of(pid, thread)) {
-            let before = *self.ticks_before.get_or_insert(task.ticks);
-            standing.settled = task.state == 'S' || task.ticks >= before + SETTLING_TICKS;
+        let tasks: Option<Vec<_>> = threads.iter().map(|&it| task::of(pid, it)).collect();
+        if let Some(tasks) = tasks.filter(|it| !it.is_empty()) {
+            let before =
+                self.ticks_before.get_or_insert_with(|| tasks.iter().map(|it| it.ticks).collect());
+            standing.settled = tasks
+                .iter()
+                .zip(before)
+                .all(|(it, before)| it.state == 'S' || it.ticks >= *before + SETTLING_TICKS);
+            let polling = standing.calls.iter().zip(&tasks).filter(|it| it.0.mode == Mode::Polling);
+            let ticks = polling.map(|it| it.1.ticks).reduce(|sum, it| sum + it);
+            standing.is_spinning = ticks.is_some_and(|it| self.rest.is_spinning(version, it));
+        }
+        if standing.threaded && standing.waited > AT_REST && !threads.is_empty() {
+            let library = self.shared.library_threads.iter().map(|it| it.load(Relaxed));
+            standing.others = self.rest.others(pid, &Vec::from_iter(library.chain(threads)));
         }
         Update { records, standing, crowded }
     }
 
-    /// Also gives the first thread that is inside MPI.
-    fn standing(&mut self) -> (Standing, Option<u32>) {
+    /// Also gives the thread of each call.
+    fn standing(&mut self) -> (Standing, Vec<u32>) {
         let shared = &*self.shared;
         let progress = shared.progress.load(Relaxed);
-        if progress != self.progress.0 {
-            self.progress = (progress, Instant::now());
+        if progress != self.rest.progress {
+            self.rest = Rest::new(progress);
         }
         let (calls, threads): (Vec<_>, Vec<_>) = (shared.calls.iter().zip(&shared.thread_ids))
             .filter_map(|(call, id)| Some((call.load::<InCall>()?, id.load(Relaxed))))
@@ -82,15 +97,22 @@ impl Reader {
         let mut pending: Vec<Op> =
             used.filter_map(|op| op.load::<Op>()).filter(|op| op.kind != OpKind::Vacant).collect();
         pending.sort_unstable_by_key(|op| op.order);
+        // Each poll has a serial of its own, and a loop may take several requests in turn.
+        if let Some(poll) = calls.iter().find(|it| it.mode == Mode::Polling) {
+            pending
+                .iter_mut()
+                .filter(|it| it.waiter > progress)
+                .for_each(|it| it.waiter = poll.serial);
+        }
         let standing = Standing {
             phase: bytemuck::checked::try_cast(shared.phase.load(Relaxed)).unwrap_or_default(),
             phase_site: shared.phase_site.load(Relaxed),
             calls,
             pending,
-            waited: self.progress.1.elapsed(),
+            waited: self.rest.since.elapsed(),
             ..Standing::default()
         };
-        (standing, threads.first().copied())
+        (standing, threads)
     }
 
     fn unread(&self) -> u64 {

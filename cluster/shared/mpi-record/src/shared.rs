@@ -38,6 +38,8 @@ pub struct Shared {
     pub head: AtomicU64,
     pub tail: AtomicU64,
     pub thread_ids: [AtomicU32; MOST_THREADS],
+    /// Those that the library has started.
+    pub library_threads: [AtomicU32; MOST_THREADS],
     pub calls: [Words<{ size_of::<InCall>() / 8 }>; MOST_THREADS],
     /// The next ticket of each open run. Repeating an entry costs one store here.
     pub runs: [AtomicU64; OPEN_RUNS],

@@ -27,10 +27,23 @@ pub struct Standing {
     pub settled: bool,
     /// Another thread could make an MPI call.
     pub threaded: bool,
+    /// In a rank that is `threaded`, those that are in no call.
+    pub others: Others,
+    /// It polls, and does next to nothing else.
+    pub is_spinning: bool,
     /// The process no longer exists.
     pub gone: bool,
     /// The record ran out of room, and is incomplete from there on.
     pub overflowed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Others {
+    #[default]
+    Busy,
+    /// Only another thread can wake them, as at a barrier or a lock.
+    Asleep,
+    None,
 }
 
 #[derive(

@@ -1,4 +1,6 @@
-//! What the operating system says about one thread.
+//! What the operating system says about a rank's threads.
+
+use haloscope_base::process;
 
 pub struct Task {
     pub state: char,
@@ -9,10 +11,22 @@ pub struct Task {
 }
 
 pub fn of(pid: u32, thread: u32) -> Option<Task> {
-    let stat = haloscope_base::process::of(pid)?.task_from_tid(thread as i32).ok()?.stat().ok()?;
+    let stat = process::of(pid)?.task_from_tid(thread as i32).ok()?.stat().ok()?;
     Some(Task {
         state: stat.state,
         ticks: stat.utime + stat.stime,
         threads: stat.num_threads as u32,
     })
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    let tasks = process::of(pid).and_then(|it| it.tasks().ok());
+    tasks.into_iter().flatten().flatten().map(|task| task.tid as u32).collect()
+}
+
+/// Whether only another thread can wake it: it waits on a futex, with no time limit.
+pub fn awaits_thread(pid: u32, thread: u32) -> bool {
+    const FUTEX: &str = "202";
+    let call = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall"));
+    matches!(Vec::from_iter(call.unwrap_or_default().split(' '))[..], [FUTEX, _, _, _, "0x0", ..])
 }

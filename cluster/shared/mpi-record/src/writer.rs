@@ -56,9 +56,14 @@ impl Writer {
         self.shared.phase_site.store(site, Relaxed);
     }
 
-    /// Says that any thread may call MPI, and how many threads are the library's own.
-    pub fn allow_threads(&mut self, library_threads: u32) {
-        self.shared.lone_threads.store(library_threads + 1, Relaxed);
+    /// Says that any thread may call MPI, and which are the library's own.
+    pub fn allow_threads(&mut self, library_threads: &[u32]) {
+        self.shared.lone_threads.store(library_threads.len() as u32 + 1, Relaxed);
+        self.shared
+            .library_threads
+            .iter()
+            .zip(library_threads)
+            .for_each(|(it, &id)| it.store(id, Relaxed));
     }
 
     pub fn name_thread(&mut self, thread: usize, id: u32) {

@@ -1,6 +1,6 @@
 //! What the other libraries in a rank tell the one that keeps its history.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 use haloscope_base::moment::Tick;
 
@@ -33,6 +33,18 @@ pub struct Message {
     pub pc: u64,
 }
 
+/// Loads or stores of neighbouring bytes, by one instruction.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Touch {
+    pub start: u64,
+    pub end: u64,
+    pub pc: u64,
+    pub is_store: bool,
+}
+
+pub type Touched = unsafe extern "C" fn(context: *mut c_void, &Touch);
+
 #[repr(C)]
 pub struct Service {
     /// Whether the program has history. From then on it is told of MPI's buffers by the caller.
@@ -46,6 +58,11 @@ pub struct Service {
     pub reduced: unsafe extern "C" fn(&Message),
     /// The allocation or variable at this address may be written unseen.
     pub escaped: extern "C" fn(address: u64),
+    /// Notes what the program does to the pieces, until the guard of that identity is lifted.
+    pub guard: unsafe extern "C" fn(&Message),
+    pub lift: unsafe extern "C" fn(identity: u64, tell: Touched, context: *mut c_void),
+    /// The start and end of the program's allocation around an address; empty if none is known.
+    pub block: extern "C" fn(address: u64, extent: &mut [u64; 2]),
     /// Among these return addresses, the innermost call in the user's code.
     pub own_call: unsafe extern "C" fn(returns: *const usize, count: usize) -> u64,
     /// After a copy, or with no source after a fill.

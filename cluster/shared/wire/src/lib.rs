@@ -19,7 +19,7 @@ use haloscope_scheduler::Launcher;
 use serde::{Deserialize, Serialize};
 
 /// Goes up with every change to a message. A batch job may outlive an upgrade of the kernel.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -38,6 +38,8 @@ pub struct Program {
     pub directory: PathBuf,
     /// Rank 0's standard input.
     pub input: Option<PathBuf>,
+    /// The limit on the stack, in bytes, if not the inherited one.
+    pub stack: Option<u64>,
     /// Set for ranks alone, over what the launcher gives them.
     pub variables: BTreeMap<String, String>,
     /// Libraries that go before any which the user preloads.
@@ -81,6 +83,10 @@ pub enum Query {
     Tapes,
     /// From here on the ranks make their own choices.
     CutScripts,
+    /// Answers the ranks that wait in `exit`. If they may not, they are frozen.
+    Leave {
+        may: bool,
+    },
     Debug(debug::Query),
     Mpi(mpi::Query),
     Arrays(arrays::Query),

@@ -7,10 +7,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use haloscope_base::{Fact, Finding, RACE, Rank};
+use haloscope_base::{Fact, Finding, LIKELY, RACE, Rank};
 use haloscope_flows::{Sites, Transcript};
 use haloscope_host::{Host, sweeper};
-use haloscope_job::observers::mpi::with_calls;
 use haloscope_job::{Job, Jobs, Launch, Observer, rehearse};
 use haloscope_report::{Output, Report, State};
 use haloscope_trail::transcript::{EVENTS, Event, Loaded, MODULES, Orders, VARIABLE};
@@ -18,9 +17,6 @@ use tempfile::TempDir;
 
 /// After a first error, the other ranks get this long to come to theirs.
 const GRACE: Duration = Duration::from_millis(300);
-
-/// A job is taken to hang once each rank has been in one MPI call for this long.
-const STALLED: Duration = Duration::from_secs(5);
 
 pub struct Run {
     pub report: Report,
@@ -30,8 +26,8 @@ pub struct Run {
     pub is_cut: bool,
     /// The calls at which MPI had a choice, in the order of their first passes.
     pub choices: Vec<Finding>,
-    /// What its ranks were waiting for, if it was ended since all were.
-    pub stall: Option<String>,
+    /// The likely deadlock at which it was ended.
+    pub stall: Option<Finding>,
     pub has_virtual_gpu: bool,
     pub took: Duration,
 }
@@ -53,7 +49,6 @@ impl Run {
 #[derive(Default)]
 struct Seen {
     choices: Vec<Finding>,
-    stall: Option<String>,
     is_cut: bool,
 }
 
@@ -64,7 +59,6 @@ struct Watch {
     horizon: Duration,
     ends_at: fn(&Finding) -> bool,
     first_error: Option<Instant>,
-    next_look: Duration,
     done: BTreeSet<Rank>,
     seen: Rc<RefCell<Seen>>,
 }
@@ -88,16 +82,7 @@ impl Observer for Watch {
         {
             self.first_error = Some(Instant::now());
         }
-        if age > self.next_look {
-            self.next_look = age + Duration::from_secs(1);
-            let stalls = with_calls(job, |it| it.stalls(STALLED)).unwrap_or_default();
-            let is_stalled =
-                stalls.iter().map(|it| it.ranks.len()).sum::<usize>() >= job.living().len();
-            self.seen.borrow_mut().stall =
-                stalls.first().filter(|_| is_stalled).map(ToString::to_string);
-        }
         let has_enough = age > self.horizon
-            || self.seen.borrow().stall.is_some()
             || self.done.len() == job.ranks.len()
             || self.first_error.is_some_and(|it| it.elapsed() > GRACE);
         self.seen.borrow_mut().is_cut = has_enough;
@@ -164,7 +149,6 @@ impl Runner {
             horizon,
             ends_at,
             first_error,
-            next_look: STALLED,
             done,
             seen: seen.clone(),
         }));
@@ -179,7 +163,9 @@ impl Runner {
             let (events, modules) = read(&folder.path().join(rank.to_string())).unwrap_or_default();
             transcript.add_rank(events, &modules, &mut self.sites);
         }
-        let Seen { choices, stall, is_cut } = seen.take();
+        let Seen { choices, is_cut } = seen.take();
+        let stall = report.findings.iter().find(|it| it.details.contains_key(LIKELY)).cloned();
+        let is_cut = is_cut || stall.as_ref().inspect(|_| job.end()).is_some();
         let is_cut =
             is_cut && !job.succeeded() || report.halt.as_ref().is_some_and(|it| it.timed_out);
         let has_virtual_gpu = job.ranks.iter().flat_map(|it| &it.devices).any(|it| it.is_virtual);

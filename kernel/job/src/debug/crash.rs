@@ -1,21 +1,21 @@
 //! From a frozen rank to a finding.
 
+use std::path::Path;
+
 use anyhow::Result;
-use haloscope_base::crash::{Cause, Crash};
+use haloscope_base::crash::{Cause, Crash, EXIT};
 use haloscope_base::{Finding, RankSet};
 use haloscope_host::process::Interrupted;
 use haloscope_inspection::{Frame, Origin, Place};
 use haloscope_report::{Block, Report, Tone};
 use nix::sys::signal::Signal;
 
-use super::{stacks, subject};
+use super::{overflow, stacks, subject};
 use crate::Job;
 use crate::summary::signal_name;
 
 /// Nothing is mapped below this, so a fault there is an offset from a null pointer.
 const NULL_REACH: u64 = 64 << 10;
-/// A stack this deep at a fault is taken for runaway recursion.
-const RUNAWAY_DEPTH: usize = 120;
 /// Where malloc keeps the size of a block that has pages of its own.
 const SIZE_IN_PAGE: u64 = 8;
 const PAGE: u64 = 4096;
@@ -24,14 +24,17 @@ const TRY_MEMORY: &str = "`%run --memory` finds bad uses of the heap where they 
 pub fn exit_code(crash: &Crash) -> i32 {
     match crash.cause {
         Cause::Signal { number, .. } => 128 + number,
-        Cause::MpiAbort { code } | Cause::FortranError { code } => code,
+        Cause::MpiAbort { code } | Cause::FortranError { code } | Cause::Exit { code } => code,
+        Cause::StackOverflow { .. } => 128 + Signal::SIGSEGV as i32,
     }
 }
 
 pub fn report(job: &mut Job) -> Result<Report> {
     let crashed: RankSet = job.debug.crashes.keys().copied().collect();
+    let has_left = job.debug.crashes.values().all(|it| matches!(it.cause, Cause::Exit { .. }));
+    let what = if has_left { "left early" } else { "crashed" };
     let headline =
-        format!("{} crashed. The job is frozen, and open to inspection.", subject(&crashed));
+        format!("{} {what}. The job is frozen, and open to inspection.", subject(&crashed));
     let mut report = Report::titled(Tone::Bad, headline);
     let places = match job.places(&crashed) {
         Ok(places) => {
@@ -46,11 +49,13 @@ pub fn report(job: &mut Job) -> Result<Report> {
             Default::default()
         }
     };
-    let crashes = job.debug.crashes.iter();
-    Ok(report.findings(crashes.map(|(&rank, crash)| finding(crash, places.get(&rank)).on(rank))))
+    let (crashes, program) = (job.debug.crashes.iter(), job.plan.launch.subject());
+    Ok(report.findings(
+        crashes.map(|(&rank, crash)| finding(crash, places.get(&rank), program).on(rank)),
+    ))
 }
 
-fn finding(crash: &Crash, place: Option<&Place>) -> Finding {
+fn finding(crash: &Crash, place: Option<&Place>, program: &Path) -> Finding {
     let stack = place.map_or(&[][..], |place| &place.stack);
     let own = stack.iter().find(|frame| frame.origin != Origin::Library);
     let folded = place.map(Place::folded).unwrap_or_default();
@@ -61,6 +66,21 @@ fn finding(crash: &Crash, place: Option<&Place>) -> Finding {
     let call = call.map(|frame| frame.function.as_str());
 
     let (name, symptom, diagnosis) = match crash.cause {
+        Cause::StackOverflow { limit, needed, is_main } => {
+            return overflow::finding(limit, needed, is_main, stack, program);
+        }
+        Cause::Exit { code } => {
+            let symptom = format!(
+                "The program left by `{}`, with code {code}, while other ranks went on.",
+                crash.message
+            );
+            let diagnosis = "They would wait for it in vain. Let all ranks agree to leave and call MPI_Finalize, or call MPI_Abort. `%locals` may show why it left.";
+            let place = own.and_then(|frame| frame.location.clone());
+            return Finding::error(EXIT, symptom)
+                .because(diagnosis)
+                .at(place)
+                .with("exit_code", code);
+        }
         Cause::MpiAbort { code } => (
             "MPI_Abort".to_owned(),
             format!("The program called MPI_Abort with code {code}."),
@@ -139,15 +159,15 @@ fn diagnose(number: i32, code: i32, address: u64, message: &str, stack: &[Frame]
         }
         Ok(Signal::SIGABRT) => "It aborted itself; its last output may say why.".into(),
         _ if code <= 0 => "The signal was sent to it, and did not come from a fault.".into(),
-        Ok(Signal::SIGSEGV) if stack.len() >= RUNAWAY_DEPTH => {
+        // A kernel's thread has a stack of its own, whose end is not known.
+        Ok(Signal::SIGSEGV) if stack.len() >= overflow::RUNAWAY_DEPTH => {
             "The stack overflowed, in a recursion that goes too deep.".into()
         }
         Ok(Signal::SIGSEGV) if address < NULL_REACH => {
             "It used a null pointer, or an array that was never allocated.".into()
         }
         Ok(Signal::SIGSEGV | Signal::SIGBUS) => format!(
-            "It touched memory that is not its own: through an index far out of range, a dangling \
-             pointer, or a local array too large for the stack. {TRY_MEMORY}"
+            "It touched memory that is not its own, through an index far out of range or a dangling pointer. {TRY_MEMORY}"
         ),
         Ok(Signal::SIGFPE) if code == INTEGER_DIVISION => "It divided an integer by zero.".into(),
         Ok(Signal::SIGFPE) => {

@@ -9,6 +9,7 @@ mod checkpoints;
 mod control;
 mod crash;
 mod look;
+mod overflow;
 pub mod stacks;
 mod stop;
 mod trace;
@@ -16,7 +17,7 @@ mod trace;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use haloscope_base::crash::Crash;
+use haloscope_base::crash::{Cause, Crash};
 use haloscope_base::{Rank, RankSet};
 use haloscope_inspection::{Breakpoint, Change, Reason, Stop};
 use haloscope_wire::debug::{Answer, Notice, Query};
@@ -71,6 +72,10 @@ impl State {
             .get_mut(&rank)
             .filter(|it| !matches!(it.reason, Reason::Paused | Reason::Crashed));
         stop.into_iter().for_each(|it| it.reason = reason.clone());
+    }
+
+    pub(crate) fn crash(&self, rank: Rank) -> Option<Cause> {
+        self.crashes.get(&rank).map(|it| it.cause)
     }
 
     pub fn has_crashed(&self) -> bool {

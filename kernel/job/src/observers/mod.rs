@@ -1,11 +1,13 @@
 //! What checks a job. Each check is one file here, and one line in [`ALL`].
 
+mod endings;
 mod gpu;
 mod heap;
 mod history;
 mod models;
 pub mod mpi;
 mod partial;
+mod resources;
 mod sharing;
 mod world;
 
@@ -24,7 +26,7 @@ use crate::plan::Plan;
 type Prepare = fn(&mut Plan, &Output) -> Result<Option<Box<dyn Observer>>>;
 
 /// In the order of their findings.
-const ALL: [Prepare; 8] = [
+const ALL: [Prepare; 10] = [
     world::prepare,
     mpi::prepare,
     heap::prepare,
@@ -32,6 +34,8 @@ const ALL: [Prepare; 8] = [
     sharing::prepare,
     gpu::prepare,
     models::prepare,
+    resources::prepare,
+    endings::prepare,
     partial::prepare,
 ];
 

@@ -57,6 +57,9 @@ pub struct LaunchOptions {
     /// Check the host heap for double frees, use after free, overflows and leaks
     #[arg(long)]
     pub memory: bool,
+    /// The size of each thread's stack, such as `64M` or `2G`
+    #[arg(long, value_name = "SIZE", value_parser = stack_size)]
+    pub stack: Option<u64>,
     /// The device for SYCL (`cpu`, `gpu` or a selector such as `opencl:0`) or OpenMP offload (a number, or `host`)
     #[arg(long, value_name = "DEVICE")]
     pub device: Option<String>,
@@ -124,6 +127,25 @@ pub fn rank_count(text: &str) -> Result<u32> {
         .ok()
         .filter(|&count| count > 0)
         .context("the number of ranks must be a whole number, at least 1")
+}
+
+fn stack_size(text: &str) -> Result<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let shift = match text[digits.len()..].to_lowercase().trim_end_matches(['i', 'b']) {
+        "k" => Some(10),
+        "m" => Some(20),
+        "g" => Some(30),
+        _ => None,
+    };
+    let bytes = digits
+        .trim()
+        .parse::<u64>()
+        .ok()
+        .zip(shift)
+        .and_then(|(count, shift)| count.checked_mul(1 << shift));
+    bytes
+        .filter(|it| (128 << 10..=64 << 30).contains(it))
+        .context("a stack's size has its unit, and lies between 128K and 64G")
 }
 
 impl Launch {
@@ -210,6 +232,7 @@ impl Plan {
             arguments,
             directory: host.directory.clone(),
             input,
+            stack: options.stack,
             variables: launch.variables.clone(),
             preload: preload.into_iter().collect::<Result<_>>()?,
             ..Program::default()

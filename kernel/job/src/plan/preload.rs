@@ -49,6 +49,10 @@ pub fn fit(plan: &mut Plan) -> Result<()> {
         let is_lacking =
             |name: &&String| in_mpi.as_ref().is_some_and(|names| !names.contains(*name));
         absent.extend(offered.iter().filter(is_mpis).filter(is_lacking).cloned());
+        // Python's packages each bring an OpenMP runtime of their own, and must each keep it.
+        let has_openmp =
+            plan.linkage.libraries.iter().any(|it| it.to_string_lossy().contains("/libgomp"));
+        absent.extend(offered.iter().filter(|it| it.starts_with("GOMP_") && !has_openmp).cloned());
         if !absent.is_empty() {
             *library = copy_without(library, &absent, host)?;
         }

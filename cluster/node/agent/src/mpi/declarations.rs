@@ -30,29 +30,32 @@ impl Declarations {
         let mut clashes = Vec::new();
         for home in &buffer.homes {
             let address = match home {
-                Home::Static(address) => address,
+                Home::Static(address) | Home::PointedAtBy(address) => address,
                 Home::Stack(slot) | Home::PointedAt(slot) => &slot.code,
             };
             let Some(module) = self.module(&address.module) else { continue };
             let variables = match home {
-                Home::Static(_) => module.statics_at(address.offset),
+                Home::Static(_) | Home::PointedAtBy(_) => module.statics_at(address.offset),
                 Home::Stack(slot) | Home::PointedAt(slot) => {
                     module.locals_at(address.offset, slot.offset)
                 }
             };
             for variable in variables {
                 clashes.extend(match home {
-                    Home::PointedAt(_) => variable
-                        .of_type
-                        .pointee()
-                        .map(|pointee| through(buffer, &variable, pointee)),
+                    Home::PointedAt(_) | Home::PointedAtBy(_) => {
+                        let target = variable.of_type.target_at(variable.offset);
+                        target.map(|(target, is_certain)| {
+                            through(buffer, &variable, target, is_certain)
+                        })
+                    }
                     _ => Some(inside(buffer, &variable)),
                 });
             }
         }
         // Variables can share a place, and a pointer can be stale: one that fits is enough.
+        let clashes = clashes.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
         let Clash { severity, what, remedy } =
-            clashes.into_iter().collect::<Option<Vec<_>>>()?.pop()?;
+            clashes.into_iter().chain(beyond_block(buffer)).min_by_key(|it| it.severity)?;
         let fault =
             Fault::error("mpi.invalid-argument", format!("The {} of {call} {what}.", buffer.role));
         Some(Fault { severity, ..fault.because(remedy).at(buffer.site) })
@@ -84,16 +87,34 @@ fn inside(buffer: &BufferUse, variable: &Variable) -> Option<Clash> {
     }
 }
 
-/// The variable points at the buffer. A pointer says less: its target may be of any length, or cast.
-fn through(buffer: &BufferUse, pointer: &Variable, pointee: Type) -> Option<Clash> {
-    let size = pointee.size().filter(|&size| size > 1)?;
-    let clash = misdescribed(buffer, &format!("*{}", pointer.name), |offset| {
+fn beyond_block(buffer: &BufferUse) -> Option<Clash> {
+    let ((offset, size), reach) = buffer.block.zip(buffer.reach)?;
+    let (room, starts_inside) =
+        (size - offset, (0..(size - offset) as i64).contains(&buffer.parts.first()?.offset));
+    (reach > room && starts_inside).then(|| Clash {
+        severity: Severity::Error,
+        what: format!("is {reach} bytes long by its count and datatype, but its allocation has only {room} from there"),
+        remedy: "Lower the count, or allocate more. `malloc` counts bytes, and a gather needs room for every rank's part.",
+    })
+}
+
+/// The variable leads to the buffer. A pointer may have been cast, and an allocatable cannot be.
+fn through(buffer: &BufferUse, holder: &Variable, target: Type, is_certain: bool) -> Option<Clash> {
+    let size = target.size().filter(|&size| size > 1)?;
+    let name =
+        if holder.of_type.is_address() { format!("*{}", holder.name) } else { holder.name.clone() };
+    let clash = misdescribed(buffer, &name, |offset| {
         let offset = u64::try_from(offset).ok()?;
         // A type built from addresses may go on to other variables.
-        let same_object = buffer.reach.is_some() || (pointee.is_record() && offset < size);
-        same_object.then(|| pointee.spot(offset % size))?
+        let same_object = buffer.reach.is_some() || (target.is_record() && offset < size);
+        same_object.then(|| target.spot((buffer.block.map_or(0, |it| it.0) + offset) % size))?
     })?;
-    Some(Clash { severity: Severity::Warning, ..clash })
+    // One allocation may be cut into arrays of several types.
+    let is_inside = buffer.block.is_some_and(|it| it.0 > 0);
+    (is_certain || !is_inside).then_some(Clash {
+        severity: if is_certain { clash.severity } else { Severity::Warning },
+        ..clash
+    })
 }
 
 fn misdescribed(

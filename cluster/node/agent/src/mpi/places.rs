@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use haloscope_base::{Address, Location, Rank};
+use haloscope_base::{Address, Location, Rank, counted};
 use haloscope_binary::Lines;
 use haloscope_fortran::Outline;
 use haloscope_mpi_analysis::News;
@@ -31,17 +31,24 @@ struct Line {
     lines: RangeInclusive<u32>,
     /// The call is given a section of a Fortran array that has gaps.
     has_section: bool,
+    /// How many arguments a Fortran statement gives it, if not through `mpi_f08`.
+    arguments: Option<usize>,
 }
 
 impl Places {
     pub fn news(&mut self, rank: Rank, update: Update, symbols: &mut Lines) -> News {
         let Update { mut records, standing, .. } = update;
-        let mut places = Vec::new();
+        let (mut places, mut faults) = (Vec::new(), Vec::new());
         records.retain_mut(|record| match record {
-            Record::Site { id, call, stack } => {
+            Record::Site { id, call, stack, parameters, .. } => {
                 let line = self.lines.entry((call.clone(), std::mem::take(stack)));
                 let line = line.or_insert_with_key(|(call, stack)| line_of(call, stack, symbols));
                 places.extend(line.clone().map(|line| (*id, line.place)));
+                faults.extend(
+                    line.as_ref()
+                        .and_then(|it| lacks_ierror(call, (*parameters).into(), it))
+                        .map(|it| it.at(*id)),
+                );
                 self.calls.insert((rank, *id), (call.clone(), line.clone()));
                 true
             }
@@ -56,6 +63,7 @@ impl Places {
             }
             _ => true,
         });
+        records.extend(faults.into_iter().map(|it| Record::Fault(Box::new(it))));
         News { rank, records, places, standing }
     }
 
@@ -87,12 +95,31 @@ impl Places {
     }
 }
 
+/// `parameters` are those of the C function.
+fn lacks_ierror(call: &str, parameters: usize, line: &Line) -> Option<Fault> {
+    // Fortran's has no `argc` and `argv`.
+    let due = 1 + parameters.checked_sub(if call.starts_with("MPI_Init") { 2 } else { 0 })?;
+    let given = line.arguments.filter(|&it| it < due)?;
+    let symptom = format!(
+        "{call} is called with {}, and in Fortran takes {due}.",
+        counted(given, "argument")
+    );
+    let diagnosis = "The last is the integer `ierror`. Without it MPI writes its result to wherever a leftover address leads. With `use mpi_f08` the compiler checks such calls.";
+    Some(Fault::error("mpi.invalid-argument", symptom).because(diagnosis))
+}
+
 fn line_of(call: &str, stack: &[Address], symbols: &mut Lines) -> Option<Line> {
     let mut line_at = |address: &Address| symbols.user_line(std::slice::from_ref(address));
     let (address, place) = stack.iter().find_map(|address| Some((address, line_at(address)?)))?;
     let reported = place.line;
     let Some(source) = Outline::read(&place.file) else {
-        return Some(Line { place, reported, lines: reported..=reported, has_section: false });
+        return Some(Line {
+            place,
+            reported,
+            lines: reported..=reported,
+            has_section: false,
+            arguments: None,
+        });
     };
     let before = || {
         let earlier = (address.offset.saturating_sub(LONGEST_CALL)..address.offset).rev();
@@ -101,5 +128,15 @@ fn line_of(call: &str, stack: &[Address], symbols: &mut Lines) -> Option<Line> {
     };
     let lines = source.lines_of_call(call, reported, before);
     let has_section = source.passes_section(call, *lines.start());
-    Some(Line { place: Location { line: *lines.start(), ..place }, reported, lines, has_section })
+    // Only there is `ierror` optional.
+    let is_f08 = stack.iter().any(|it| it.module.to_string_lossy().contains("f08"))
+        || source.modules("use").iter().any(|it| it == "mpi_f08");
+    let arguments = source.arguments(call, *lines.start()).filter(|_| !is_f08);
+    Some(Line {
+        place: Location { line: *lines.start(), ..place },
+        reported,
+        lines,
+        has_section,
+        arguments,
+    })
 }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use haloscope_base::files::{Deed, Stamp};
-use haloscope_base::{Rank, RankSet, Stream, tape};
+use haloscope_base::{Event, Fact, Rank, RankSet, Stream, crash, tape};
 use haloscope_binary::Lines;
 use haloscope_debugger::ABANDON;
 use haloscope_wire::{Answer, Launch, Logs, Notice, Query, Request, frame};
@@ -189,6 +189,9 @@ impl Node {
             Message::Output(stream, bytes) => {
                 return self.pass_on(rank, stream, |logs| logs.take(stream, bytes.into_vec()));
             }
+            Message::Killed(growth) => {
+                return self.tell(&Notice::Event(rank, Event::Fact(Fact::Killed(growth))));
+            }
             Message::Ended(ending) if self.wrappers.remove(&rank).is_some() => {
                 self.pass_on_records();
                 if let Some(local) = self.ranks.get_mut(&rank) {
@@ -234,6 +237,14 @@ impl Node {
             Query::CutScripts => {
                 let cut = self.ranks.values().try_for_each(|local| tape::cut(&local.folder));
                 cut.map(|()| Answer::Done).map_err(Into::into)
+            }
+            Query::Leave { may } => {
+                // A rank that has ended has no folder, and one that is not leaving no such file.
+                self.ranks.values().for_each(|local| match may {
+                    true => drop(std::fs::remove_file(local.folder.join(crash::LEAVING_FILE))),
+                    false => drop(File::create(local.folder.join(crash::STAY_FILE))),
+                });
+                Ok(Answer::Done)
             }
             Query::Debug(query) => {
                 debug::answer(&mut self.debug, &self.ranks, &mut teller(&self.lead), query)

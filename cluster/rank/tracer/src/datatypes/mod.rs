@@ -162,9 +162,10 @@ pub fn make(call: &mut Call) -> i32 {
     let result = call.forward();
     if result == 0 && checked.is_ok() {
         let handle = call.handle_at(Role::New, 0);
-        let datatypes = &mut crate::lock().datatypes;
-        datatypes.known.remove(&handle);
-        datatypes.uncommitted.insert(handle);
+        let mut tracer = crate::lock();
+        tracer.datatypes.known.remove(&handle);
+        tracer.datatypes.uncommitted.insert(handle);
+        tracer.note_made(call, handle);
     }
     result
 }
@@ -172,10 +173,11 @@ pub fn make(call: &mut Call) -> i32 {
 pub fn commit_or_free(call: &mut Call) -> i32 {
     if call.args[0] != 0 {
         let handle = abi().handle_at(call.args[0], 0);
-        let mut tracer = crate::lock();
+        let mut tracer = crate::enter(call);
         tracer.datatypes.uncommitted.remove(&handle);
         if call.spec.model == Model::FreeType {
             tracer.datatypes.known.remove(&handle);
+            tracer.note_freed(handle);
             tracer.frees += 1;
         }
     }

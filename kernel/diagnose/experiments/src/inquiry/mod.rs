@@ -288,10 +288,10 @@ impl<'a> Inquiry<'a> {
 
     fn without_cause(&mut self, run: Run) -> Report {
         let report = ended(&run);
-        if let Some(stall) = &run.stall {
+        if run.stall.is_some() {
             self.account.doubt = Some(Doubt::new(
-                format!("every rank waits in MPI, though no deadlock is proven: {stall}"),
-                "a look at the stacks: `%run`, an interrupt, and `%mpi`",
+                "the job seems to hang, though no deadlock is proven",
+                "a look at the stacks: `%run`, and then `%stacks` and `%queues`",
             ));
         } else if run.report.halt.as_ref().is_some_and(|it| it.timed_out) {
             self.account.doubt.get_or_insert(Doubt::new(

@@ -246,7 +246,8 @@ impl Comparison {
         let cause = cause.suspect(run, writer.filter(is_wall), Role::Stores, 0.9).suspect(
             run,
             owner,
-            Role::Owns, 0.4,
+            Role::Owns,
+            0.4,
         );
         let is_empty = |&it: &NodeId| {
             run[it].kind == Kind::Sent && run[it].address == 0 && run[it].beat == run[found].beat

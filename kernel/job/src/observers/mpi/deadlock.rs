@@ -16,9 +16,14 @@ pub fn report(deadlock: Deadlock, strict: bool) -> Result<Report> {
         true => String::new(),
         false => format!(", with {} queued behind", queued.named()),
     };
-    let headline = format!("Deadlock at {}{behind}.", roots.named());
+    let (tone, verdict) = if deadlock.is_proven {
+        (Tone::Bad, "Deadlock")
+    } else {
+        (Tone::Warning, "Likely a deadlock")
+    };
+    let headline = format!("{verdict} at {}{behind}.", roots.named());
     let (bytes, width) = graph(&deadlock).png()?;
-    let mut report = Report::titled(Tone::Bad, headline)
+    let mut report = Report::titled(tone, headline)
         .block(Block::Image {
             mime: "image/png",
             bytes,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use haloscope_base::{Finding, Rank, RankSet, settings};
-use haloscope_mpi_analysis::{Checker, Liveness};
+use haloscope_mpi_analysis::{Checker, Deadlock, Liveness};
 use haloscope_report::{Output, Report};
 use haloscope_toolchain::mpi::Mpi;
 use haloscope_wire::{Answer, Ending, Query, mpi};
@@ -22,6 +22,10 @@ const READ_EVERY: Duration = Duration::from_millis(60);
 const REST_PER_READING: u32 = 8;
 /// A wait is shown on the status line once it has lasted this long.
 const LONG_WAIT: Duration = Duration::from_secs(2);
+/// A deadlock that cannot be proven is called likely after this long. If the user lets the job go on,
+/// it gets that many times longer.
+const PATIENCE: Duration = Duration::from_secs(4);
+const MORE_PATIENCE: u32 = 4;
 const MOST_WAITS_SHOWN: usize = 3;
 
 struct Calls {
@@ -32,6 +36,9 @@ struct Calls {
     next_reading: Instant,
     /// Whether the status line is about waits.
     showing_waits: bool,
+    /// Since when the job has been running with no halt.
+    running_since: Option<Instant>,
+    patience: Duration,
 }
 
 pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Observer>>> {
@@ -83,7 +90,15 @@ fn liveness(job: &Job) -> impl Fn(Rank) -> Liveness + use<> {
 impl Calls {
     fn new(size: u32) -> Calls {
         let checker = Checker::new(size);
-        Calls { checker, round: 0, absorbed: 0, next_reading: Instant::now(), showing_waits: false }
+        Calls {
+            checker,
+            round: 0,
+            absorbed: 0,
+            next_reading: Instant::now(),
+            showing_waits: false,
+            running_since: None,
+            patience: PATIENCE,
+        }
     }
 
     /// Reads every rank once. Returns whether some rank's record is filling fast.
@@ -112,6 +127,17 @@ impl Calls {
         Ok(())
     }
 
+    fn verdict(&mut self, job: &Job) -> Option<Deadlock> {
+        let liveness = liveness(job);
+        let age = self.running_since.get_or_insert_with(Instant::now).elapsed();
+        self.checker.deadlock(&liveness).or_else(|| {
+            let likely = (age >= self.patience)
+                .then(|| self.checker.likely_deadlock(&liveness, self.patience))??;
+            self.patience *= MORE_PATIENCE;
+            Some(likely)
+        })
+    }
+
     fn show_waits(&mut self, output: &Output) {
         let stalls = self.checker.stalls(LONG_WAIT);
         let mut parts: Vec<String> =
@@ -138,7 +164,7 @@ impl Observer for Calls {
             crowded = self.read(job)?;
         }
         let options = &job.plan.launch.options;
-        let deadlock = (!options.no_check).then(|| self.checker.deadlock(&liveness(job))).flatten();
+        let deadlock = (!options.no_check).then(|| self.verdict(job)).flatten();
         let rest = if crowded {
             Duration::ZERO
         } else {
@@ -164,6 +190,7 @@ impl Observer for Calls {
 
     fn findings(&mut self, job: &mut Job) -> Result<Vec<Finding>> {
         let liveness = liveness(job);
+        self.running_since = None;
         self.refresh(job)?;
         Ok(match job.plan.launch.options.no_check {
             true => Vec::new(),

@@ -3,11 +3,18 @@
 //! A window is a communicator of its own. Fences are its collectives. A post and a completion are
 //! messages on it, which the other side's start and wait receive.
 
+mod accesses;
+mod epochs;
+mod memory;
+
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_mpi_record::{
-    ANY, Amount, COMPLETE_TAG, Channel, Communicator, Entry, Mode, Op, OpKind, POST_TAG, Record,
-    Transfer,
+    ANY, Amount, COMPLETE_TAG, Channel, Communicator, Completion, Entry, Mode, Op, OpKind,
+    POST_TAG, Record, SiteId, Transfer,
 };
 use rustc_hash::FxHashMap;
 
@@ -16,8 +23,8 @@ use crate::call::{Call, Checked, Unusable};
 use crate::comms::{Comm, described, digest};
 use crate::library::Word;
 use crate::pending::Place;
-use crate::spec::{Direction, Epoch, Role};
-use crate::{Locked, Tracer, device};
+use crate::spec::{Epoch, Role};
+use crate::{Locked, Tracer, errors};
 
 pub type Windows = FxHashMap<Word, Window>;
 
@@ -27,6 +34,25 @@ pub struct Window {
     access: Vec<Place>,
     exposure: Vec<Place>,
     locks: Vec<Place>,
+    is_fenced: bool,
+    is_started: bool,
+    is_posted: bool,
+    /// How often the rank has posted, and has started on each target.
+    posts: u64,
+    starts: FxHashMap<u32, u64>,
+    /// As [`haloscope_mpi_record::Access`] has it.
+    clock: u64,
+    /// For each target, the last access that is not complete there.
+    unfinished: BTreeMap<u32, SiteId>,
+    lent: Vec<accesses::Lent>,
+    memory: Option<memory::Memory>,
+}
+
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed)
 }
 
 fn signal(call: &Call, comm: u64, peer: u32, tag: i32) -> Transfer {
@@ -53,11 +79,15 @@ impl Tracer {
             true => self.peer(call, Role::Dest, &comm)?,
             false => Some(ANY),
         };
+        self.check_epoch(call, epoch, handle, target);
+        self.check_memory_lives(call, handle);
         let awaited = match epoch {
+            Epoch::Sync => Vec::new(),
             Epoch::Create | Epoch::Free | Epoch::Fence => {
                 return Ok(vec![self.join_plainly(call, &comm, OpKind::Collective)]);
             }
             Epoch::Post => {
+                self.record.record(&Record::Exposure(comm.id, group(self)?.into_iter().collect()));
                 for origin in group(self)? {
                     let post = signal(call, comm.id, origin, POST_TAG);
                     self.record.enter(Entry::Send(post));
@@ -71,6 +101,7 @@ impl Tracer {
                 for target in group(self)? {
                     let place = self.add(expect(OpKind::Access, target, POST_TAG));
                     self.window(handle)?.access.push(place);
+                    *self.window(handle)?.starts.entry(target).or_default() += 1;
                 }
                 Vec::new()
             }
@@ -96,8 +127,8 @@ impl Tracer {
             }
             // A library may put off waiting for a lock or a post until any of these.
             Epoch::Unlock | Epoch::Flush | Epoch::Access => {
-                if epoch == Epoch::Access && target.is_some() {
-                    self.check_access(call)?;
+                if let Some(target) = target.filter(|_| epoch == Epoch::Access) {
+                    self.begin_access(call, handle, target as u32)?;
                 }
                 let window = &self.windows[&handle];
                 let concerns = |place: &Place| {
@@ -111,16 +142,29 @@ impl Tracer {
         Ok(if matches!(epoch, Epoch::Flush | Epoch::Access) { Vec::new() } else { awaited })
     }
 
-    fn check_access(&mut self, call: &Call) -> Checked<()> {
-        self.results(call)?;
-        for direction in [Direction::Send, Direction::Receive] {
-            let roles = direction.roles();
-            if call.has(roles.count) {
-                let region = self.region(call, direction)?;
-                self.use_buffer(call, &region);
-            } else if call.has(roles.buffer) {
-                device::announce(call, call.word(roles.buffer), 0, direction == Direction::Receive);
-            }
+    /// What a call that has succeeded does to the window's state, and to its accesses.
+    fn change_state(&mut self, call: &Call, epoch: Epoch, handle: Word) -> Checked<()> {
+        let window = self.window(handle)?;
+        match epoch {
+            Epoch::Fence => window.is_fenced = !epochs::asserts(call, "MPI_MODE_NOSUCCEED"),
+            Epoch::Start | Epoch::Complete => window.is_started = epoch == Epoch::Start,
+            Epoch::Post => (window.is_posted, window.posts) = (true, window.posts + 1),
+            Epoch::Wait => window.is_posted = false,
+            _ => {}
+        }
+        let target = call
+            .has(Role::Dest)
+            .then(|| window.comm.local.get(call.int(Role::Dest) as usize).copied());
+        if matches!(
+            epoch,
+            Epoch::Fence | Epoch::Complete | Epoch::Unlock | Epoch::Flush | Epoch::Free
+        ) && target != Some(None)
+        {
+            let end = if epoch == Epoch::Fence { window.clock | 1 } else { window.clock & !1 };
+            let (target, is_local) = (target.flatten(), call.spec.name.contains("_local"));
+            let completion =
+                Completion { window: window.comm.id, target, turn: None, is_local, end };
+            self.complete_accesses(Some(call).filter(|_| epoch != Epoch::Free), handle, completion);
         }
         Ok(())
     }
@@ -144,6 +188,8 @@ impl Tracer {
         {
             let open = [window.access, window.exposure, window.locks];
             open.into_iter().flatten().for_each(|place| self.remove(place));
+            self.note_freed(handle);
+            IS_IN_USE.store(!self.windows.is_empty(), Relaxed);
             self.record.record(&Record::Freed(window.comm.id));
         }
     }
@@ -156,10 +202,18 @@ pub fn synchronise(call: &mut Call, epoch: Epoch) -> i32 {
         Epoch::Free if call.args[0] != 0 => abi().handle_at(call.args[0], 0),
         _ => call.handle(Role::Win),
     };
-    let begun = tracer.pointer(call, Role::Flag, "flag");
+    // The rank's own loads and stores so far were made in the epoch that it is in now.
+    let is_own =
+        |it: &Window| !call.has(Role::Dest) || call.int(Role::Dest) as usize == it.comm.rank;
+    let is_turn =
+        matches!(epoch, Epoch::Post | Epoch::Wait | Epoch::Lock | Epoch::Unlock | Epoch::Free)
+            && tracer.windows.get(&handle).is_some_and(is_own)
+            && tracer.record_touches(handle).is_ok();
+    let (begun, turns) = (tracer.pointer(call, Role::Flag, "flag"), tracer.turns);
     let Ok(ending) = begun.and_then(|()| tracer.begin_epoch(call, epoch, handle)) else {
         return crate::pass(tracer, call);
     };
+    let access = (tracer.turns != turns).then(|| (tracer.windows[&handle].comm.id, tracer.turns));
     tracer.show(call, if call.has(Role::Flag) { Mode::Polling } else { Mode::All });
     drop(tracer);
     let result = call.forward();
@@ -169,9 +223,20 @@ pub fn synchronise(call: &mut Call, epoch: Epoch) -> i32 {
         let id = window.comm.id;
         tracer.give_up_on(id, call.site);
     }
+    if result == 0 && call.flag() {
+        let _ = tracer.change_state(call, epoch, handle);
+    }
+    if result == 0 && call.has(Role::Request) {
+        let place = tracer.add(Op { abandoned: 1, ..Op::new(OpKind::Local, 0, call.site) });
+        tracer.pending[place].access = access;
+        tracer.attach(call.word(Role::Request), 0, place);
+    }
     if result != 0 || call.flag() {
         tracer.end_epoch(call, epoch, handle, &ending);
         tracer.leave(call);
+    }
+    if is_turn {
+        let _ = tracer.guard_memory(handle);
     }
     result
 }
@@ -182,7 +247,8 @@ fn create(mut tracer: Locked, call: &Call) -> i32 {
         return crate::pass(tracer, call);
     };
     if call.has(Role::Buf) {
-        device::announce(call, call.word(Role::Buf), call.args[1] as u64, true);
+        // The library has the last word on what is wrong with it.
+        let _ = tracer.check_memory(call);
     }
     let comm =
         Comm { cartesian: None, ..parent.twin(digest((parent.id, parent.collectives.get()))) };
@@ -193,9 +259,30 @@ fn create(mut tracer: Locked, call: &Call) -> i32 {
     if result == 0 {
         let window = Communicator { is_window: true, ..described(&comm, call.site) };
         tracer.record.record(&Record::Communicator(window));
-        let (access, exposure, locks) = Default::default();
-        let window = Window { comm: Rc::new(comm), access, exposure, locks };
-        tracer.windows.insert(call.handle_at(Role::New, 0), window);
+        let (access, exposure, locks, starts, unfinished, lent, memory) = Default::default();
+        let (comm, handle) = (Rc::new(comm), call.handle_at(Role::New, 0));
+        let window = Window {
+            comm,
+            access,
+            exposure,
+            locks,
+            is_fenced: false,
+            is_started: false,
+            is_posted: false,
+            posts: 0,
+            starts,
+            clock: 0,
+            unfinished,
+            lent,
+            memory,
+        };
+        tracer.windows.insert(handle, window);
+        tracer.note_made(call, handle);
+        IS_IN_USE.store(true, Relaxed);
+        if tracer.judging {
+            errors::install_on_window(handle);
+            let _ = tracer.adopt_memory(call, handle);
+        }
     }
     result
 }
