@@ -12,7 +12,7 @@ from harness import MPIS
         ("divide", "crash.signal", 136, "by zero"),
         ("assert", "crash.signal", 134, "zero > 0"),
         ("library", "crash.signal", 139, "SIGSEGV inside"),
-        ("recursion", "crash.signal", 139, "stack overflowed"),
+        ("recursion", "crash.stack-overflow", 139, "The stack ran out"),
         ("give-up", "crash.signal", 7, "MPI_Abort"),
         ("free", "heap.double-free", 134, "already been freed"),
         ("free-large", "heap.double-free", 139, "already been freed"),

@@ -7,11 +7,7 @@ import sys
 import pytest
 
 from harness import MPIS, Kernel, program
-
-
-@pytest.fixture(scope="module", params=MPIS)
-def mpi(request):
-    return request.param
+from marks import assert_lines
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +19,6 @@ def lab(mpi, tmp_path_factory):
         subprocess.run([f"mpicc.{mpi}", "-g", f"{name}.c", "-o", name], cwd=folder, check=True)
     with Kernel(folder) as kernel:
         yield kernel
-
-
-def assert_lines(lab, finding, file, case):
-    """The finding is at the case's `here` mark, and also shows its `other` mark if it has one."""
-    assert (finding["file"], finding["line"]) == (file, lab.line(file, f"@{case}:here"))
-    if f"@{case}:other" in (lab.folder / file).read_text():
-        assert lab.line(file, f"@{case}:other") in [place["line"] for place in finding["related"]]
 
 
 @pytest.mark.parametrize(
@@ -173,6 +162,11 @@ def test_an_error_that_does_not_hang_is_found(lab, case, code, says):
     assert cell.codes == [f"mpi.{code}"] and "unchecked" not in cell.report
     assert says in finding["message"] and finding["severity"] == "error"
     assert_lines(lab, finding, "faults.c", case)
+
+
+def test_a_call_that_the_library_refuses_leaves_the_job_open(lab):
+    assert lab.run("%run -n 2 faults unmodelled_call").report["state"] == "crashed"
+    assert "unmodelled_call" in lab.run("%stacks").text
 
 
 def test_a_datatype_that_leads_to_null_does_not_blame_the_buffer(lab):

@@ -17,17 +17,21 @@ struct test_case {
   void (*run)(void);
 };
 
-static int rank, size;
+static int rank, size, is_finalized = 1;
 
-/* The cases whose names begin with "threads" get MPI_THREAD_MULTIPLE. */
+/* A case's name begins with its thread level; "threads" is MPI_THREAD_MULTIPLE. */
 static int run_case(int argc, char **argv, const struct test_case *cases) {
-  int level = strncmp(argv[1], "threads", 7) ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+  int level = !strncmp(argv[1], "threads", 7)       ? MPI_THREAD_MULTIPLE
+              : !strncmp(argv[1], "serialized", 10) ? MPI_THREAD_SERIALIZED
+              : !strncmp(argv[1], "funneled", 8)    ? MPI_THREAD_FUNNELED
+                                                    : MPI_THREAD_SINGLE;
   MPI_Init_thread(&argc, &argv, level, &level); /* @init */
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &size);
   while (strcmp(cases->name, argv[1]))
     cases++;
   cases->run();
-  MPI_Finalize(); /* @finalize */
+  if (is_finalized)
+    MPI_Finalize(); /* @finalize */
   return 0;
 }

@@ -154,9 +154,11 @@ static void held_lock(void) {
   }
 }
 
+/* As if `main` returned, which leaves no stack to show. */
 static void peer_exits(void) {
+  is_finalized = rank != 0;
   if (rank == 0)
-    exit(0);
+    return;
   MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, IGNORE); /* @peer_exits:here */
 }
 

@@ -1,6 +1,7 @@
 //! Ways to fail without a signal: `MPI_Abort`, an error in the Fortran runtime, and an early `exit`.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{mem, ptr};
 
@@ -13,6 +14,8 @@ use crate::{RANK, exceptions, freeze};
 
 /// One of these exits after it has refused a call, or has lost its launcher.
 const MPI_LIBRARIES: [&str; 5] = ["/libmpi", "/libopen-", "/libpmi", "/mca_", "/libuc"];
+
+const EXIT_PATH: [&str; 3] = ["/libc.so", "/ld-", "libhaloscope_"];
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -36,10 +39,16 @@ fn is_amid_mpi() -> bool {
     has(c"PMPI_Initialized") && !has(c"PMPI_Finalized")
 }
 
+/// The tracer calls it sooner, before it declares the rank gone.
+#[unsafe(export_name = "haloscope_exiting")]
 extern "C" fn exiting(code: c_int, _: *mut c_void) {
+    static IS_JUDGED: AtomicBool = AtomicBool::new(false);
+    if IS_JUDGED.swap(true, Ordering::Relaxed) {
+        return;
+    }
     // These calls do not return, so a return address may lie just past the end of its function.
     let mut callers = Vec::from_iter(Stack::here().0.iter().map(|frame| describe(frame - 1)));
-    callers.retain(|[file, _]| !file.contains("/libc.so") && !file.contains("libhaloscope_"));
+    callers.retain(|[file, _]| !EXIT_PATH.iter().any(|it| file.contains(it)));
     let how = match callers.iter().map(|it| it[1]).rfind(|name| name.starts_with("_gfortran_")) {
         Some(name) if name.contains("error_stop_") => "ERROR STOP",
         Some(name) if name.contains("stop_") => "STOP",

@@ -343,7 +343,7 @@ impl Tracer {
         let (began, ended) = (self.sites.name(site), call.spec.name);
         let symptom = format!("The send buffer of {began} was {what} before {ended} completed it.");
         let remedy = "MPI may read the buffer at any time until then, so the receiver can get the \
-                      old data, the new, or a mixture. Complete the request first.";
+                      old data, the new, or a mixture. Complete the call first.";
         let (label, other) = (format!("{ended} completed it here"), call.site);
         self.report("changed", fault(IN_USE, site, symptom, remedy).see(label, other));
     }

@@ -104,7 +104,7 @@ extern "C" fn on_error(_comm: Word, &error: &i32) {
     let class = class_of(error);
     eprintln!("MPI error: {}", text_of(error));
     let in_message = ["MPI_ERR_TRUNCATE", "MPI_ERR_IN_STATUS"].map(|name| abi().int(name));
-    let symptom = format!("The MPI library refused a call and ended the job: {}.", text_of(class));
+    let symptom = format!("{}: {}.", haloscope_mpi_record::REFUSED, text_of(class));
     // A message that was too long is better explained by the kernel, which knows its sender.
     if let (true, Some(mut tracer)) = (in_message.contains(&class), crate::try_lock()) {
         let site = tracer.sites.latest();
@@ -117,7 +117,12 @@ extern "C" fn on_error(_comm: Word, &error: &i32) {
         let site = tracer.init_site;
         tracer.record.set_phase(Phase::Refused, site);
     }
-    pmpi!(Abort(abi().named("MPI_COMM_WORLD"), class));
+    // The first definition is the freezer's, which keeps the job for inspection.
+    if let Some(abort) = crate::library::symbol_in(libc::RTLD_DEFAULT, "PMPI_Abort") {
+        // SAFETY: it has the type of `MPI_Abort`.
+        let abort = unsafe { std::mem::transmute::<usize, extern "C" fn(Word, i32) -> i32>(abort) };
+        abort(abi().named("MPI_COMM_WORLD"), class);
+    }
     // MPICH's may return, and the program would run on until its launcher ends it.
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(class) }

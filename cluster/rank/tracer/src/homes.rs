@@ -45,7 +45,7 @@ impl Tracer {
             return;
         }
         if !is_mapped(span.start..span.start + 1) || !is_mapped(span.end - 1..span.end) {
-            let remedy = "Check the pointer, the count, and the datatype's displacements.";
+            let remedy = "Check the datatype's displacements, the count and the pointer.";
             self.refuse(
                 call,
                 format!("a {role} that reaches outside the program's memory"),

@@ -192,6 +192,13 @@ extern "C" fn exiting(status: c_int, _: *mut c_void) {
 static LAST: extern "C" fn() = exited;
 
 extern "C" fn exited() {
+    // The freezer keeps a rank that others wait for, with its stack.
+    if let Some(freezer) = library::symbol_in(libc::RTLD_DEFAULT, "haloscope_exiting")
+        && let Some(&status) = EXIT_STATUS.get()
+    {
+        // SAFETY: it is an exit handler.
+        unsafe { std::mem::transmute::<usize, extern "C" fn(c_int, Word)>(freezer)(status, 0) };
+    }
     // A library that aborts the job exits from inside a call.
     let aborting = || crate::THREAD.with(|thread| thread.inside.get());
     if let (true, Some(&0)) = (following() && !aborting(), EXIT_STATUS.get())

@@ -302,6 +302,8 @@ pub fn receive_probed(call: &mut Call) -> i32 {
         tracer.pending[place].watches = Vec::from_iter(tracer.watch(call.site, &region, place));
     }
     drop(region);
+    let mut status = StatusRoom::default();
+    call.keep_status(status.as_mut_ptr());
     tracer.run(call, &[place]).1
 }
 

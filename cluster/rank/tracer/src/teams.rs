@@ -73,20 +73,37 @@ macro_rules! real {
 type Body = extern "C-unwind" fn(Word);
 
 /// The first thread gets to its MPI call before the others have done their part.
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GOMP_parallel(body: Body, data: Word, threads: Word, flags: Word) {
+fn stagger(body: Body, data: Word, start: impl FnOnce(Body, Word)) {
     extern "C-unwind" fn late(region: Word) {
         let (body, data): (Body, Word) = crate::library::peek(region, 0);
         (!is_first_thread()).then(|| std::thread::sleep(HEAD_START));
         body(data)
     }
+    let region = (body, data);
+    match meet(body as Word, &[Level::Funneled, Level::Serialized, Level::Multiple]) {
+        Some(_) => start(late, &raw const region as Word),
+        None => start(body, data),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GOMP_parallel(body: Body, data: Word, threads: Word, flags: Word) {
     let parallel =
         real!("GOMP_parallel", extern "C-unwind" fn(Body, Word, Word, Word), body as Word);
-    let region = (body, data);
-    match meet(body as Word, &[Level::Funneled, Level::Serialized]) {
-        Some(_) => parallel(late, &raw const region as Word, threads, flags),
-        None => parallel(body, data, threads, flags),
-    }
+    stagger(body, data, |body, data| parallel(body, data, threads, flags))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GOMP_parallel_sections(
+    body: Body,
+    data: Word,
+    threads: Word,
+    count: Word,
+    flags: Word,
+) {
+    type Sections = extern "C-unwind" fn(Body, Word, Word, Word, Word);
+    let sections = real!("GOMP_parallel_sections", Sections, body as Word);
+    stagger(body, data, |body, data| sections(body, data, threads, count, flags))
 }
 
 /// Where only the first thread may call MPI, it leaves the work that any may take to another.
@@ -128,7 +145,7 @@ extern "C-unwind" fn GOMP_task(
 ) {
     // The runtime copies the data, so there is no room in it for the task's own function.
     extern "C-unwind" fn late<const SLOT: usize>(data: Word) {
-        std::thread::sleep(2 * HEAD_START);
+        std::thread::sleep(5 * HEAD_START);
         // SAFETY: it has been stored below.
         unsafe { std::mem::transmute::<Word, Body>(TASKS[SLOT].load(Relaxed))(data) }
     }

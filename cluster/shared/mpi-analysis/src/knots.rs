@@ -194,12 +194,21 @@ impl Checker {
         }
         let blockers = || root.iter().flat_map(|stuck| &stuck.blockers);
         let all = |kinds: &[OpKind]| blockers().all(|blocker| kinds.contains(&blocker.op.kind));
+        let is_posted_early = |it: &&Stuck| {
+            let mut calls =
+                it.blockers.iter().map(|blocker| self.facts(it.rank).call(blocker.op.site));
+            calls.all(|call| {
+                ["MPI_Irecv", "MPI_Start", "MPI_Recv_init"].iter().any(|it| call.starts_with(it))
+            })
+        };
         let text = if blockers().any(|blocker| matches!(blocker.peers, Peers::Quarrelling(_))) {
             "The members of the communicator have made collective calls that do not match."
         } else if some_ended {
             "A rank that has finished will never take part. Check that each rank makes its share of the calls."
         } else if all(&[OpKind::Send, OpKind::SynchronousSend]) {
             "Each sends before it receives. That works only while MPI buffers the messages, which it need not do. Use MPI_Sendrecv, or post the receives first with MPI_Irecv."
+        } else if all(&[OpKind::Receive]) && root.iter().all(is_posted_early) {
+            "Each waits for a message that its peer has not sent. Compare how many receives are posted with how many sends, and see that no send comes after the wait."
         } else if all(&[OpKind::Receive, OpKind::Probe]) {
             "Each waits for a message that would be sent only after the wait. Use MPI_Sendrecv, or start the receives with MPI_Irecv and wait after sending."
         } else {

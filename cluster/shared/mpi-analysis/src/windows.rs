@@ -208,7 +208,8 @@ impl Checker {
         let is_meant = |it: &mut Access| {
             target.is_none_or(|target| target == it.target)
                 && turn.is_none_or(|turn| turn == it.turn)
-                && !(is_local && it.effect.writes())
+                && !(is_local
+                    && matches!(it.effect, Effect::Put | Effect::Atomic { fetches: false, .. }))
         };
         for access in Vec::from_iter(open.extract_if(.., is_meant)) {
             self.file(Made { origin, access, end });

@@ -36,6 +36,8 @@ pub enum Effect {
     /// An accumulation or its kin; with `MPI_NO_OP` it does not write.
     Atomic {
         writes: bool,
+        /// Once the old value has come back, the target has the new one.
+        fetches: bool,
     },
     /// These two are by the code of the window's own rank, and end at once.
     Load,
@@ -68,7 +70,7 @@ pub struct Completion {
 
 impl Effect {
     pub fn writes(self) -> bool {
-        matches!(self, Effect::Put | Effect::Store | Effect::Atomic { writes: true })
+        matches!(self, Effect::Put | Effect::Store | Effect::Atomic { writes: true, .. })
     }
 
     pub fn is_own(self) -> bool {

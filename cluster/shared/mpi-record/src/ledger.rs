@@ -172,6 +172,8 @@ pub type Fault = Finding<SiteId>;
 pub const IN_USE: &str = "mpi.buffer-in-use";
 /// The label of the place where a buffer in flight was freed.
 pub const FREED_HERE: &str = "freed here";
+/// How the finding begins that passes on only what the library said.
+pub const REFUSED: &str = "The MPI library refused a call and ended the job";
 
 #[cfg(test)]
 mod tests {

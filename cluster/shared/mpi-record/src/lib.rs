@@ -20,7 +20,7 @@ pub use buffer::{BufferUse, FrameSlot, Home, Part};
 pub use datatype::{Amount, Basic, Class, Signature, SignatureId};
 pub use ledger::{
     COMPLETE_TAG, Cartesian, Channel, Collective, CommId, Communicator, Entry, FREED_HERE, Fault,
-    Group, IN_USE, POST_TAG, Record, Root, Share, Ticket, Transfer,
+    Group, IN_USE, POST_TAG, REFUSED, Record, Root, Share, Ticket, Transfer,
 };
 pub use reader::{Reader, Update};
 pub use shared::{MOST_OPS, MOST_THREADS};

@@ -55,8 +55,10 @@ impl Tracer {
             Direction::Receive,
         )?;
         let effect = match (&sent, &received) {
-            _ if call.has(Role::Operator) => Effect::Atomic { writes: !only_reads },
-            (Some(_), Some(_)) => Effect::Atomic { writes: true },
+            _ if call.has(Role::Operator) => {
+                Effect::Atomic { writes: !only_reads, fetches: received.is_some() }
+            }
+            (Some(_), Some(_)) => Effect::Atomic { writes: true, fetches: true },
             (Some(_), None) => Effect::Put,
             (None, _) => Effect::Get,
         };

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use haloscope_mpi_record::{Access, Amount, Cover, Effect, FREED_HERE, IN_USE, Record, SiteId};
+use haloscope_base::Severity;
+use haloscope_mpi_record::{
+    Access, Amount, Cover, Effect, FREED_HERE, Fault, IN_USE, Record, SiteId,
+};
 use haloscope_runtime::unchecked;
 
 use crate::abi::abi;
@@ -24,6 +27,8 @@ pub struct Memory {
     /// The thread on whose stack it is.
     thread: Option<usize>,
     guard: Option<u64>,
+    /// Where the program has freed it. The tracer puts that off until the window goes.
+    freed: Option<SiteId>,
 }
 
 /// What a call tells a rank of the others.
@@ -57,7 +62,7 @@ impl Tracer {
         };
         let thread =
             (base.wrapping_sub(call.stack) < USUAL_STACK && count > 0).then_some(call.thread);
-        Ok(Memory { region, site: call.site, thread, guard: None })
+        Ok(Memory { region, site: call.site, thread, guard: None, freed: None })
     }
 
     pub(super) fn check_memory(&mut self, call: &Call) -> Checked<()> {
@@ -90,6 +95,17 @@ impl Tracer {
     }
 
     pub(super) fn check_memory_lives(&mut self, call: &Call, handle: Word) {
+        if let Some(&Memory { site, freed: Some(freed), .. }) =
+            self.windows[&handle].memory.as_ref()
+        {
+            let symptom = "A window's memory was freed before the window.".to_owned();
+            let remedy = "Other ranks may use it until MPI_Win_free has returned. Call that first.";
+            // Working programs free the two in this order, once the last epoch is over.
+            let is_over = call.spec.model == Model::Window(Epoch::Free);
+            let severity = if is_over { Severity::Warning } else { Severity::Error };
+            let early = fault(IN_USE, site, symptom, remedy).see(FREED_HERE, freed);
+            self.report("freed", Fault { severity, ..early });
+        }
         let is_gone = |it: &&Memory| it.thread == Some(call.thread) && it.region.base < call.stack;
         if let Some(&Memory { site, .. }) = self.windows[&handle].memory.as_ref().filter(is_gone) {
             let symptom =
@@ -104,26 +120,11 @@ impl Tracer {
         }
     }
 
-    /// Reports a `free` of a window's memory. False if the block is none.
+    /// Notes a `free` of a window's memory. False if the block is none.
     pub fn keep_window(&mut self, block: Word) -> bool {
-        let mut all = self.windows.values().filter_map(|it| it.memory.as_ref());
-        let Some(&Memory { site, .. }) =
-            all.find(|it| it.region.base == block && it.region.count > 0)
-        else {
-            return false;
-        };
-        let (symptom, free) = (
-            "A window's memory was freed before the window.".to_owned(),
-            self.sites.of_free(&mut self.record),
-        );
-        let early = fault(
-            IN_USE,
-            site,
-            symptom,
-            "Other ranks may use it until MPI_Win_free has returned. Call that first.",
-        );
-        self.report("freed", early.see(FREED_HERE, free));
-        true
+        let mut all = self.windows.values_mut().filter_map(|it| it.memory.as_mut());
+        let memory = all.find(|it| it.region.base == block && it.region.count > 0);
+        memory.map(|it| it.freed = Some(self.sites.of_free(&mut self.record))).is_some()
     }
 
     pub(super) fn guard_memory(&mut self, handle: Word) -> Checked<()> {
@@ -253,5 +254,9 @@ impl Tracer {
 impl Drop for Memory {
     fn drop(&mut self) {
         frees::unwatch(self.region.base);
+        if self.freed.is_some() {
+            // SAFETY: the program has freed it, and the window is gone.
+            unsafe { frees::release(self.region.base) };
+        }
     }
 }

@@ -217,6 +217,12 @@ impl Observer for Calls {
             |crash: &Finding| crash.ranks.iter().all(|rank| self.checker.was_refused(rank));
         let is_checked = !job.plan.launch.options.no_check;
         report.findings.retain(|it| !(is_checked && it.code == "crash.signal" && refused(it)));
+        let is_bare = |it: &Finding| it.symptom.starts_with(haloscope_mpi_record::REFUSED);
+        let explained = report.findings.iter().filter(|it| it.is_error() && !is_bare(it));
+        let explained = Vec::from_iter(explained.filter_map(|it| it.location.clone()));
+        report
+            .findings
+            .retain(|it| !is_bare(it) || !it.location.iter().any(|it| explained.contains(it)));
         Ok(report)
     }
 }
