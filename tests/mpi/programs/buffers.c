@@ -98,9 +98,9 @@ static void right(void) {
 }
 
 int main(int argc, char **argv) {
-  const struct test_case cases[] = {CASE(short_block), CASE(touched), CASE(parts_overlap),
+  const struct test_case cases[] = {CASE(short_block),   CASE(touched),    CASE(parts_overlap),
                                     CASE(parts_overrun), CASE(neighbours), CASE(types),
-                                    CASE(polls), CASE(patient), CASE(file), CASE(unpaired),
-                                    CASE(right)};
+                                    CASE(polls),         CASE(patient),    CASE(file),
+                                    CASE(unpaired),      CASE(right)};
   return run_case(argc, argv, cases);
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -46,13 +46,15 @@ fn is_first_thread() -> bool {
     QUERY.is_none_or(|it| it() == 0)
 }
 
-/// How many constructs were met before, if this one is new and its schedule matters.
-fn meet(construct: Word, levels: &[Level]) -> Option<usize> {
+/// Whether the construct is new, and its schedule matters.
+fn meet(construct: Word, levels: &[Level]) -> bool {
     static MET: Mutex<BTreeSet<Word>> = Mutex::new(BTreeSet::new());
-    LEVEL.get().filter(|it| levels.contains(it) && !IS_SPENT.load(Relaxed))?;
+    if IS_SPENT.load(Relaxed) || !LEVEL.get().is_some_and(|it| levels.contains(it)) {
+        return false;
+    }
     let mut met = MET.lock().unwrap_or_else(PoisonError::into_inner);
     IS_SPENT.store(met.len() >= MOST_CONSTRUCTS, Relaxed);
-    met.insert(construct).then(|| met.len() - 1)
+    met.insert(construct)
 }
 
 /// The runtime's own function, as the code at `caller` would have found it.
@@ -81,8 +83,8 @@ fn stagger(body: Body, data: Word, start: impl FnOnce(Body, Word)) {
     }
     let region = (body, data);
     match meet(body as Word, &[Level::Funneled, Level::Serialized, Level::Multiple]) {
-        Some(_) => start(late, &raw const region as Word),
-        None => start(body, data),
+        true => start(late, &raw const region as Word),
+        false => start(body, data),
     }
 }
 
@@ -117,7 +119,7 @@ macro_rules! for_any_thread {
             }
 
             extern "C" fn start(count: Word, caller: Word) -> Word {
-                if is_first_thread() && meet(caller, &[Level::Funneled]).is_some() && is_inside() {
+                if is_first_thread() && meet(caller, &[Level::Funneled]) && is_inside() {
                     std::thread::sleep(5 * HEAD_START);
                 }
                 real!($name, extern "C" fn(Word) -> Word, caller)(count)
@@ -129,7 +131,7 @@ macro_rules! for_any_thread {
 for_any_thread!("GOMP_single_start");
 for_any_thread!("GOMP_sections_start");
 
-/// Every other task starts late, and on every other rank it is the others.
+/// Every other task starts late: on rank 0 from the first on, and on rank 1 from the second.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GOMP_task(
     body: Body,
@@ -151,14 +153,12 @@ extern "C-unwind" fn GOMP_task(
     }
     const LATE: [Body; 8] =
         [late::<0>, late::<1>, late::<2>, late::<3>, late::<4>, late::<5>, late::<6>, late::<7>];
-    let is_late = |before: &usize| {
-        (*before as u32 + haloscope_runtime::rank().unwrap_or(0)).is_multiple_of(2)
-    };
+    static SEEN: AtomicU32 = AtomicU32::new(0);
+    let is_late = meet(body as Word, &[Level::Serialized, Level::Multiple])
+        && (SEEN.fetch_add(1, Relaxed) + haloscope_runtime::rank().unwrap_or(0)).is_multiple_of(2);
     let claim =
         |slot: &AtomicUsize| slot.compare_exchange(0, body as Word, Relaxed, Relaxed).is_ok();
-    let slot = meet(body as Word, &[Level::Serialized, Level::Multiple])
-        .filter(is_late)
-        .and_then(|_| TASKS.iter().position(claim));
+    let slot = is_late.then(|| TASKS.iter().position(claim)).flatten();
     let task = real!(
         "GOMP_task",
         extern "C-unwind" fn(Body, Word, Word, Word, Word, Word, Word, Word, Word, Word),
