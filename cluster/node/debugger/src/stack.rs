@@ -28,7 +28,7 @@ pub(crate) fn readable(function: &str) -> String {
     match (host(), parent.flatten()) {
         (Some(host), _) => format!("{host} (target region)"),
         (_, Some(parent)) => format!("{parent} (parallel region)"),
-        _ => function.to_owned(),
+        _ => haloscope_base::brief(function),
     }
 }
 

@@ -72,6 +72,8 @@ impl Descriptor {
             frame_bytes: 0,
             int_parameters: 0,
             long_parameters: 0,
+            parameter_bytes: std::ptr::null(),
+            parameter_count: 0,
         };
         let module = Module {
             version: VERSION,

@@ -8,7 +8,7 @@ use haloscope_base::{Address, Site};
 use crate::modules::segments;
 
 /// Enough to get from our own frames, through a library's templates, to the user's line.
-const DEPTH: usize = 24;
+const DEPTH: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Frame {

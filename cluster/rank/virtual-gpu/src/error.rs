@@ -42,6 +42,12 @@ impl Code {
     pub const ALREADY_REGISTERED: Code = Code(712);
     pub const NOT_REGISTERED: Code = Code(713);
     pub const LAUNCH_FAILURE: Code = Code(719);
+    pub const ILLEGAL_STATE: Code = Code(401);
+    pub const CAPTURE_UNSUPPORTED: Code = Code(900);
+    pub const CAPTURE_INVALIDATED: Code = Code(901);
+    pub const CAPTURE_UNMATCHED: Code = Code(903);
+    pub const CAPTURE_UNJOINED: Code = Code(904);
+    pub const UPDATE_FAILURE: Code = Code(910);
 
     fn describe(self, column: usize) -> &'static CStr {
         let known = TEXTS.iter().find(|(code, _)| *code == self);

@@ -2,12 +2,24 @@
 
 use haloscope_gpu_abi::code::Arguments;
 
+use haloscope_runtime::Stack;
+
 use crate::modules::Kernel;
 
 #[derive(Clone, Copy, Default)]
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+}
+
+/// What stands between `<<<` and `>>>`.
+#[derive(Clone)]
+pub struct Configuration {
+    pub shape: Shape,
+    pub shared_bytes: usize,
+    pub stream: usize,
+    /// Taken in the user's frame, before clang's stub adds its own.
+    pub trace: Option<Stack>,
 }
 
 pub fn volume(extent: [u32; 3]) -> u64 {

@@ -8,6 +8,7 @@ mod allocation;
 mod api;
 mod check;
 mod error;
+mod graphs;
 mod grid;
 mod lock;
 mod memory;
@@ -26,6 +27,7 @@ use haloscope_runtime::Stack;
 
 use check::Checker;
 use error::{Code, Result};
+use graphs::Graphs;
 use lock::{Lock, Locked};
 use memory::Memory;
 use modules::Modules;
@@ -62,6 +64,7 @@ struct Runtime {
     modules: Modules,
     memory: Memory,
     streams: Streams,
+    graphs: Graphs,
     checker: Checker,
 }
 
@@ -74,6 +77,7 @@ impl Runtime {
             modules: Modules::default(),
             memory: Memory::default(),
             streams: Streams::default(),
+            graphs: Graphs::default(),
             checker: Checker::new(),
         }
     }

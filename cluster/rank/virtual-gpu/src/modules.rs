@@ -1,5 +1,6 @@
 //! The program's device code, and the host's handles for its kernels and variables.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::AtomicU64;
@@ -9,6 +10,11 @@ use haloscope_gpu_abi::code::{self, Module, Variable};
 
 /// clang names a `__managed__` variable's storage with this, and a pointer to it without.
 pub const MANAGED_SUFFIX: &str = ".managed";
+
+thread_local! {
+    /// What a library calls the kernels that it is launching.
+    pub static LABEL: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
 
 pub struct Kernel {
     pub code: &'static code::Kernel,
@@ -29,6 +35,7 @@ pub struct Modules {
     pub any_release: bool,
     any_checked: bool,
     kernels: HashMap<usize, &'static Kernel>,
+    labels: HashMap<String, &'static str>,
     /// From the host's stand-in for a variable to the device's own.
     pub symbols: HashMap<usize, &'static Variable>,
 }
@@ -52,7 +59,15 @@ pub fn variable(module: &'static Module, name: &str) -> Option<&'static Variable
 pub fn readable(mangled: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     let symbol = mangled.starts_with("_Z").then(|| Symbol::new(mangled).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| mangled.into())
+    let name = symbol.and_then(|symbol| symbol.demangle(&options).ok());
+    haloscope_base::brief(name.as_deref().unwrap_or(mangled))
+}
+
+impl Kernel {
+    /// For the launch that is being made.
+    pub fn called(&'static self) -> &'static str {
+        LABEL.get().unwrap_or(&self.name)
+    }
 }
 
 impl Modules {
@@ -60,10 +75,16 @@ impl Modules {
         *(if module.cuda == 1 { &mut self.cuda } else { &mut self.hip }) = true;
         *(if module.checked == 1 { &mut self.any_checked } else { &mut self.any_release }) = true;
         self.all.push(module);
+        crate::check::speak_cuda(self.only_cuda());
     }
 
     pub fn with_id(&self, id: &[u8]) -> Option<&'static Module> {
         self.all.iter().rev().copied().find(|module| id.starts_with(text(module.id).as_bytes()))
+    }
+
+    /// A kernel that the user gave no label has the name of its functor's type.
+    pub fn label(&mut self, label: String) -> &'static str {
+        self.labels.entry(label).or_insert_with_key(|label| haloscope_base::brief(label).leak())
     }
 
     pub fn only_cuda(&self) -> bool {

@@ -10,7 +10,8 @@ pub struct Rows {
 #[derive(Clone, Copy)]
 pub enum Source {
     Rows(Rows),
-    Byte(u8),
+    /// A word of so many bytes, again and again.
+    Pattern(u32, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +31,9 @@ impl Transfer {
             unsafe {
                 match self.from {
                     Source::Rows(from) => std::ptr::copy(start(from), start(self.to), self.width),
-                    Source::Byte(byte) => start(self.to).write_bytes(byte, self.width),
+                    Source::Pattern(byte, 1) => start(self.to).write_bytes(byte as u8, self.width),
+                    Source::Pattern(word, bytes) => (0..self.width)
+                        .for_each(|at| start(self.to).add(at).write(word.to_le_bytes()[at % bytes])),
                 }
                 if let Some(history) = haloscope_runtime::history() {
                     let from =

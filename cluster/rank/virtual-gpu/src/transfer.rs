@@ -3,6 +3,7 @@
 use crate::Runtime;
 use crate::check::{self, Span};
 use crate::error::{Code, Result};
+use crate::graphs::Work;
 use crate::memory::{Kind, RegionRef};
 use crate::rows::{Rows, Source, Transfer};
 use crate::streams::Late;
@@ -38,13 +39,18 @@ impl Runtime {
     pub fn transfer(&mut self, call: &'static str, mut transfer: Transfer, when: When) -> Result {
         let (When::Now(handle) | When::InStream(handle)) = when;
         let stream = self.stream(handle)?;
+        if matches!(when, When::Now(_)) {
+            self.graphs.forbid_in_capture(handle)?;
+        } else if self.graphs.capture(handle, || Work::Transfer(call, transfer)) {
+            return Ok(());
+        }
         if transfer.width == 0 || transfer.height == 0 {
             return Ok(());
         }
         let to = self.span(call, transfer.to, &transfer, true)?;
         let from = match transfer.from {
             Source::Rows(rows) => Some(self.span(call, rows, &transfer, false)?),
-            Source::Byte(_) => None,
+            Source::Pattern(..) => None,
         };
         Code::INVALID_VALUE
             .unless(to.is_some() || from.is_some() || self.node().reaches_pageable())?;

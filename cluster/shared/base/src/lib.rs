@@ -12,6 +12,7 @@ pub mod moment;
 pub mod offload;
 pub mod process;
 mod ranks;
+mod templates;
 pub mod settings;
 pub mod tape;
 pub mod undo;
@@ -23,6 +24,7 @@ pub use finding::{
     TRUNCATED, merge_across_ranks,
 };
 pub use language::Language;
+pub use templates::brief;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};
 
 /// "1 rank", "2 ranks".

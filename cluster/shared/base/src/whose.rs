@@ -38,6 +38,24 @@ const SYSTEM_SOURCES: &[&str] = &[
     "/libsanitizer/",
     "/compiler-rt/",
 ];
+/// Libraries of templates, whose sources may lie anywhere: by their folders, and their files' names.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "include/RAJA/",
+    "include/camp/",
+    "include/desul/",
+    "include/rocprim/",
+    "include/hipcub/",
+    "include/thrust/",
+    "include/mdspan/",
+    "/__p0009_bits/",
+    "/__p2630_bits/",
+    "/__p2642_bits/",
+    "RAJA/src/",
+    "/desul/src/",
+    "/camp/src/",
+    "/site-packages/",
+];
+const LIBRARY_FILES: &[&str] = &["Kokkos_", "KokkosExp_", "AMReX_", "AMReX."];
 const RUNTIMES: &[&str] = &[
     "libamdhip64",
     "libhsa",
@@ -85,4 +103,12 @@ pub fn is_user_source(path: impl AsRef<Path>) -> bool {
     !file.starts_with('<')
         && !is_installed(&path)
         && !SYSTEM_SOURCES.iter().any(|part| file.contains(part))
+        && !is_library_source(&file)
+}
+
+/// Whether a file is of a library that runs the user's code for it, as Kokkos does.
+pub fn is_library_source(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or_default();
+    LIBRARY_FOLDERS.iter().any(|part| file.contains(part))
+        || LIBRARY_FILES.iter().any(|start| name.starts_with(start))
 }

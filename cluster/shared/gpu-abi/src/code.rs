@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use crate::debug::MAX_THREADS;
 
 /// Changes with any layout in this file.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// The shared memory of a block, static and dynamic together.
 pub const SHARED_BYTES: usize = 64 << 10;
@@ -55,6 +55,8 @@ pub struct Kernel {
     pub int_parameters: u64,
     /// A bit for each parameter that is a 64-bit integer.
     pub long_parameters: u64,
+    pub parameter_bytes: *const usize,
+    pub parameter_count: usize,
 }
 
 #[repr(u64)]
@@ -114,6 +116,8 @@ pub mod position {
     pub const FINISHED: i16 = i16::MAX;
     /// The bits of a position on fibers that count within a function. The rest name the function.
     pub const LOCAL_BITS: u32 = 16;
+    /// Set in a function that is not the user's.
+    pub const IN_LIBRARY: u32 = 1 << 31;
 }
 
 /// What the checkers make of an access to CUDA Fortran's shared memory.

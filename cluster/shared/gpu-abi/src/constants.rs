@@ -124,6 +124,13 @@ attributes! {
     88 MemoryPoolsSupported MemoryPoolsSupported "memoryPoolsSupported" |_, _| 1;
     10002 MaxSharedMemoryPerMultiprocessor MaxSharedMemoryPerMultiprocessor
         "maxSharedMemoryPerMultiProcessor" |_, _| SHARED;
+    11 CooperativeMultiDeviceLaunch CooperativeMultiDeviceLaunch "cooperativeMultiDeviceLaunch" |_, _| 0;
+    13 DirectManagedMemAccessFromHost DirectManagedMemAccessFromHost "directManagedMemAccessFromHost"
+        |_, _| 1;
+    10000 ClockInstructionRate ClockRate "clockInstructionRate" |_, _| 1_000_000;
+    10004 GcnArch Integrated "gcnArch" |device, _| device.arch.get(3..6).and_then(|it| it.parse().ok()).unwrap_or(0);
+    10011 IsLargeBar Integrated "isLargeBar" |device, _| device.arch.starts_with("gfx9").into();
+    10012 AsicRevision Integrated "asicRevision" |_, _| 0;
 }
 
 #[cfg(test)]

@@ -55,7 +55,7 @@ const IGNORED: &str = "-G --device-debug -lineinfo --generate-line-info --hip-li
     --forward-unknown-to-host-compiler -use_fast_math --use_fast_math -Wno-deprecated-gpu-targets \
     -munsafe-fp-atomics -mno-unsafe-fp-atomics -mcumode -mno-cumode -fno-gpu-rdc -nogpulib \
     -res-usage --resource-usage -keep --keep -save-temps --save-temps -gsplit-dwarf -g0 -s \
-    --rtlib=compiler-rt -unwindlib=libgcc -fno-fat-lto-objects --offload-compress -restrict \
+    --rtlib=compiler-rt -fdebug-info-for-profiling -gline-tables-only -unwindlib=libgcc -fno-fat-lto-objects --offload-compress -restrict \
     --restrict -allow-unsupported-compiler";
 /// The same, with a value after `=` or in the next argument.
 const IGNORED_WITH_VALUE: &str = "-Xptxas --ptxas-options -Xnvlink -Xcudafe -Xfatbin -ccbin \

@@ -16,6 +16,11 @@ pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
     if tool == "hipconfig" {
         return hipconfig(root, arguments);
     }
+    if tool == "devices" {
+        let node = Node::from_environment(setting).map_err(anyhow::Error::msg)?;
+        node.visible.iter().for_each(|_| println!("{}", node.arch));
+        return Ok(true);
+    }
     if tool == "hipcc-nvidia" {
         return nvidia::run(root, &CommandLine::parse(arguments, false)?, is_checked()?);
     }

@@ -9,9 +9,17 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../include/", $path)))),*] };
 }
 
-const WRITTEN: [(&str, &str); 14] = embedded![
+const WRITTEN: [(&str, &str); 22] = embedded![
     "hip/hip_runtime_api.h",
     "hip/detail/overloads.h",
+    "hip/detail/graphs.h",
+    "hiprand/hiprand.h",
+    "hiprand/hiprand_kernel.h",
+    "hip/hip_fp16.h",
+    "hip/hip_bf16.h",
+    "hip/detail/short_floats.h",
+    "hip/detail/builtins.h",
+    "hip/detail/textures.h",
     "hip/hip_runtime.h",
     "hip/hip_vector_types.h",
     "hip/hip_cooperative_groups.h",
@@ -27,7 +35,12 @@ const WRITTEN: [(&str, &str); 14] = embedded![
 ];
 
 /// A header, and the other names that lead to it.
-const ALIASES: [(&str, &str); 5] = [
+const ALIASES: [(&str, &str); 10] = [
+    ("hip/hip_fp16.h", "cuda_fp16.h"),
+    ("hip/hip_bf16.h", "hip/hip_bfloat16.h cuda_bf16.h"),
+    ("hip/detail/qualifiers.h", "hip/amd_detail/host_defines.h"),
+    ("hiprand/hiprand.h", "hiprand.h hiprand/hiprand.hpp"),
+    ("hiprand/hiprand_kernel.h", "hiprand_kernel.h"),
     ("hip/hip_runtime.h", "hip/hip_common.h hip/device_functions.h hip/math_functions.h"),
     ("hip/hip_runtime_api.h", "hip/hip_version.h hip/driver_types.h hip/hip_profile.h"),
     ("hip/hip_cooperative_groups.h", "cooperative_groups.h"),
@@ -39,12 +52,12 @@ const ALIASES: [(&str, &str); 5] = [
     (
         "hip/detail/markers.h",
         "roctx.h roctracer_ext.h roctracer/roctx.h roctracer/roctracer_ext.h nvToolsExt.h \
-         nvtx3/nvToolsExt.h",
+         nvtx3/nvToolsExt.h rocprofiler-sdk-roctx/roctx.h",
     ),
 ];
 
 /// A library or feature that the virtual GPU lacks, and its headers.
-const LACKING: [(&str, &str); 9] = [
+const LACKING: [(&str, &str); 7] = [
     (
         "BLAS libraries",
         "hipblas.h hipblas/hipblas.h rocblas.h rocblas/rocblas.h cublas.h cublas_v2.h",
@@ -52,23 +65,15 @@ const LACKING: [(&str, &str); 9] = [
     ("FFT libraries", "hipfft.h hipfft/hipfft.h rocfft/rocfft.h cufft.h"),
     ("sparse libraries", "hipsparse/hipsparse.h rocsparse/rocsparse.h cusparse.h"),
     ("solver libraries", "hipsolver/hipsolver.h rocsolver/rocsolver.h cusolverDn.h"),
-    (
-        "random-number libraries",
-        "hiprand/hiprand.h hiprand/hiprand_kernel.h curand.h curand_kernel.h",
-    ),
-    ("CUB or rocPRIM", "hipcub/hipcub.hpp rocprim/rocprim.hpp cub/cub.cuh"),
-    ("Thrust", "thrust/device_vector.h thrust/host_vector.h thrust/device_ptr.h thrust/reduce.h"),
-    (
-        "16-bit floating point",
-        "hip/hip_fp16.h hip/hip_bf16.h hip/hip_bfloat16.h cuda_fp16.h cuda_bf16.h",
-    ),
+    ("rocRAND; hipRAND is there", "rocrand/rocrand.h rocrand/rocrand_kernel.h"),
+    ("CUB; hipCUB is there", "cub/cub.cuh"),
     ("compiling at run time", "hip/hiprtc.h nvrtc.h"),
 ];
 
 /// Functions that the virtual GPU lacks, so that the compiler can say so, after `hip`.
 const LACKING_FUNCTIONS: [(&str, &str); 5] = [
-    ("graphs", "GraphCreate GraphInstantiate GraphLaunch StreamBeginCapture StreamEndCapture"),
-    ("textures", "CreateTextureObject BindTexture MallocArray Malloc3DArray CreateSurfaceObject"),
+    ("allocations in graphs", "GraphAddMemAllocNode GraphAddMemFreeNode"),
+    ("textures", "DestroyTextureObject CreateTextureObject BindTexture MallocArray Malloc3DArray CreateSurfaceObject"),
     ("code objects", "ModuleLoad ModuleLoadData ModuleGetFunction ModuleLaunchKernel"),
     ("cooperative launches", "LaunchCooperativeKernel"),
     ("memory shared between processes", "IpcGetMemHandle IpcOpenMemHandle"),
@@ -88,7 +93,21 @@ pub fn all() -> Vec<(String, String)> {
     }
     add("hip/detail/constants.h", constants());
     add("hip/detail/cuda_names.h", cuda_names());
+    add("curand.h curand_kernel.h", curand());
     files
+}
+
+/// cuRAND's names for hipRAND's.
+fn curand() -> String {
+    let names = words(&WRITTEN[3..5]).filter_map(|word| {
+        let lower = word.strip_prefix("hiprand").map(|rest| format!("curand{rest}"));
+        Some((lower.or_else(|| Some(format!("CURAND{}", word.strip_prefix("HIPRAND")?)))?, word.into()))
+    });
+    format!("#include <hiprand/hiprand.h>\n{}", definitions(BTreeSet::from_iter(names).into_iter()))
+}
+
+fn words(headers: &[(&str, &'static str)]) -> impl Iterator<Item = &'static str> {
+    headers.iter().flat_map(|(_, text)| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
 }
 
 fn lines(items: impl IntoIterator<Item = String>) -> String {
@@ -140,9 +159,7 @@ pub fn for_nvidia() -> Vec<(String, String)> {
 
 /// CUDA's and HIP's names for each function, type and constant, by the usual rule.
 fn shared_names() -> impl Iterator<Item = (String, String)> {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let words = WRITTEN[..2].iter().flat_map(move |(_, text)| text.split(move |c| !in_word(c)));
-    let stems = words.filter_map(|word| word.strip_prefix("hip"));
+    let stems = words(&WRITTEN[..3]).filter_map(|word| word.strip_prefix("hip"));
     let stems = stems.filter(|stem| stem.starts_with(char::is_uppercase));
     let stems: BTreeSet<_> = stems.chain(lacking_functions().map(|(_, name)| name)).collect();
     let attributes = ATTRIBUTES

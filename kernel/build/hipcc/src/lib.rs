@@ -11,12 +11,14 @@ mod device;
 mod diagnostics;
 pub mod driver;
 mod headers;
+mod libraries;
 mod llvm;
 mod nvidia;
 mod sdk;
 mod tools;
 
 pub use clang::Clang;
+pub use libraries::{LIBRARIES, Library};
 pub use sdk::Sdk;
 
 /// The release of ROCm whose behaviour the virtual GPU follows.

@@ -9,27 +9,37 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::tools::succeeds;
-use crate::{HIP_VERSION, headers};
+use crate::{HIP_VERSION, LIBRARIES, headers};
 
 /// Reports know by this name that a folder is not the user's.
 const KIND: &str = "sdk";
 const DRIVER: &str = "haloscope-hipcc";
 const RUNTIME: &str = "libamdhip64.so";
 /// Each script, and the tool that it is. CMake refuses a HIP compiler whose name has `hipcc` in it.
-const TOOLS: [(&str, &str); 5] = [
+const TOOLS: [(&str, &str); 8] = [
     ("bin/hipcc", "hipcc"),
     ("bin/nvcc", "nvcc"),
     ("bin/hipconfig", "hipconfig"),
     ("bin/amdclang++", "hipcc"),
     ("llvm/bin/clang++", "hipcc"),
+    ("bin/rocm_agent_enumerator", "devices"),
+    ("bin/amdgpu-arch", "devices"),
+    ("bin/offload-arch", "devices"),
 ];
-/// All are the runtime. The profilers' markers are in their headers, and need only a name to link.
-const LIBRARIES: &str =
-    "amdhip64 cudart cudart_static cudadevrt cuda roctx64 roctracer64 nvToolsExt";
+/// All are the runtime. What the others stand for is in headers, and needs only a name to link.
+const RUNTIMES: &str = "amdhip64 cudart cudart_static cudadevrt cuda hsa-runtime64 hiprand rocrand \
+    curand roctx64 roctracer64 rocprofiler-sdk-roctx nvToolsExt";
+/// The packages of CMake that need no library's headers, and their targets.
+const OWN_PACKAGES: [(&str, &str); 3] = [
+    ("hiprand", "hip::hiprand"),
+    ("rocrand", "roc::rocrand"),
+    ("rocprofiler-sdk-roctx", "rocprofiler-sdk-roctx::rocprofiler-sdk-roctx"),
+];
 /// The source of a library that only the tree for NVIDIA has.
 const BY_NAME: &str = "lib/hip_by_name.c";
 const PACKAGE: &str = include_str!("../cmake/hip-config.cmake");
 const PACKAGE_VERSION: &str = include_str!("../cmake/hip-config-version.cmake");
+const LIBRARY_PACKAGE: &str = include_str!("../cmake/library-config.cmake");
 const FIND_MODULE: &str = include_str!("../cmake/FindHIP.cmake");
 
 #[derive(Clone, Debug)]
@@ -44,13 +54,23 @@ struct Layout {
     files: Vec<(String, String)>,
     tools: &'static [(&'static str, &'static str)],
     libraries: &'static str,
+    /// Folders of headers that are elsewhere.
+    links: Vec<(&'static str, PathBuf)>,
 }
 
 impl Sdk {
     /// Lays the tree out under `cache_dir` unless it is there. `bin_dir` holds the driver and the
     /// runtime library. Many processes may do this at once.
-    pub fn prepare(cache_dir: &Path, bin_dir: &Path) -> Result<Sdk> {
-        let layout = Layout { files: text_files(), tools: &TOOLS, libraries: LIBRARIES };
+    pub fn prepare(
+        cache_dir: &Path,
+        bin_dir: &Path,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Sdk> {
+        let found = Vec::from_iter(LIBRARIES.iter().filter_map(|it| Some((it, it.find(&variable)?))));
+        let packages = found.iter().map(|(it, _)| (it.name, it.targets)).chain(OWN_PACKAGES);
+        let files = text_files().into_iter().chain(packages.flat_map(package)).collect();
+        let links = found.into_iter().map(|(it, folder)| (it.folder, folder)).collect();
+        let layout = Layout { files, tools: &TOOLS, libraries: RUNTIMES, links };
         Sdk::of(&layout, "amd", cache_dir, bin_dir)
     }
 
@@ -60,7 +80,7 @@ impl Sdk {
         files.push((format!("lib/{RUNTIME}"), "INPUT(-lhip_by_name -lcudart)\n".into()));
         files.push((BY_NAME.into(), include_str!("../nvidia/by_name.c").into()));
         let tools = &[("bin/hipcc", "hipcc-nvidia"), ("bin/hipconfig", "hipconfig")];
-        Sdk::of(&Layout { files, tools, libraries: "" }, "nvidia", cache_dir, bin_dir)
+        Sdk::of(&Layout { files, tools, libraries: "", links: Vec::new() }, "nvidia", cache_dir, bin_dir)
     }
 
     fn of(
@@ -131,6 +151,14 @@ fn in_include(headers: Vec<(String, String)>) -> Vec<(String, String)> {
     headers.into_iter().map(|(path, text)| (format!("include/{path}"), text)).collect()
 }
 
+/// CMake finds it under any spelling of its name.
+fn package((name, targets): (&str, &str)) -> [(String, String); 2] {
+    let start = format!("lib/cmake/{0}/{0}-config", name.to_lowercase());
+    let text = LIBRARY_PACKAGE.replace("@TARGETS@", targets);
+    let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
+    [(format!("{start}.cmake"), text), (format!("{start}-version.cmake"), version)]
+}
+
 fn text_files() -> Vec<(String, String)> {
     let headers = in_include(headers::all()).into_iter();
     let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
@@ -166,6 +194,9 @@ fn lay_out(draft: &Path, root: &Path, bin_dir: &Path, layout: &Layout) -> Result
     for name in layout.libraries.split_whitespace() {
         symlink(bin_dir.join(RUNTIME), draft.join(format!("lib/lib{name}.so")))?;
     }
+    for (name, folder) in &layout.links {
+        symlink(folder, draft.join("include").join(name))?;
+    }
     for (link, target) in [("lib64", "lib"), ("hip", "."), ("cmake", "lib/cmake/hip")] {
         symlink(target, draft.join(link))?;
     }
@@ -190,13 +221,13 @@ mod tests {
     fn many_at_once_get_one_whole_tree() {
         let folder = tempfile::tempdir().unwrap();
         let (cache, bin) = (folder.path().join("my cache"), folder.path());
-        let missing = Sdk::prepare(&cache, bin).unwrap_err().to_string();
+        let missing = Sdk::prepare(&cache, bin, |_| None).unwrap_err().to_string();
         assert!(missing.contains(DRIVER) && missing.contains("cargo build"), "{missing}");
         [DRIVER, RUNTIME].into_iter().for_each(|name| fs::write(bin.join(name), "").unwrap());
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
-                    let sdk = Sdk::prepare(&cache, bin).unwrap();
+                    let sdk = Sdk::prepare(&cache, bin, |_| None).unwrap();
                     assert!(sdk.root().join("lib64/libcudart.so").is_file());
                 });
             }

@@ -58,7 +58,7 @@ pub fn parse(output: &str, folder: &Path) -> Vec<Finding> {
             message.name("level").map_or("error".into(), |level| level.as_str().to_lowercase());
         let finding = match level.as_str() {
             _ if ECHOES.iter().any(|echo| text.starts_with(echo)) => continue,
-            "note" if place.as_ref().is_some_and(is_inside_sycl) => continue,
+            "note" if place.as_ref().is_some_and(is_in_library) => continue,
             "note" => {
                 let noted = findings.pop().map(|finding| finding.see(text, place));
                 findings.extend(noted);
@@ -101,8 +101,9 @@ fn blame_pasting(place: &Location, sources: &mut HashMap<String, String>) -> Opt
 }
 
 /// Each error in a kernel comes with the chain of the library's templates that led to it.
-fn is_inside_sycl(place: &Location) -> bool {
+fn is_in_library(place: &Location) -> bool {
     ["/include/sycl/", "/haloscope/sdk"].iter().any(|folder| place.file.contains(folder))
+        || haloscope_base::whose::is_library_source(&place.file)
 }
 
 fn remedy(text: &str) -> &'static str {
@@ -113,6 +114,8 @@ fn remedy(text: &str) -> &'static str {
         && ["mpi.h", "mpif.h", "mpi.mod", "mpi_f08.mod"].iter().any(|name| text.contains(name))
     {
         "The compiler does not see MPI. Compile with a wrapper such as mpicc; if there is none, install MPI (`sudo apt install libopenmpi-dev`) or load its module."
+    } else if missing && crate::LIBRARIES.iter().any(|it| text.contains(&format!("{}/", it.folder))) {
+        "AMD's libraries of templates run here from their own headers. `!haloscope doctor` says how to get them."
     } else if text.starts_with("missing separator") {
         "Each command of a Makefile's rule must start with a tab, not with spaces."
     } else {

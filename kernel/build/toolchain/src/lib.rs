@@ -28,6 +28,7 @@ pub use gpu::{
     Choice, Gpu, devices, for_running, may_have_real_gpu, other_arch, usual_arch,
     virtual_gpu_compiler,
 };
+pub use haloscope_hipcc::LIBRARIES;
 pub use history::{Builds, Built};
 pub use provenance::{Provenance, STALE};
 pub use runner::Monitor;

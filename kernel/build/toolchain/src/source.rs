@@ -105,7 +105,7 @@ impl Source {
                 Language::Hip
             }
             Language::Cxx if includes(&["sycl/", "CL/sycl"]) => Language::Sycl,
-            Language::Cxx if includes(&["hip/"]) => Language::Hip,
+            Language::Cxx if includes(&["hip/", "hiprand", "rocprim/", "hipcub/", "thrust/"]) => Language::Hip,
             Language::Cxx if includes(&["cuda_runtime", "cuda.h"]) => Language::Cuda,
             language => language,
         };

@@ -37,7 +37,7 @@ fn fill(
     when: When,
 ) -> Result {
     let transfer =
-        Transfer { to: Rows { start, pitch }, from: Source::Byte(byte as u8), width, height };
+        Transfer { to: Rows { start, pitch }, from: Source::Pattern(byte as u32, 1), width, height };
     with(|runtime| runtime.transfer(call, transfer, when))
 }
 

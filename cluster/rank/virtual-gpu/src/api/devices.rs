@@ -70,6 +70,10 @@ hip! {
         answer_text(out, length, device, |device| format!("0000:{:02x}:00.0", device.index + 1))
     }
 
+    fn hipDeviceGetUuid(out: Out<[u8; 16]>, device: i32) {
+        answer(out, |runtime| Ok((u128::from(runtime.describe(device)?.index) + 1).to_be_bytes()))
+    }
+
     fn hipDeviceTotalMem(out: Out<u64>, device: i32) {
         answer(out, |runtime| Ok(runtime.describe(device)?.memory_bytes))
     }
@@ -116,6 +120,13 @@ hip! {
     fn hipDeviceGetDefaultMemPool(out: Out<usize>, device: i32) {
         answer(out, |runtime| Ok(runtime.ordinal(device)? + 1))
     }
+
+    fn hipDeviceGetMemPool(out: Out<usize>, device: i32) {
+        answer(out, |runtime| Ok(runtime.ordinal(device)? + 1))
+    }
+
+    /// A pool keeps nothing that is freed.
+    fn hipMemPoolGetAttribute(_pool: usize, _attribute: u32, out: Out<u64>) { answer(out, |_| Ok(0)) }
 
     // These tune a real device, and change no result.
     fn hipSetDeviceFlags(_flags: u32) { Ok(()) }

@@ -10,24 +10,15 @@ use super::{Out, UNSEEN, answer, conclude, hip, with};
 use crate::check;
 use crate::check::launch::{self, Failure};
 use crate::error::{Code, Result};
-use crate::grid::{Launch, Shape};
+use crate::graphs::{KernelCall, Work};
+use crate::grid::{Configuration, Launch, Shape};
 use crate::lock::Lock;
 use crate::modules::Kernel;
 use crate::{Runtime, run};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Dim3([u32; 3]);
-
-/// What stands between `<<<` and `>>>`.
-#[derive(Clone)]
-struct Configuration {
-    shape: Shape,
-    shared_bytes: usize,
-    stream: usize,
-    /// Taken in the user's frame, before clang's stub adds its own.
-    trace: Option<Stack>,
-}
+pub(super) struct Dim3(pub [u32; 3]);
 
 #[derive(Default)]
 struct Chevrons {
@@ -53,7 +44,7 @@ struct FunctionAttributes {
 }
 
 impl Runtime {
-    fn kernel(&self, handle: usize) -> Result<&'static Kernel> {
+    pub(super) fn kernel(&self, handle: usize) -> Result<&'static Kernel> {
         self.modules.kernel(handle).ok_or(Code::INVALID_DEVICE_FUNCTION)
     }
 
@@ -74,7 +65,7 @@ impl Runtime {
 
         let trace = asked.trace.clone().unwrap_or_else(|| self.trace());
         self.bring_variables(stream);
-        let (_, clock) = self.issue(stream, &kernel.name, trace);
+        let (_, clock) = self.issue(stream, kernel.called(), trace);
         self.streams.land(&clock);
         if run::may_stop_in(kernel) {
             self.memory.drop_guards();
@@ -133,8 +124,23 @@ extern "C" fn hipLaunchKernel(
     let popped = CHEVRONS.with(|chevrons| chevrons.borrow_mut().popped.take());
     let (is_direct, shape) = (popped.is_none(), Shape { grid: grid.0, block: block.0 });
     let asked = popped.unwrap_or(Configuration { shape, shared_bytes, stream, trace: None });
+    let is_captured = with(|runtime| {
+        let Ok(kernel) = runtime.kernel(handle) else { return false };
+        let call = || Work::Kernel(KernelCall::new(handle, kernel, asked.clone(), arguments));
+        runtime.graphs.capture(stream, call)
+    });
+    if is_captured { conclude(Ok(())) } else { launch(handle, &asked, arguments, is_direct) }
+}
+
+/// `is_direct` if the program is given the result.
+pub(super) fn launch(
+    handle: usize,
+    asked: &Configuration,
+    arguments: Arguments,
+    is_direct: bool,
+) -> Code {
     let mut lock = Lock::take();
-    let prepared = lock.runtime().prepare(handle, &asked, arguments);
+    let prepared = lock.runtime().prepare(handle, asked, arguments);
     let (result, unseen) = match prepared {
         Ok(launch) => {
             launch.run(&mut lock);
@@ -143,7 +149,7 @@ extern "C" fn hipLaunchKernel(
         }
         Err(failure) => {
             let runtime = &mut *lock.runtime();
-            let name = runtime.kernel(handle).map_or("A kernel", |kernel| &kernel.name);
+            let name = runtime.kernel(handle).map_or("A kernel", Kernel::called);
             let trace = asked.trace.clone().unwrap_or_else(Stack::here);
             (Err(failure.code), launch::report(runtime, name, &failure, &trace, is_direct))
         }

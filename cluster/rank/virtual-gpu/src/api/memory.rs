@@ -79,7 +79,7 @@ hip! {
     }
 
     fn hipMallocAsync(out: Out<usize>, bytes: usize, stream: usize) {
-        with(|runtime| runtime.stream(stream))?;
+        with(|runtime| runtime.stream(stream).and(runtime.graphs.forbid_in_capture(stream)))?;
         allocate(out, Kind::Device, bytes).map(drop)
     }
 
@@ -97,6 +97,7 @@ hip! {
 
     fn hipFreeAsync(address: usize, stream: usize) {
         with(|runtime| {
+            runtime.graphs.forbid_in_capture(stream)?;
             let stream = runtime.stream(stream)?;
             let before = runtime.streams.before_next(stream);
             runtime.streams.land(&before);

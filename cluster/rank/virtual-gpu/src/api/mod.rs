@@ -4,6 +4,8 @@
 
 mod copies;
 mod devices;
+mod graphs;
+mod kokkos;
 mod launch;
 mod memory;
 mod mpi;

@@ -8,6 +8,7 @@ use haloscope_runtime::readings::UNKNOWN_CALLER;
 use super::{Out, answer, hip, with};
 use crate::Runtime;
 use crate::error::{Code, Result};
+use crate::graphs::{HostFunction, Work};
 use crate::run::READINGS;
 use crate::streams::{Event, Late, NON_BLOCKING};
 
@@ -28,17 +29,35 @@ fn create_event(out: Out<usize>, flags: u32) -> Result {
     })
 }
 
+pub(super) fn call_host(stream: usize, function: HostFunction, data: usize) -> Result {
+    if !with(|runtime| runtime.graphs.capture(stream, || Work::Host(function, data))) {
+        with(|runtime| runtime.wait_for_stream(stream))?;
+        function(data);
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetStreamDeviceId(stream: usize) -> i32 {
+    with(|runtime| runtime.device_of(stream)).unwrap_or(-1)
+}
+
 impl Runtime {
-    fn slot(&mut self, stream: usize) -> Result<usize> {
+    pub(super) fn slot(&mut self, stream: usize) -> Result<usize> {
         let device = self.current_device()?;
         self.streams.find(stream, device)
+    }
+
+    fn device_of(&mut self, stream: usize) -> Result<i32> {
+        self.slot(stream).map(|slot| self.streams.get(slot).device as i32)
     }
 
     fn event(&mut self, handle: usize) -> Result<&mut Event> {
         self.streams.events.get_mut(&handle).ok_or(Code::INVALID_HANDLE)
     }
 
-    fn wait_for_stream(&mut self, stream: usize) -> Result {
+    pub(super) fn wait_for_stream(&mut self, stream: usize) -> Result {
+        self.graphs.forbid_in_capture(stream)?;
         let slot = self.slot(stream)?;
         let clock = self.streams.before_next(slot);
         self.wait_for(&clock);
@@ -70,17 +89,23 @@ hip! {
         answer(out, |runtime| runtime.slot(stream).map(|slot| runtime.streams.get(slot).flags))
     }
 
+    fn hipStreamGetDevice(stream: usize, out: Out<i32>) {
+        answer(out, |runtime| runtime.device_of(stream))
+    }
+
     fn hipStreamWaitEvent(stream: usize, event: usize, _flags: u32) {
         with(|runtime| {
+            if runtime.graphs.wait_event(stream, event) {
+                return Ok(());
+            }
             let (slot, clock) = (runtime.slot(stream)?, runtime.event(event)?.clock.clone());
             runtime.streams.get(slot).clock.join(&clock);
             Ok(())
         })
     }
 
-    fn hipLaunchHostFunc(stream: usize, function: Option<extern "C" fn(*mut c_void)>, data: *mut c_void) {
-        with(|runtime| runtime.wait_for_stream(stream))?;
-        function.ok_or(Code::INVALID_VALUE).map(|function| function(data))
+    fn hipLaunchHostFunc(stream: usize, function: Option<HostFunction>, data: usize) {
+        call_host(stream, function.ok_or(Code::INVALID_VALUE)?, data)
     }
 
     fn hipStreamAddCallback(
@@ -103,6 +128,9 @@ hip! {
     fn hipEventRecord(event: usize, stream: usize) {
         with(|runtime| {
             let slot = runtime.event(event).map(drop).and(runtime.slot(stream))?;
+            if runtime.graphs.record_event(event, stream) {
+                return Ok(());
+            }
             let (ticket, clock) = runtime.issue(slot, "hipEventRecord", Default::default());
             // The time of the copies before it belongs before it.
             if runtime.streams.is_waiting_to_land(&clock) {

@@ -3,6 +3,7 @@
 //! Most accesses are of one cell, in the region that their site used last, and long after its last
 //! write. Those take the short way. The rest go to each checker in turn.
 
+use haloscope_gpu_abi::code::position::IN_LIBRARY;
 use haloscope_gpu_abi::code::{Access, Site};
 use haloscope_runtime::Stack;
 
@@ -29,6 +30,7 @@ fn quick(site: &Site, address: usize) -> Option<(RegionRef, &'static History)> {
     let (offset, shadow) = (address.wrapping_sub(region.base), &region.shadow);
     let index = offset >> shadow.shift.get();
     if offset >= shadow.quick_bytes.get()
+        || offset < region.header.get()
         || site.bytes != shadow.cell_bytes()
         || index * site.bytes != offset
     {
@@ -115,12 +117,14 @@ fn long_way(now: &Now, site: &mut Site, address: usize, bytes: usize, value: Opt
     }
     // SAFETY: the launch holds the lock, and no reference to the runtime.
     let runtime = &mut *unsafe { during_kernel() };
+    let is_librarys = site.position as u32 & IN_LIBRARY != 0;
     if site.cache[NUMBER] == 0 {
-        let seen = SeenSite { access: site.access, bytes: site.bytes, trace: Stack::here() };
+        let (access, bytes) = (site.access, site.bytes);
+        let seen = SeenSite { access, bytes, is_librarys, trace: Stack::here() };
         site.cache[NUMBER] = number(runtime, seen);
     }
     let stamp = now.me.get().with_site(site.cache[NUMBER]);
-    let touch = Touch { address, bytes, access: site.access, stamp };
+    let touch = Touch { address, bytes, access: site.access, stamp, is_librarys };
     // SAFETY: as in `quick`.
     let cached = unsafe { (site.cache[REGION] as *const Region).as_ref() };
     let memory = &runtime.memory;
@@ -128,7 +132,7 @@ fn long_way(now: &Now, site: &mut Site, address: usize, bytes: usize, value: Opt
         .or_else(|| (site.variable != 0).then(|| memory.variable_at(site.variable))?)
         .or_else(|| memory.around(address));
     match region {
-        Some(region) if region.holds(address, bytes) => {
+        Some(region) if region.holds(address, bytes) && (is_librarys || touch.offset(region) >= 0) => {
             site.cache[REGION] = std::ptr::from_ref(region) as usize;
             if region.kind != Kind::Literal {
                 check_cells(runtime, now, region, &touch, value);
@@ -176,7 +180,7 @@ fn check_cells(
     if region.kind.is_for_host() {
         runtime.checker.note_host_memory(region, touch);
     } else {
-        shadow.quick_bytes.set(region.bytes.get());
+        shadow.quick_bytes.set(shadow.covered());
     }
 
     let (cells, settled) = (shadow.cells(&range), now.settled[class].get());

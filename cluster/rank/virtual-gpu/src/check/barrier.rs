@@ -4,7 +4,7 @@
 //! barrier is only a warning. One that went round it, or waits at another, is an error.
 
 use haloscope_base::Severity;
-use haloscope_gpu_abi::code::position::LOCAL_BITS;
+use haloscope_gpu_abi::code::position::{IN_LIBRARY, LOCAL_BITS};
 use haloscope_runtime::Stack;
 use haloscope_runtime::reports::Key;
 use serde_json::json;
@@ -35,6 +35,9 @@ pub fn judge(runtime: &mut Runtime, now: &Now, threads: &[Whereabouts]) {
     };
     let astray = threads.iter().position(is_astray);
     let Some(absent) = astray.or_else(|| threads.iter().position(|t| !is_here(t))) else { return };
+    if astray.is_none() && path.last().is_some_and(|it| it & IN_LIBRARY != 0) {
+        return;
+    }
     let severity = if astray.is_some() { Severity::Error } else { Severity::Warning };
 
     let key = Key::new("gpu.barrier-divergence", runtime.checker.work().name.as_ptr());

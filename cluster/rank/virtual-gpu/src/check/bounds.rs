@@ -17,7 +17,7 @@ const CODE: &str = "gpu.out-of-bounds";
 fn overshoot(region: RegionRef, offset: isize, bytes: usize) -> String {
     match usize::try_from(offset) {
         Ok(offset) => {
-            let excess = offset.saturating_add(bytes) - region.bytes.get();
+            let excess = offset.saturating_add(bytes) - region.shown(region.bytes.get()) as usize;
             format!(", reaching {} past its end", counted(excess, "byte"))
         }
         Err(_) => format!(", {} before its start", counted(offset.unsigned_abs(), "byte")),
@@ -32,6 +32,7 @@ pub fn in_kernel(runtime: &mut Runtime, region: RegionRef, touch: &Touch) {
                  parameter. Compare that with the index."
             }
             Kind::Shared => "Compare the array's length with the block's size, and with the index.",
+            _ if region.label.get().is_some() => "Compare each index with the View's extent, and with the policy's range.",
             _ => {
                 "A grid usually has more threads than there are elements. Check the test that keeps \
                  the index in range, and that the allocation's size is in bytes."
@@ -65,7 +66,7 @@ pub fn in_call(runtime: &mut Runtime, call: &str, span: &Span, writes: bool) {
 }
 
 pub fn at(runtime: &mut Runtime, call: &str, span: &Span, writes: bool, trace: &Stack) {
-    let (region, offset, extent) = (span.region, span.offset as isize, span.extent());
+    let (region, offset, extent) = (span.region, span.region.shown(span.offset), span.extent());
     if region.is_freed() {
         return freed::by_host(runtime, &format!("{call} {}", verb(writes)), region, offset, trace);
     }

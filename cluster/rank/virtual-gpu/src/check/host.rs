@@ -24,7 +24,7 @@ pub fn fault(runtime: &mut Runtime, address: usize, pc: usize, writes: bool) {
     let (offset, trace) = (address.wrapping_sub(region.base), Stack::of_fault(pc));
     let action = format!("The host {}", verb(writes));
     if region.is_freed() {
-        return freed::by_host(runtime, &action, region, offset as isize, &trace);
+        return freed::by_host(runtime, &action, region, region.shown(offset), &trace);
     }
     if region.kind != Kind::Device || runtime.memory.unified {
         if !region.holds(address, 1) {
@@ -60,11 +60,11 @@ pub fn fault(runtime: &mut Runtime, address: usize, pc: usize, writes: bool) {
         ),
     };
     runtime.checker.report(Key::new("gpu.host-access", &trace), severity, |_| {
-        let symptom = format!("{action} offset {} of {}.", offset as isize, region.description());
+        let symptom = format!("{action} offset {} of {}.", region.shown(offset), region.description());
         let diagnosis = format!(
             "{outcome} Copy with hipMemcpy, or allocate with hipMallocManaged or hipHostMalloc."
         );
-        found(symptom, diagnosis, &trace).region(region, offset as isize)
+        found(symptom, diagnosis, &trace).region(region, region.shown(offset))
     });
 }
 

@@ -24,6 +24,7 @@ use haloscope_runtime::Stack;
 use haloscope_runtime::reports::{self, Key};
 
 pub use now::NOW;
+pub use report::speak_cuda;
 
 use crate::Runtime;
 use crate::grid::{Launch, Shape, unflatten};
@@ -81,6 +82,7 @@ struct Work {
 struct SeenSite {
     access: Access,
     bytes: usize,
+    is_librarys: bool,
     /// Of its first use.
     trace: Stack,
 }
@@ -135,7 +137,7 @@ impl Checker {
             sees_every_write: true,
             works: VecDeque::new(),
             clock: Clock::default(),
-            sites: vec![SeenSite { access: Access::BulkWrite, bytes: 0, trace: Stack::default() }],
+            sites: vec![SeenSite { access: Access::BulkWrite, bytes: 0, is_librarys: false, trace: Stack::default() }],
             shape: Shape::default(),
             wavefront: 1,
             blocks: Vec::new(),
@@ -323,7 +325,8 @@ pub fn transfer(runtime: &mut Runtime, to: Option<&Span>, from: Option<&Span>) {
     // Cells must begin wherever a row begins or ends.
     let fitted = |runtime: &mut Runtime, span: &&Span| {
         let pitch = if span.height > 1 { span.pitch } else { 0 };
-        prepare_shadow(runtime, span.region, &(span.offset..span.width | pitch))
+        let ends = [span.offset + span.width, span.offset + span.extent(), span.offset + pitch];
+        ends.into_iter().all(|end| prepare_shadow(runtime, span.region, &(span.offset..end)))
     };
     let to_host = to.is_none_or(|to| to.region.kind.is_for_host());
     let [to, from] = [to, from].map(|span| span.filter(|span| fitted(runtime, span)));

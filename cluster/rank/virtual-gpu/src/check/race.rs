@@ -78,7 +78,10 @@ pub fn find(
     let was_read =
         read >= now.behind_barrier.get().end && self::relation(runtime, now, read).is_some();
     let is_harmless = is_handed_over || (clash.keeps_value && !(writes(other) && was_read));
-    (!is_harmless).then_some(relation)
+    // Libraries count on lockstep, and use their shared memory again while its old values are dropped.
+    let is_by_library = touch.is_librarys && checker.sites[earlier.site()].is_librarys;
+    let is_meant = is_by_library && (is_shared || relation == Relation::Wavefront);
+    (!is_harmless && !is_meant).then_some(relation)
 }
 
 /// Returns whether it was a race.

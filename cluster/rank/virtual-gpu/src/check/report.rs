@@ -1,5 +1,8 @@
 //! The words and fields that the checkers' findings share.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use haloscope_base::{Severity, counted};
 use haloscope_gpu_abi::code::Access;
 use haloscope_runtime::Stack;
@@ -16,6 +19,8 @@ pub struct Touch {
     pub bytes: usize,
     pub access: Access,
     pub stamp: Stamp,
+    /// The code is a library's, such as rocPRIM's.
+    pub is_librarys: bool,
 }
 
 pub fn writes(access: Access) -> bool {
@@ -51,7 +56,7 @@ impl Touch {
     }
 
     pub fn offset(&self, region: RegionRef) -> isize {
-        self.address.wrapping_sub(region.base) as isize
+        region.shown(self.address.wrapping_sub(region.base))
     }
 
     /// Such as "writes 4 bytes at offset 40 (index 10) of a device allocation of 40 bytes".
@@ -63,6 +68,26 @@ impl Touch {
         let bytes = counted(self.bytes, "byte");
         format!("{verb} {bytes} at offset {offset}{index} of {}", region.description())
     }
+}
+
+static IS_CUDA: AtomicBool = AtomicBool::new(false);
+
+pub fn speak_cuda(is_cuda: bool) {
+    IS_CUDA.store(is_cuda, Relaxed);
+}
+
+/// With CUDA's names, for a program that has no HIP in it.
+fn in_dialect(text: &str) -> String {
+    let translated = |word: &str| match word.strip_prefix("hip") {
+        Some("HostMalloc") => "cudaMallocHost".into(),
+        Some("HostFree" | "FreeHost") => "cudaFreeHost".into(),
+        Some(rest) if rest.starts_with(char::is_uppercase) => format!("cuda{rest}"),
+        _ => word.replace("wavefront", "warp"),
+    };
+    let is_word = |c: &char| c.is_alphanumeric() || *c == '_';
+    let letters = Vec::from_iter(text.chars());
+    let words = letters.chunk_by(|a, b| is_word(a) == is_word(b)).map(String::from_iter);
+    if IS_CUDA.load(Relaxed) { words.map(|it| translated(&it)).collect() } else { text.into() }
 }
 
 /// `stack` is where it happened.
@@ -79,15 +104,19 @@ impl InRegion for Finding {
     fn region(self, region: RegionRef, offset: isize) -> Finding {
         let finding = (self.see("allocated here", region.allocated.site()))
             .see("freed here", region.freed.borrow().as_ref().map(Stack::site))
-            .with("size", region.bytes.get())
+            .with("size", region.shown(region.bytes.get()))
             .with("offset", offset);
-        if region.name.is_empty() { finding } else { finding.with("variable", &*region.name) }
+        let name = region.label.get().unwrap_or(&region.name);
+        if name.is_empty() { finding } else { finding.with("variable", &**name) }
     }
 }
 
 impl Checker {
     pub fn report(&self, key: Key, severity: Severity, describe: impl FnOnce(&Checker) -> Finding) {
-        reports::report(key, severity, || describe(self));
+        reports::report(key, severity, || {
+            let found = describe(self);
+            Finding { symptom: in_dialect(&found.symptom), diagnosis: in_dialect(&found.diagnosis), ..found }
+        });
     }
 
     /// A draft that names the running thread, which does `action`.

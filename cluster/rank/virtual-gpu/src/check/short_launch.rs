@@ -102,7 +102,7 @@ pub fn look_beyond(launch: &Launch, mut run: impl FnMut([u32; 3])) {
         unsafe { (NOW.get(), IS_PROBING.get(), PROBE.get(), PROBED.get(), MISSED.get()) };
     // SAFETY: as above, and each reference ends before the next is made.
     let work = || unsafe { during_kernel() }.checker.work().trace.clone();
-    let (kernel, trace) = (&*launch.kernel.name, work());
+    let (kernel, trace) = (launch.kernel.called(), work());
     // A problem may be done in parts, a launch each.
     let is_done =
         |it: &mut Missed| it.kernel == kernel && is_written_by(kernel, it.region, it.offset);
@@ -141,7 +141,7 @@ pub fn look_beyond(launch: &Launch, mut run: impl FnMut([u32; 3])) {
             let diagnosis = "Round the number of blocks up, and divide by the size that the blocks have along the same axis.";
             found(symptom, diagnosis, &trace)
                 .see("one more block would store here", store.site())
-                .region(region, offset as isize)
+                .region(region, region.shown(offset))
                 .with("kernel", kernel)
         });
         missed.borrow_mut().push(Missed { key, kernel, region, offset });

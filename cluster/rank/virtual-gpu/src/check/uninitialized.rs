@@ -23,6 +23,10 @@ const GAPS_NAMED: usize = 5;
 const INDICES_LISTED: usize = 64;
 
 pub fn in_kernel(runtime: &mut Runtime, region: RegionRef, touch: &Touch) {
+    // A library's lanes all load, and those beyond the data drop what they got.
+    if touch.is_librarys && region.kind == Kind::Shared {
+        return;
+    }
     runtime.checker.report(Key::new(CODE, touch.stamp.site()), Severity::Error, |checker| {
         let diagnosis = if region.kind == Kind::Shared {
             "Shared memory starts each block with no defined contents. Check that some thread of the \
@@ -139,7 +143,10 @@ pub fn copied_back(runtime: &mut Runtime, from: &Span, gaps: &[Range<usize>]) {
 
     let writer = writer.map(|work| (work.name, work.trace.clone()));
     checker.report(Key::new(CODE, &checker.work().trace), severity, |checker| {
-        let indices = |gap: &Range<usize>| gap.start / element..gap.end.div_ceil(element);
+        let indices = |gap: &Range<usize>| {
+            let [start, end] = [gap.start, gap.end].map(|it| region.shown(it) as usize);
+            start / element..end.div_ceil(element)
+        };
         let named = gaps.iter().map(indices).take(GAPS_NAMED).map(|gap| match gap.len() {
             1 => gap.start.to_string(),
             _ => format!("{} to {}", gap.start, gap.end - 1),
@@ -162,7 +169,7 @@ pub fn copied_back(runtime: &mut Runtime, from: &Span, gaps: &[Range<usize>]) {
         };
         let listed: Vec<_> = gaps.iter().flat_map(indices).take(INDICES_LISTED).collect();
         let draft = found(symptom, diagnosis, &checker.work().trace);
-        let draft = draft.region(region, gaps[0].start as isize).with("indices", listed);
+        let draft = draft.region(region, region.shown(gaps[0].start)).with("indices", listed);
         match &writer {
             Some((name, trace)) => draft.with("kernel", *name).see("the rest was written by this launch", trace.site()),
             None => draft,

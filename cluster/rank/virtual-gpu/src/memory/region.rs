@@ -1,6 +1,6 @@
 //! A stretch of memory that kernels may use.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 
 use haloscope_runtime::Stack;
@@ -38,6 +38,9 @@ pub struct Region {
     pub device: usize,
     /// A variable's name.
     pub name: String,
+    /// A View's label, and the bytes before its elements, which are the library's.
+    pub label: OnceCell<String>,
+    pub header: Cell<usize>,
     /// The used and the whole length of a row, for `hipMallocPitch`.
     pub rows: Cell<Option<(usize, usize)>>,
     pub allocated: Stack,
@@ -71,9 +74,17 @@ impl Region {
         room.is_some_and(|room| bytes <= room) && !self.is_freed()
     }
 
+    /// An offset as the program knows it.
+    pub fn shown(&self, offset: usize) -> isize {
+        offset.wrapping_sub(self.header.get()) as isize
+    }
+
     /// Such as "a device allocation of 4096 bytes".
     pub fn description(&self) -> String {
-        let (bytes, name) = (self.bytes.get(), &self.name);
+        let (bytes, name) = (self.shown(self.bytes.get()), &self.name);
+        if let Some(label) = self.label.get() {
+            return format!("the View `{label}` of {bytes} bytes");
+        }
         match self.kind {
             Kind::Device => format!("a device allocation of {bytes} bytes"),
             Kind::Pinned => format!("a pinned allocation of {bytes} bytes"),

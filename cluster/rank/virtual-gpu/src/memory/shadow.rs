@@ -7,6 +7,7 @@ use super::huge_pages;
 
 /// A region that would need more than this is checked for bounds only.
 pub const MOST_BYTES: usize = 2 << 30;
+const FIRST_COVERED: usize = 32 << 20;
 const WIDEST_CELL: usize = 8;
 
 /// When, by which thread and at which site an access was made. Later ones compare higher.
@@ -112,16 +113,25 @@ impl Shadow {
         self.quick_bytes.set(0);
     }
 
+    /// The bytes that have cells.
+    pub fn covered(&self) -> usize {
+        self.cells.borrow().len() << self.shift.get()
+    }
+
     /// Makes cells begin at both ends of `range`. Returns false if the region is too large for that.
     pub fn fit(&self, region_bytes: usize, range: &Range<usize>) -> bool {
         let shift = (range.start | range.end | region_bytes | WIDEST_CELL).trailing_zeros();
-        let mut cells = self.cells.borrow_mut();
-        if !self.too_large.get() && (cells.is_empty() || shift < self.shift.get()) {
+        let covered = self.covered();
+        let shift = if covered == 0 { shift } else { shift.min(self.shift.get()) };
+        // A pool takes most of the device, and hands out its start.
+        let wanted = range.end.max(FIRST_COVERED).next_power_of_two().min(region_bytes).max(covered);
+        if !self.too_large.get() && (wanted > covered || shift < self.shift.get()) {
+            let mut cells = self.cells.borrow_mut();
             self.quick_bytes.set(0);
-            let count = region_bytes >> shift;
+            let count = wanted >> shift;
             self.too_large.set(count > MOST_BYTES / size_of::<History>());
             let mut finer = zeroed(if self.too_large.get() { 0 } else { count });
-            let parts = finer.len().checked_div(cells.len()).unwrap_or(1).max(1);
+            let parts = 1 << self.shift.get().saturating_sub(shift);
             for (new, old) in finer.chunks_mut(parts).zip(&*cells) {
                 if (old.write.get(), old.read.get()) != (Stamp::NEVER, Stamp::NEVER) {
                     new.fill(old.clone());
@@ -136,7 +146,8 @@ impl Shadow {
 
     /// The cells that overlap a range of offsets, if the region has any yet.
     pub fn cells(&self, range: &Range<usize>) -> Ref<'_, [History]> {
-        let indices = range.start >> self.shift.get()..range.end.div_ceil(self.cell_bytes());
+        let end = range.end.min(self.covered());
+        let indices = range.start >> self.shift.get()..end.div_ceil(self.cell_bytes());
         Ref::map(self.cells.borrow(), |cells| cells.get(indices).unwrap_or_default())
     }
 

@@ -11,6 +11,8 @@
 #include <hip/detail/spellings.h>
 #include <hip/detail/wavefront.h>
 
+#include <hip/detail/builtins.h>
+
 /* Programs come to rely on what ROCm's header happens to include. */
 #include <algorithm>
 #include <chrono>

@@ -17,6 +17,7 @@
 #define hipErrorInitializationError hipErrorNotInitialized
 #define hipErrorInvalidResourceHandle hipErrorInvalidHandle
 #define hipErrorMapBufferObjectFailed hipErrorMapFailed
+#define hipMemoryTypeUnified hipMemoryTypeManaged
 
 typedef struct ihipStream_t *hipStream_t;
 typedef struct ihipEvent_t *hipEvent_t;
@@ -109,8 +110,13 @@ typedef enum hipComputeMode {
 #define hipDeviceScheduleBlockingSync 4u
 #define hipDeviceMapHost 8u
 
+typedef struct hipUUID_t {
+  char bytes[16];
+} hipUUID;
+
 typedef struct hipDeviceProp_t {
   char name[256], gcnArchName[256];
+  hipUUID uuid;
   size_t totalGlobalMem, totalConstMem, memPitch, textureAlignment, sharedMemPerBlock,
       sharedMemPerBlockOptin, sharedMemPerMultiprocessor, maxSharedMemoryPerMultiProcessor;
   int major, minor, warpSize, multiProcessorCount, maxThreadsPerBlock, maxThreadsDim[3],
@@ -119,7 +125,9 @@ typedef struct hipDeviceProp_t {
       pciBusID, pciDeviceID, computeMode, integrated, isMultiGpuBoard, ECCEnabled,
       kernelExecTimeoutEnabled, asyncEngineCount, deviceOverlap, concurrentKernels,
       streamPrioritiesSupported, cooperativeLaunch, canMapHostMemory, unifiedAddressing,
-      managedMemory, concurrentManagedAccess, pageableMemoryAccess, memoryPoolsSupported;
+      managedMemory, concurrentManagedAccess, pageableMemoryAccess, memoryPoolsSupported,
+      isLargeBar, asicRevision, gcnArch, directManagedMemAccessFromHost, clockInstructionRate,
+      cooperativeMultiDeviceLaunch;
 } hipDeviceProp_t;
 
 typedef struct hipPointerAttribute_t {
@@ -158,6 +166,7 @@ hipError_t hipDeviceGet(hipDevice_t *device, int ordinal);
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device);
 hipError_t hipDeviceGetName(char *name, int length, int device);
 hipError_t hipDeviceGetPCIBusId(char *id, int length, int device);
+hipError_t hipDeviceGetUuid(hipUUID *uuid, int device);
 hipError_t hipDeviceTotalMem(size_t *bytes, int device);
 hipError_t __haloscope_device_arch(char *name, int length, int device);
 hipError_t hipDeviceSynchronize(void);
@@ -179,6 +188,8 @@ hipError_t hipMemAdvise(const void *pointer, size_t bytes, hipMemoryAdvise advic
 hipError_t hipMemPrefetchAsync(const void *pointer, size_t bytes, int device, __HALOSCOPE_STREAM);
 hipError_t hipDeviceGetDefaultMemPool(hipMemPool_t *pool, int device);
 hipError_t hipMemPoolSetAttribute(hipMemPool_t pool, hipMemPoolAttr attribute, void *value);
+hipError_t hipMemPoolGetAttribute(hipMemPool_t pool, hipMemPoolAttr attribute, void *value);
+hipError_t hipDeviceGetMemPool(hipMemPool_t *pool, int device);
 hipError_t hipMemPoolTrimTo(hipMemPool_t pool, size_t bytes);
 hipError_t hipProfilerStart(void);
 hipError_t hipProfilerStop(void);
@@ -241,6 +252,8 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags);
 hipError_t hipStreamCreateWithPriority(hipStream_t *stream, unsigned flags, int priority);
 hipError_t hipStreamDestroy(hipStream_t stream);
 hipError_t hipStreamGetFlags(hipStream_t stream, unsigned *flags);
+hipError_t hipStreamGetDevice(hipStream_t stream, hipDevice_t *device);
+int hipGetStreamDeviceId(hipStream_t stream);
 hipError_t hipStreamSynchronize(hipStream_t stream);
 hipError_t hipStreamQuery(hipStream_t stream);
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event,
@@ -266,6 +279,8 @@ hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void 
 hipError_t hipOccupancyMaxPotentialBlockSize(int *blocks, int *threads, const void *kernel,
                                              size_t shared_bytes, int most_threads);
 
+#include <hip/detail/graphs.h>
+
 #ifdef __cplusplus
 }
 #endif
@@ -280,9 +295,11 @@ static inline hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int
   properties->field = value;
   __HALOSCOPE_PROPERTIES(__HALOSCOPE_ASK)
   __haloscope_device_arch(properties->gcnArchName, sizeof properties->gcnArchName, device);
+  hipDeviceGetUuid(&properties->uuid, device);
   return hipDeviceGetName(properties->name, sizeof properties->name, device);
 }
 
 #ifdef __cplusplus
 #include <hip/detail/overloads.h>
+#include <hip/detail/textures.h>
 #endif

@@ -23,6 +23,8 @@ pub fn add(program: &Program, kernels: &[Compiled], variables: &[Variable]) {
             let parameters = kernel.parameter_bits.iter().zip(0..64);
             word(parameters.map(|(&width, index)| u64::from(width == Some(bits)) << index).sum())
         };
+        let [parameter_bytes, parameter_count] =
+            table(kernel.parameter_bytes.iter().map(|&it| word(it)).collect());
         Value::record(&[
             text(&kernel.name),
             word(kernel.style as u64),
@@ -33,6 +35,8 @@ pub fn add(program: &Program, kernels: &[Compiled], variables: &[Variable]) {
             word(kernel.frame_bytes),
             mask(32),
             mask(64),
+            parameter_bytes,
+            parameter_count,
         ])
     };
     let variable_row = |v: &Variable| {

@@ -1,6 +1,7 @@
 //! The calls at which a thread may give way to others, and their positions in source order.
 
-use haloscope_gpu_abi::code::position::LOCAL_BITS;
+use haloscope_base::whose::is_user_source;
+use haloscope_gpu_abi::code::position::{IN_LIBRARY, LOCAL_BITS};
 
 use super::Program;
 use super::calls::Calls;
@@ -59,11 +60,19 @@ pub fn runtime_function(module: &Module, name: &str, result: Type, arguments: &[
     })
 }
 
+fn is_librarys(function: Value) -> bool {
+    function.location().is_none_or(|at| !is_user_source(at.file))
+}
+
+/// The position of a function's start.
+pub fn origin_of(function: Value) -> u32 {
+    if is_librarys(function) { IN_LIBRARY } else { 0 }
+}
+
 /// Adds a hook before each line of the user's code, and one at the end of each kernel.
 pub fn add_lines(program: &Program) {
-    let is_users =
-        |function: &Value| function.location().is_some_and(|at| !at.file.contains("/include/c++/"));
-    for function in program.module.definitions().into_iter().filter(is_users) {
+    for function in program.module.definitions() {
+        let has_lines = !is_librarys(function);
         let blocks = function.blocks();
         for (index, block) in blocks.iter().enumerate() {
             let mut line = 0;
@@ -72,7 +81,8 @@ pub fn add_lines(program: &Program) {
                 let loops = instruction == block.terminator()
                     && block.successors().iter().any(|to| blocks[..=index].contains(to));
                 // A lane that went round at once would pass those still in the loop's body.
-                if loops || (here != 0 && here != line && !matches!(op, Op::Phi | Op::Alloca)) {
+                let starts_line = here != 0 && here != line && !matches!(op, Op::Phi | Op::Alloca);
+                if loops && program.kernels.contains(&function) || has_lines && (loops || starts_line) {
                     line = here;
                     Hook::Line.insert(&program.module, &Builder::before_line_of(instruction), None);
                 }
@@ -99,7 +109,7 @@ pub fn number(program: &Program, calls: &Calls) {
         let hooks = function.instructions().into_iter().filter(|&call| Hook::of(call).is_some());
         for (count, call) in (1..).zip(hooks) {
             let position = (index as u64) << LOCAL_BITS | u64::min(count, (1 << LOCAL_BITS) - 1);
-            call.set_operand(0, Value::int(32, position));
+            call.set_operand(0, Value::int(32, position | u64::from(origin_of(function))));
             // Otherwise the optimiser may join the calls of two branches into one.
             let hook = call.callee().expect("a hook is a call");
             ["convergent", "nomerge"].into_iter().for_each(|name| hook.add_attribute(name));

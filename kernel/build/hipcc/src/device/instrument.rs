@@ -5,14 +5,14 @@
 
 use haloscope_gpu_abi::code::Access;
 
-use super::hooks::{Hook, runtime_function};
+use super::hooks::{Hook, origin_of, runtime_function};
 use super::origin::{Origin, Touch, origin, touches};
 use super::{Program, copies};
 use crate::llvm::{Builder, Linkage, Op, Type, Value};
 
 pub fn add_checks(program: &Program) {
     for function in program.module.definitions() {
-        let mut position = 0;
+        let mut position = origin_of(function);
         let (mut checks, mut carried) = (Vec::new(), Vec::new());
         for instruction in function.instructions() {
             if Hook::of(instruction).is_some() {

@@ -72,6 +72,7 @@ struct Compiled {
     max_threads: u64,
     frame_bytes: u64,
     parameter_bits: Vec<Option<u32>>,
+    parameter_bytes: Vec<u64>,
 }
 
 /// The instruction set of release builds. Not the exact processor: other nodes run them too.
@@ -89,6 +90,7 @@ pub fn compile(session: Session, ir: &str, settings: &Settings) -> Result<Vec<u8
     let module = Module::parse(session, &retargeted.ir, cpu)
         .context("the virtual GPU cannot translate this device code")?;
     drop_casts(&module);
+    drop_hints(&module);
     let kernels = symbols::claim(&module, settings.relocatable);
     module.run("always-inline,globaldce")?;
     refuse::check(&module, &retargeted.shared, settings)?;
@@ -136,6 +138,13 @@ fn drop_casts(module: &Module) {
     }
 }
 
+/// These only steer the hardware's scheduler.
+fn drop_hints(module: &Module) {
+    let hints = ["s.sleep", "s.setprio", "sched.barrier"];
+    let used = hints.iter().filter_map(|name| module.function(&format!("llvm.amdgcn.{name}")));
+    used.flat_map(Value::users).for_each(Value::erase);
+}
+
 /// Leaves the blocks in source order, which the numbering of meetings needs.
 fn inline_everything(module: &Module, kernels: &[Value]) -> Result<()> {
     module.strip_debug_information();
@@ -161,6 +170,7 @@ fn plan(program: &Program, calls: &Calls, kernel: Value) -> Compiled {
     };
     let bounds = kernel.text_attribute("amdgpu-flat-work-group-size");
     let most = bounds.and_then(|bounds| bounds.rsplit(',').next()?.parse().ok());
+    let bytes_of = |it: &Value| program.module.size_of(it.by_value_type().unwrap_or(it.type_of()));
     Compiled {
         name: kernel.name(),
         style,
@@ -170,6 +180,7 @@ fn plan(program: &Program, calls: &Calls, kernel: Value) -> Compiled {
         max_threads: most.unwrap_or(MAX_THREADS as u64),
         frame_bytes: 0,
         parameter_bits: kernel.parameters().iter().map(|p| p.type_of().int_bits()).collect(),
+        parameter_bytes: kernel.parameters().iter().map(bytes_of).collect(),
     }
 }
 

@@ -48,7 +48,7 @@ fn variables(host: &Host) -> impl Fn(&str) -> Option<String> {
 }
 
 fn sdk(host: &Host) -> Result<Sdk> {
-    Sdk::prepare(&host.cache, &host.installation)
+    Sdk::prepare(&host.cache, &host.installation, variables(host))
 }
 
 fn with_tree(host: &Host, sdk: &Sdk) -> Host {

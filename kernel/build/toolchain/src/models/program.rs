@@ -6,6 +6,7 @@ use haloscope_binary::{Symbols, section};
 
 /// A property that DPC++ gives to each image with ESIMD kernels.
 const ESIMD_MARK: &[u8] = b"isEsimdImage";
+const KOKKOS_MARK: &[u8] = b"KOKKOS_TOOLS_LIBS";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uses {
@@ -13,6 +14,8 @@ pub struct Uses {
     pub sycl: bool,
     pub esimd: bool,
     pub offload: bool,
+    /// With its HIP back end.
+    pub kokkos: bool,
     /// It has target regions or OpenACC built by GCC, which runs them in the host's memory.
     pub gcc_offload: bool,
     pub thread_sanitizer: bool,
@@ -26,12 +29,18 @@ impl Uses {
         let symbols = Symbols::of(program).unwrap_or_default();
         let has = |start: &str| symbols.has(start);
         let sycl = has("__sycl_register_lib") || has("_ZN4sycl");
-        let is_marked = |data: &[u8]| data.windows(ESIMD_MARK.len()).any(|it| it == ESIMD_MARK);
+        let links = |start: &str| symbols.libraries.iter().any(|it| it.starts_with(start));
+        let is_marked = |mark: &[u8]| {
+            let has_mark = |data: &[u8]| data.windows(mark.len()).any(|it| it == mark);
+            section(program, ".rodata", has_mark) == Some(true)
+        };
         Uses {
             cuda_fortran: has("haloscope_enter") || has("haloscope_kernel_loop"),
             sycl,
-            esimd: sycl && section(program, ".rodata", is_marked) == Some(true),
+            esimd: sycl && is_marked(ESIMD_MARK),
             offload: has("__tgt_register_lib"),
+            kokkos: links("libamdhip64")
+                && (links("libkokkoscore") || has("dlopen") && is_marked(KOKKOS_MARK)),
             gcc_offload: has("GOMP_target") || has("GOACC_"),
             thread_sanitizer: has("__tsan_init"),
             optimisation: [".debug_loclists", ".debug_loc"]

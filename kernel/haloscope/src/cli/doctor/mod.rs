@@ -2,7 +2,7 @@ mod gpu;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use haloscope_host::Host;
 use haloscope_report::{Table, text};
 use haloscope_toolchain::mpi::{Flavour, Mpi};
@@ -52,6 +52,11 @@ impl Doctor {
             "HIP and CUDA on the virtual GPU".into(),
             haloscope_toolchain::virtual_gpu_compiler(&host).and_then(|clang| version(&clang)),
         ));
+        for library in &haloscope_toolchain::LIBRARIES {
+            let found = library.find(|name| host.variable(name).map(str::to_owned));
+            let found = found.map(|it| it.display().to_string());
+            checks.push((library.name.into(), found.with_context(|| library.how_to_get())));
+        }
         checks.push(("A real GPU".into(), real_gpu(&host)));
         let jupyter = host.find("jupyter").ok_or_else(|| anyhow::anyhow!("`jupyter` is not on PATH. Install it (`pip install jupyterlab`), then run `haloscope install`."));
         checks.push((

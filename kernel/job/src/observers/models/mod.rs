@@ -59,6 +59,10 @@ pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Obse
             host.variable("LD_LIBRARY_PATH").map(|path| format!("{path}:")).unwrap_or_default();
         variables.push(("LD_LIBRARY_PATH", format!("{before}{}", libraries.display())));
     }
+    let has_tool = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"].map(|it| host.variable(it));
+    if uses.kokkos && plan.device_code.is_none() && has_tool == [None; 2] {
+        variables.push(("KOKKOS_TOOLS_LIBS", "libamdhip64.so".into()));
+    }
     if uses.thread_sanitizer {
         variables.extend(for_thread_sanitizer(&host));
     }

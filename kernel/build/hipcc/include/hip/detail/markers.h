@@ -2,7 +2,7 @@
 #pragma once
 #include <stdint.h>
 
-typedef uint64_t roctx_range_id_t;
+typedef uint64_t roctx_range_id_t, roctx_thread_id_t;
 typedef uint64_t nvtxRangeId_t;
 
 #define __HALOSCOPE_MARKERS(prefix, stop)                                                          \
@@ -30,5 +30,9 @@ typedef struct nvtxEventAttributes_t {
 static inline int nvtxRangePushEx(const nvtxEventAttributes_t *attributes) { return 0; }
 static inline void nvtxMarkEx(const nvtxEventAttributes_t *attributes) {}
 
+static inline int roctxGetThreadId(uint64_t *thread) { return *thread = 0; }
+static inline int roctxProfilerPause(uint64_t thread) { return 0; }
+static inline int roctxProfilerResume(uint64_t thread) { return 0; }
+static inline int roctxNameOsThread(const char *name) { return 0; }
 static inline void roctracer_start(void) {}
 static inline void roctracer_stop(void) {}

@@ -55,6 +55,11 @@ __HALOSCOPE_INLINE hipError_t hipEventCreate(hipEvent_t *event, unsigned flags) 
   return hipEventCreateWithFlags(event, flags);
 }
 
+__HALOSCOPE_INLINE hipError_t hipGraphInstantiate(hipGraphExec_t *ready, hipGraph_t graph,
+                                                  unsigned long long flags = 0) {
+  return hipGraphInstantiateWithFlags(ready, graph, flags);
+}
+
 __HALOSCOPE_TYPED hipLaunchKernel(T *kernel, dim3 grid, dim3 block, void **arguments,
                                   size_t shared_bytes = 0, hipStream_t stream = 0) {
   return hipLaunchKernel((const void *)kernel, grid, block, arguments, shared_bytes, stream);
@@ -80,6 +85,6 @@ __HALOSCOPE_TYPED hipOccupancyMaxPotentialBlockSize(int *blocks, int *threads, T
 }
 
 #ifdef __clang__
-#define __HALOSCOPE_REFUSE(name, why) hipError_t name(...) __attribute__((unavailable(why)));
+#define __HALOSCOPE_REFUSE(name, why) hipError_t name(...) __attribute__((error(why)));
 __HALOSCOPE_LACKING(__HALOSCOPE_REFUSE)
 #endif

@@ -1,0 +1,10 @@
+# A library of ROCm that has nothing but headers here.
+include("${CMAKE_CURRENT_LIST_DIR}/../hip/hip-config.cmake")
+set(${CMAKE_FIND_PACKAGE_NAME}_INCLUDE_DIR "${hip_INCLUDE_DIR}")
+set(${CMAKE_FIND_PACKAGE_NAME}_INCLUDE_DIRS "${hip_INCLUDE_DIR}")
+foreach(_haloscope_target @TARGETS@)
+  if(NOT TARGET ${_haloscope_target})
+    add_library(${_haloscope_target} INTERFACE IMPORTED)
+    set_target_properties(${_haloscope_target} PROPERTIES INTERFACE_LINK_LIBRARIES hip::device)
+  endif()
+endforeach()
