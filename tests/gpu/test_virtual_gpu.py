@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import MPIS, program
+from harness import MPIS, needs_rocprim, program
 
 BUILDS = pytest.mark.parametrize("options", ["", "--release"])
 
@@ -46,6 +46,25 @@ def test_code_that_relies_on_lockstep_is_right_and_at_most_warned_of(kernel, opt
 @BUILDS
 def test_loops_in_kernels(kernel, options):
     assert passes_every_case(kernel, "nests", options).codes == []
+
+
+@BUILDS
+@pytest.mark.parametrize("name", ["graphs", "numbers"])
+def test_what_libraries_need(kernel, name, options):
+    assert passes_every_case(kernel, name, options).codes == []
+
+
+def test_a_missing_edge_in_a_graph_is_found(kernel):
+    kernel.copy("gpu/support.h")
+    kernel.build("gpu/graphs.hip", options="-DUNJOINED")
+    found = kernel.run("%run graphs").report["findings"]
+    assert found and {it["code"] for it in found} <= {"gpu.missing-sync"}
+
+
+@needs_rocprim
+@BUILDS
+def test_rocprim_sorts_scans_and_reduces(kernel, options):
+    assert passes_every_case(kernel, "primitives", options).codes == []
 
 
 def test_a_loop_whose_passes_overwrite_each_other_is_still_dropped(kernel):
@@ -150,10 +169,10 @@ def errors_of(kernel, source):
     ("line", "named"),
     [
         ('__global__ void k() { asm volatile("s_nop 0"); }', "inline assembly"),
-        ("__global__ void k() { __builtin_amdgcn_s_sleep(1); }", "__builtin_amdgcn_s_sleep"),
+        ("__global__ void k() { __builtin_amdgcn_s_dcache_inv(); }", "__builtin_amdgcn_s_dcache_inv"),
         ("__device__ int f(int); __global__ void k() { f(1); }", "-fgpu-rdc"),
         ("__global__ void k(int i) { __shared__ int s[20000]; s[i] = 1; }", "80000 bytes"),
-        ("void f() { hipGraphLaunch(0, 0); }", "graphs"),
+        ("void f() { hipModuleLoad(0, 0); }", "code objects"),
         ("#include <hipblas/hipblas.h>", "BLAS"),
         ("__global__ void k() { missing = 1; }", "undeclared identifier"),
     ],

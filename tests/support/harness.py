@@ -34,6 +34,10 @@ needs_dpcpp = pytest.mark.skipif(
     not HAS_DPCPP and not os.environ.get("CI"),
     reason="SYCL IS NOT TESTED: DPC++ is missing. Install it with setup/optional/dpcpp.sh",
 )
+needs_rocprim = pytest.mark.skipif(
+    not (DATA / "haloscope/libraries/include/rocprim").exists() and not os.environ.get("CI"),
+    reason="rocPRIM IS NOT TESTED: it is missing. Install it with setup/optional/rocprim.sh",
+)
 
 
 def program(name: str) -> Path:

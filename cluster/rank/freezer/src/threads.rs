@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use haloscope_base::Fact;
 use haloscope_base::crash::Cause;
 use haloscope_runtime::modules::describe;
+use haloscope_runtime::symbols::is_loaded;
 use haloscope_runtime::{hidden, reports};
 use libc::{pthread_attr_t, pthread_t};
 
@@ -124,7 +125,10 @@ unsafe extern "C" fn pthread_create(
     // SAFETY: the C library has it with this type, and `begin` gets the box that it expects.
     unsafe {
         let create = hidden!("pthread_create", Create).expect("it has been linked");
-        if RANK.get().is_none() {
+        // A sanitizer's own start must be the first thing that a thread runs.
+        let has_sanitizer =
+            [c"__tsan_init", c"__asan_init", c"__msan_init"].into_iter().any(is_loaded);
+        if RANK.get().is_none() || has_sanitizer {
             return create(thread, attributes, routine, argument);
         }
         let [file, _] = describe(routine as usize);

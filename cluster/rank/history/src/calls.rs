@@ -216,6 +216,7 @@ fn printed(slot: u8, bits: u64, size: u64, here: Here) {
 
 /// A number in memory.
 fn shown(address: u64, size: u64, is_float: bool, here: Here) {
+    crate::devices::loads(&(address..address + size), here.pc);
     if is_float && matches!(size, 4 | 8) && transcript::is_kept() && is_readable(address) {
         transcript::output(here.pc, address, value(address, size), size);
     }

@@ -147,6 +147,7 @@ pub unsafe extern "C" fn lift(identity: u64, tell: Touched, context: *mut c_void
 /// Notes a load by the instruction at `pc`. While `work` runs, the records are as if unguarded.
 #[inline]
 pub fn loading(range: Range<u64>, pc: u64, work: impl FnOnce()) {
+    crate::devices::loads(&range, pc);
     let opened = if COUNT.load(Relaxed) == 0 { Vec::new() } else { open(range, pc) };
     work();
     opened.into_iter().for_each(|at| _ = mark(at, false));

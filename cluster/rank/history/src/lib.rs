@@ -8,6 +8,7 @@ mod blocks;
 mod calls;
 mod clock;
 mod copies;
+mod devices;
 mod entry;
 mod faults;
 mod frames;

@@ -10,7 +10,7 @@ use haloscope_trail::journal::{Entry, extend};
 use haloscope_trail::record::{
     CHECK_SHIFT, CLEAN, CLOCKS, Extra, REMOTE, Record, TICKETS, UPPER, WIDE, is_non_finite,
 };
-use haloscope_trail::service::{Message, Piece, Service};
+use haloscope_trail::service::{Message, Piece, Service, Use};
 use haloscope_trail::site::JUDGED;
 use haloscope_trail::table::{Node, What};
 use haloscope_trail::transcript::Kind;
@@ -20,8 +20,8 @@ use crate::entry::alone;
 use crate::memory::{self, Own, value};
 use crate::unset::{self, Here};
 use crate::{
-    blocks, calls, clock, copies, frames, ghosts, guards, journal, lines, modules, non_finite,
-    paths, sought, transcript,
+    blocks, calls, clock, copies, devices, frames, ghosts, guards, journal, lines, modules,
+    non_finite, paths, sought, transcript,
 };
 
 /// The rest of a message that is more scattered than this has no trail.
@@ -29,6 +29,12 @@ const MOST_RUNS: usize = 1 << 16;
 
 #[unsafe(export_name = "haloscope_history_service")]
 static SERVICE: Service = Service {
+    is_kept,
+    watch: devices::watch,
+    on_device: devices::allocated,
+    freed: devices::freed,
+    is_unset: devices::is_unset,
+    writer: devices::writer,
     follow_messages,
     sent,
     received,
@@ -60,6 +66,10 @@ fn add_to_digest(record: Record) {
     if record.0 & (CLEAN | UPPER | REMOTE) == CLEAN && record.0 >> CHECK_SHIFT != 0 {
         DIGEST.store(mixed(digest(), record.0 >> CHECK_SHIFT), Relaxed);
     }
+}
+
+extern "C" fn is_kept() -> bool {
+    modules::exist()
 }
 
 extern "C" fn follow_messages() -> bool {
@@ -119,6 +129,7 @@ unsafe extern "C" fn sent(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
     alone(|| {
+        devices::passes(pieces, message.pc, Use::Sent);
         let mut runs = Vec::new();
         for (before, piece) in placed(pieces).filter(|it| it.0 % 4 == 0) {
             for (at, size) in values(piece) {
@@ -183,6 +194,7 @@ fn fill(
 
 fn take_in(message: &Message, pieces: &[Piece], may_be_halo: bool) {
     alone(|| {
+        devices::passes(pieces, message.pc, Use::Received);
         let path = |mark: u64| {
             let mut node = Node::new(What::Received, message.pc);
             node.detail = u64::from(message.peer) | mark;
@@ -211,6 +223,7 @@ unsafe extern "C" fn contributed(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
     alone(|| {
+        devices::passes(pieces, message.pc, Use::Sent);
         pieces.iter().flat_map(values).for_each(|it| add_to_digest(memory::record(it.0)));
         transcript::given(message.pc, floats(pieces));
         let doubtful = pieces.iter().flat_map(values).filter(|it| !memory::record(it.0).has(CLEAN));
@@ -231,6 +244,7 @@ unsafe extern "C" fn reduced(message: &Message) {
     // SAFETY: the caller vouches for it.
     let pieces = unsafe { pieces(message) };
     alone(|| {
+        devices::passes(pieces, message.pc, Use::Received);
         transcript::reduced(message.pc, floats(pieces));
         let now = sought::clock(message.pc, None);
         fill(pieces, paths::of(What::Reduced, message.pc), None, 0, |_| now)

@@ -117,8 +117,18 @@ pub fn used(site: &'static Site, address: u64, frame: u64) {
 
 /// `name` is that of the private local which holds it, if one does.
 pub fn accuse(record: Record, address: u64, size: u64, name: &str, here: Here) {
+    let (last, root) = (paths::node(record.path()), paths::root(record.path()));
+    if root.detail == 0 && crate::devices::is_allocator(root.pc) {
+        return report(Key::new("gpu.uninitialized", here.pc), Severity::Error, || {
+            let symptom =
+                "A value is used that lay in the device's memory, where nothing had written it.";
+            let diagnosis = "A map of `alloc`, `from`, `create` or `copyout` sends nothing to the device. Map it `to`, update the device after the host has filled it, or have a region write every element first.";
+            draft(symptom, diagnosis)
+                .at(crate::place(here.pc))
+                .see("mapped here", crate::place(root.pc))
+        });
+    }
     report(Key::new("value.uninitialized", here.pc), Severity::Error, || {
-        let (last, root) = (paths::node(record.path()), paths::root(record.path()));
         let is_copy = last.parent != 0;
         let variable = text(root.detail).to_string_lossy();
         let subject = match blocks::around(address).filter(|_| !is_copy) {

@@ -1,6 +1,6 @@
-//! Stands between a program and the runtime of SYCL or of OpenMP offload, and tells what it sees.
+//! The device of OpenMP offload and OpenACC, and a watcher of SYCL's runtime.
 
-mod openmp;
+mod directives;
 mod sycl;
 
 use std::collections::BTreeSet;

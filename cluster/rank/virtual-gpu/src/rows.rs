@@ -32,8 +32,9 @@ impl Transfer {
                 match self.from {
                     Source::Rows(from) => std::ptr::copy(start(from), start(self.to), self.width),
                     Source::Pattern(byte, 1) => start(self.to).write_bytes(byte as u8, self.width),
-                    Source::Pattern(word, bytes) => (0..self.width)
-                        .for_each(|at| start(self.to).add(at).write(word.to_le_bytes()[at % bytes])),
+                    Source::Pattern(word, bytes) => (0..self.width).for_each(|at| {
+                        start(self.to).add(at).write(word.to_le_bytes()[at % bytes])
+                    }),
                 }
                 if let Some(history) = haloscope_runtime::history() {
                     let from =

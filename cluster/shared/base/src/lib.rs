@@ -12,9 +12,9 @@ pub mod moment;
 pub mod offload;
 pub mod process;
 mod ranks;
-mod templates;
 pub mod settings;
 pub mod tape;
+mod templates;
 pub mod undo;
 pub mod whose;
 
@@ -24,8 +24,8 @@ pub use finding::{
     TRUNCATED, merge_across_ranks,
 };
 pub use language::Language;
-pub use templates::brief;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};
+pub use templates::brief;
 
 /// "1 rank", "2 ranks".
 pub fn counted(count: usize, noun: &str) -> String {

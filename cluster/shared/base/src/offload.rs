@@ -7,6 +7,8 @@ pub const LIBRARY: &str = "libhaloscope_offload.so";
 /// In the rank's folder: the pid, and the address of a table of three words for each mapped
 /// variable. They are its address, its length, and the address of its copy.
 pub const COPIES_FILE: &str = "device-copies";
+/// A program that has this section requires unified shared memory.
+pub const UNIFIED_SECTION: &str = "haloscope_unified";
 pub const MOST_COPIES: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

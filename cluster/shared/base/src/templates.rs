@@ -9,7 +9,8 @@ pub fn brief(name: &str) -> String {
     }
     let (mut kept, mut depth) = (String::new(), 0usize);
     for (at, letter) in name.char_indices() {
-        let is_operator = || name[..at].trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
+        let is_operator =
+            || name[..at].trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
         match letter {
             '<' if !is_operator() => {
                 kept += if depth == 0 { "<…>" } else { "" };

@@ -21,6 +21,22 @@ pub fn section<T>(path: &Path, name: &str, look: impl FnOnce(&[u8]) -> T) -> Opt
     read(path, |file| Some(look(file.section_by_name(name)?.data().ok()?)))
 }
 
+/// The addresses of a section.
+pub fn section_extent(path: &Path, name: &str) -> Option<std::ops::Range<u64>> {
+    read(path, |file| file.section_by_name(name).map(|it| it.address()..it.address() + it.size()))
+}
+
+/// What a static variable holds when the program starts, before any pointer in it is relocated.
+pub fn initial_bytes(path: &Path, address: u64, bytes: usize) -> Option<Vec<u8>> {
+    read(path, |file| {
+        let stored = file
+            .sections()
+            .filter(|it| it.address() != 0)
+            .find_map(|it| it.data_range(address, bytes as u64).ok()?);
+        Some(stored.map_or_else(|| vec![0; bytes], <[u8]>::to_vec))
+    })
+}
+
 /// Every section of an object starts at 0, so its number goes in the upper half.
 fn address_in_object<'a>(symbol: &impl ObjectSymbol<'a>) -> u64 {
     (symbol.section_index().map_or(0, |index| index.0 as u64) << 32) + symbol.address()

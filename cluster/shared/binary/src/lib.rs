@@ -10,7 +10,7 @@ mod units;
 pub mod variables;
 
 pub use device::{DeviceCode, Vendor, has_cuda};
-pub use file::{at_symbols, section, variable_extents};
+pub use file::{at_symbols, initial_bytes, section, section_extent, variable_extents};
 pub use lines::Lines;
 pub use symbols::{Symbols, without};
 pub use units::{source_files, unoptimised_code};

@@ -46,7 +46,26 @@ pub struct Touch {
 pub type Touched = unsafe extern "C" fn(context: *mut c_void, &Touch);
 
 #[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Loaded,
+    Sent,
+    Received,
+}
+
+/// Hears of each load whose record is not clean, and of each piece of a message.
+pub type Watcher = extern "C" fn(start: u64, end: u64, pc: u64, Use);
+
+#[repr(C)]
 pub struct Service {
+    pub is_kept: extern "C" fn() -> bool,
+    pub watch: extern "C" fn(Watcher),
+    /// A device's memory, which nothing has written, and the same with its margins.
+    pub on_device: extern "C" fn(own: &[u64; 2], all: &[u64; 2], pc: u64),
+    pub freed: extern "C" fn(start: u64),
+    pub is_unset: extern "C" fn(address: u64) -> bool,
+    /// The instruction or call that last stored there, or 0.
+    pub writer: extern "C" fn(address: u64) -> u64,
     /// Whether the program has history. From then on it is told of MPI's buffers by the caller.
     pub follow_messages: extern "C" fn() -> bool,
     pub sent: unsafe extern "C" fn(&Message),

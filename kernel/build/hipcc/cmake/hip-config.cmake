@@ -23,6 +23,8 @@ foreach(_haloscope_target hip::amdhip64 hip::host hip::device hip-lang::host hip
       INTERFACE_INCLUDE_DIRECTORIES "${hip_INCLUDE_DIR}"
       INTERFACE_LINK_LIBRARIES "${_haloscope_root}/lib/libamdhip64.so")
     if(_haloscope_target STREQUAL "hip::device")
+      set_property(TARGET hip::device PROPERTY INTERFACE_COMPILE_OPTIONS
+        "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-x hip>")
       foreach(_haloscope_arch IN LISTS GPU_TARGETS AMDGPU_TARGETS)
         set_property(TARGET hip::device APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
           "$<$<COMPILE_LANGUAGE:CXX>:--offload-arch=${_haloscope_arch}>")

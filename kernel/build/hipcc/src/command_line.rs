@@ -43,6 +43,8 @@ pub struct CommandLine {
     pub optimisation: Option<String>,
     pub targets: Vec<String>,
     pub relocatable: bool,
+    /// OpenMP's regions are for a device.
+    pub offloads: bool,
 }
 
 /// Options whose value is the next argument.
@@ -71,11 +73,11 @@ fn listed(list: &str, option: &str) -> bool {
     list.split_whitespace().any(|known| known == option)
 }
 
-fn language_of(path: &str, nvcc: bool) -> Option<Language> {
+fn language_of(path: &str, is_cpp_plain: bool) -> Option<Language> {
     let is_cpp = haloscope_base::Language::of(path) == Some(haloscope_base::Language::Cpp);
     Some(match Path::new(path).extension()?.to_str()? {
         "hip" | "cu" => Language::Gpu,
-        _ if is_cpp && nvcc => Language::Host("c++".into()),
+        _ if is_cpp && is_cpp_plain => Language::Host("c++".into()),
         _ if is_cpp => Language::Gpu,
         "c" => Language::Host("c".into()),
         _ => return None,
@@ -97,18 +99,38 @@ fn expand(arguments: &[String]) -> Result<Vec<String>> {
 }
 
 impl CommandLine {
+    /// Unlike hipcc, clang takes C++ for OpenMP's device when it is given both `-fopenmp` and a target.
+    pub fn parse_clang(arguments: &[String]) -> Result<CommandLine> {
+        let mut rest = expand(arguments)?;
+        let has = |start: &str| rest.iter().any(|it| it.starts_with(start));
+        if !has("-fopenmp-targets") && !(has("-fopenmp") && has("--offload-arch")) {
+            return CommandLine::parse(arguments, false);
+        }
+        while let Some(at) = rest.iter().position(|it| it.starts_with("-Xopenmp-target")) {
+            rest.drain(at..rest.len().min(at + 2));
+        }
+        rest.retain(|it| !it.starts_with("-fopenmp-targets"));
+        CommandLine { offloads: true, ..CommandLine::default() }.read(&rest, false)
+    }
+
     pub fn parse(arguments: &[String], nvcc: bool) -> Result<CommandLine> {
-        let mut line = CommandLine::default();
+        CommandLine::default().read(arguments, nvcc)
+    }
+
+    fn read(self, arguments: &[String], nvcc: bool) -> Result<CommandLine> {
+        let mut line = self;
         let mut language = None;
         let mut rest = expand(arguments)?.into_iter();
         while let Some(argument) = rest.next() {
             if argument == "-" || !argument.starts_with('-') {
                 let is_binary = [".o", ".a", ".so"].iter().any(|end| argument.ends_with(end));
                 let chosen = language.clone().filter(|_| !is_binary);
-                line.inputs.push(match chosen.or_else(|| language_of(&argument, nvcc)) {
-                    Some(language) => Input::Source(argument, language),
-                    None => Input::Linker(argument),
-                });
+                line.inputs.push(
+                    match chosen.or_else(|| language_of(&argument, nvcc || line.offloads)) {
+                        Some(language) => Input::Source(argument, language),
+                        None => Input::Linker(argument),
+                    },
+                );
             } else if let Some(attached) =
                 argument.strip_prefix("-x").or(argument.strip_prefix("--x"))
             {
@@ -143,7 +165,10 @@ impl CommandLine {
         match name {
             _ if listed(IGNORED, whole) || name == "-flto" || name == "-Rpass-analysis" => {}
             _ if listed(IGNORED_WITH_VALUE, name) => drop(value()?),
-            _ if listed(REFUSED, name) || name == "-fopenmp-targets" => {
+            "-fopenmp-targets" => {
+                bail!("hipcc does not build OpenMP offload here; amdclang++ does")
+            }
+            _ if listed(REFUSED, name) => {
                 bail!("the virtual GPU does not support {name}: it makes no code for a real device")
             }
             "--cuda-host-only" | "--offload-host-only" => {}

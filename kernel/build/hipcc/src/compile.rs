@@ -13,7 +13,7 @@ use crate::command_line::{CommandLine, Language};
 use crate::device::{self, Refusals, Settings};
 use crate::llvm::Session;
 use crate::tools::succeeds;
-use crate::{Clang, HIP_VERSION, diagnostics};
+use crate::{Clang, HIP_VERSION, diagnostics, openmp};
 
 /// Not through the driver, which would warn that a GPU cannot have them.
 const OVERFLOW: [&str; 4] = [
@@ -181,6 +181,9 @@ impl Build<'_> {
 
     fn plain(&self, language: &str) -> Command {
         let mut command = self.common(self.clang.c());
+        if self.line.offloads {
+            command.args(openmp::flags()).arg("-isystem").arg(self.root.join("openmp"));
+        }
         self.for_host(command.args(["-x", language]));
         command
     }
@@ -208,10 +211,23 @@ impl Build<'_> {
                 .args(standards.rev().take(1).filter(|s| s.contains("++")).map(|_| "-std=gnu17"));
         }
         command.args(self.dependency_flags(object));
-        if !self.history || !["c", "c++"].contains(&language) || source == "-" {
-            return succeeds(command.args(["-c", source, "-o", object]));
+        let (is_c, ir) = (["c", "c++"].contains(&language), tempfile::NamedTempFile::new()?);
+        command.arg(source);
+        if self.line.offloads && is_c {
+            command
+                .args(["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o"])
+                .arg(ir.path());
+            if !succeeds(&mut command)? {
+                return Ok(false);
+            }
+            fs::write(&ir, openmp::name_regions(&fs::read_to_string(&ir)?))?;
+            command = self.common(self.clang.c());
+            self.for_host(command.args(["-x", "ir"]).arg(ir.path()));
         }
-        if !succeeds(command.args(["-S", source, "-o", object]))? {
+        if !self.history || !is_c || source == "-" {
+            return succeeds(command.args(["-c", "-o", object]));
+        }
+        if !succeeds(command.args(["-S", "-o", object]))? {
             return Ok(false);
         }
         match self.add_history(&fs::read(object)?, false, object.as_ref()) {

@@ -4,6 +4,7 @@ use std::env;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use haloscope_base::offload;
 use haloscope_gpu_abi::{Node, wavefront_of};
 
 use crate::command_line::{CommandLine, Goal, Input, Language};
@@ -24,12 +25,20 @@ pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
     if tool == "hipcc-nvidia" {
         return nvidia::run(root, &CommandLine::parse(arguments, false)?, is_checked()?);
     }
+    if tool == "flang" {
+        return crate::fortran::run(arguments);
+    }
     let cuda = tool == "nvcc";
-    let line = CommandLine::parse(arguments, cuda)?;
+    let line = match tool.starts_with("clang") {
+        true => CommandLine::parse_clang(arguments)?,
+        false => CommandLine::parse(arguments, cuda)?,
+    };
     let clang = Clang::find(|name| env::var(name).ok())?;
     if line.inputs.is_empty() {
         if arguments.iter().any(|argument| argument == "--version" || argument == "-V") {
-            println!("HIP version: {HIP_VERSION} (Haloscope's virtual GPU)");
+            if !tool.starts_with("clang") {
+                println!("HIP version: {HIP_VERSION} (Haloscope's virtual GPU)");
+            }
             return succeeds(clang.cpp().arg("--version"));
         }
         return succeeds(clang.cpp().args(&line.flags).args(&line.host_flags));
@@ -130,12 +139,18 @@ fn link(build: &Build) -> Result<bool> {
     }
     let mut command = build.clang.cpp();
     command.arg("-Qunused-arguments").args(&line.flags).args(&line.host_flags);
+    let libraries = build.root.join("lib");
+    if line.offloads {
+        // Ahead of OpenMP's runtime, some of whose functions it stands before.
+        command.arg("-L").arg(&libraries).arg("-Wl,--push-state,--no-as-needed");
+        command.arg(format!("-l:{}", offload::LIBRARY)).args(["-lomp", "-Wl,--pop-state"]);
+    }
     let mut objects = objects.iter();
     command.args(line.inputs.iter().filter_map(|input| match input {
         Input::Source(..) => objects.next(),
         Input::Linker(word) => Some(word),
     }));
-    let libraries = build.root.join("lib");
+    command.args(line.offloads.then_some("-Wl,--as-needed"));
     command.arg("-L").arg(&libraries).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&libraries);
     succeeds(command.args(["-lamdhip64", "-o", line.output.as_deref().unwrap_or("a.out")]))
 }

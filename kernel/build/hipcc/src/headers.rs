@@ -73,7 +73,10 @@ const LACKING: [(&str, &str); 7] = [
 /// Functions that the virtual GPU lacks, so that the compiler can say so, after `hip`.
 const LACKING_FUNCTIONS: [(&str, &str); 5] = [
     ("allocations in graphs", "GraphAddMemAllocNode GraphAddMemFreeNode"),
-    ("textures", "DestroyTextureObject CreateTextureObject BindTexture MallocArray Malloc3DArray CreateSurfaceObject"),
+    (
+        "textures",
+        "DestroyTextureObject CreateTextureObject BindTexture MallocArray Malloc3DArray CreateSurfaceObject",
+    ),
     ("code objects", "ModuleLoad ModuleLoadData ModuleGetFunction ModuleLaunchKernel"),
     ("cooperative launches", "LaunchCooperativeKernel"),
     ("memory shared between processes", "IpcGetMemHandle IpcOpenMemHandle"),
@@ -101,7 +104,10 @@ pub fn all() -> Vec<(String, String)> {
 fn curand() -> String {
     let names = words(&WRITTEN[3..5]).filter_map(|word| {
         let lower = word.strip_prefix("hiprand").map(|rest| format!("curand{rest}"));
-        Some((lower.or_else(|| Some(format!("CURAND{}", word.strip_prefix("HIPRAND")?)))?, word.into()))
+        Some((
+            lower.or_else(|| Some(format!("CURAND{}", word.strip_prefix("HIPRAND")?)))?,
+            word.into(),
+        ))
     });
     format!("#include <hiprand/hiprand.h>\n{}", definitions(BTreeSet::from_iter(names).into_iter()))
 }

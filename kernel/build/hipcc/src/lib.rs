@@ -10,10 +10,12 @@ mod compile;
 mod device;
 mod diagnostics;
 pub mod driver;
+mod fortran;
 mod headers;
 mod libraries;
 mod llvm;
 mod nvidia;
+mod openmp;
 mod sdk;
 mod tools;
 

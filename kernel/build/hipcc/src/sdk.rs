@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use haloscope_base::offload;
 
 use crate::tools::succeeds;
 use crate::{HIP_VERSION, LIBRARIES, headers};
@@ -16,12 +17,16 @@ const KIND: &str = "sdk";
 const DRIVER: &str = "haloscope-hipcc";
 const RUNTIME: &str = "libamdhip64.so";
 /// Each script, and the tool that it is. CMake refuses a HIP compiler whose name has `hipcc` in it.
-const TOOLS: [(&str, &str); 8] = [
+const TOOLS: [(&str, &str); 12] = [
     ("bin/hipcc", "hipcc"),
     ("bin/nvcc", "nvcc"),
     ("bin/hipconfig", "hipconfig"),
-    ("bin/amdclang++", "hipcc"),
-    ("llvm/bin/clang++", "hipcc"),
+    ("bin/amdclang", "clang"),
+    ("bin/amdclang++", "clang++"),
+    ("bin/amdflang", "flang"),
+    ("llvm/bin/clang", "clang"),
+    ("llvm/bin/clang++", "clang++"),
+    ("llvm/bin/flang", "flang"),
     ("bin/rocm_agent_enumerator", "devices"),
     ("bin/amdgpu-arch", "devices"),
     ("bin/offload-arch", "devices"),
@@ -66,7 +71,8 @@ impl Sdk {
         bin_dir: &Path,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Sdk> {
-        let found = Vec::from_iter(LIBRARIES.iter().filter_map(|it| Some((it, it.find(&variable)?))));
+        let found =
+            Vec::from_iter(LIBRARIES.iter().filter_map(|it| Some((it, it.find(&variable)?))));
         let packages = found.iter().map(|(it, _)| (it.name, it.targets)).chain(OWN_PACKAGES);
         let files = text_files().into_iter().chain(packages.flat_map(package)).collect();
         let links = found.into_iter().map(|(it, folder)| (it.folder, folder)).collect();
@@ -80,7 +86,12 @@ impl Sdk {
         files.push((format!("lib/{RUNTIME}"), "INPUT(-lhip_by_name -lcudart)\n".into()));
         files.push((BY_NAME.into(), include_str!("../nvidia/by_name.c").into()));
         let tools = &[("bin/hipcc", "hipcc-nvidia"), ("bin/hipconfig", "hipconfig")];
-        Sdk::of(&Layout { files, tools, libraries: "", links: Vec::new() }, "nvidia", cache_dir, bin_dir)
+        Sdk::of(
+            &Layout { files, tools, libraries: "", links: Vec::new() },
+            "nvidia",
+            cache_dir,
+            bin_dir,
+        )
     }
 
     fn of(
@@ -167,6 +178,7 @@ fn text_files() -> Vec<(String, String)> {
         ("lib/cmake/hip/hip-config-version.cmake", &version),
         ("lib/cmake/hip/FindHIP.cmake", FIND_MODULE),
         ("lib/cmake/hip-lang/hip-lang-config.cmake", PACKAGE),
+        ("openmp/omp.h", crate::openmp::HEADER),
         (".info/version", HIP_VERSION),
     ];
     headers.chain(others.map(|(path, text)| (path.into(), text.into()))).collect()
@@ -194,6 +206,7 @@ fn lay_out(draft: &Path, root: &Path, bin_dir: &Path, layout: &Layout) -> Result
     for name in layout.libraries.split_whitespace() {
         symlink(bin_dir.join(RUNTIME), draft.join(format!("lib/lib{name}.so")))?;
     }
+    symlink(bin_dir.join(offload::LIBRARY), draft.join("lib").join(offload::LIBRARY))?;
     for (name, folder) in &layout.links {
         symlink(folder, draft.join("include").join(name))?;
     }

@@ -14,6 +14,12 @@ const HARMLESS: [&str; 12] = [
     "__tls_get_addr", "strlen", "strcmp", "strncmp", "memcmp", "puts", "putchar", "fputs", "fputc",
     "fflush", "abs", "_gfortran_transfer_character_write",
 ];
+/// Of OpenMP's runtimes. They write nothing that the compiler has not set before.
+#[rustfmt::skip]
+const TEAMWORK: [&str; 9] = [
+    "__kmpc_for_static_", "__kmpc_push_", "__kmpc_global_thread_num", "__kmpc_barrier", "GOMP_barrier",
+    "GOMP_teams4", "omp_get_thread_num", "omp_get_team_num", "omp_get_num_t",
+];
 #[rustfmt::skip]
 const ENDINGS: [&str; 14] = [
     "exit", "_exit", "abort", "__assert_fail", "__stack_chk_fail", "__cxa_throw", "__cxa_rethrow",
@@ -85,7 +91,15 @@ pub fn effect(name: &str) -> (Effect, u8) {
         _ if HARMLESS.contains(&name) || never_returns(name) || mathematics(name).is_some() => {
             Effect::None
         }
-        _ if name.starts_with("__haloscope_") => Effect::None,
+        // The device of OpenMP and OpenACC tells of its own copies.
+        _ if ["__haloscope_", "GOACC_", "GOMP_target", "__tgt_", "acc_", "omp_target_"]
+            .iter()
+            .any(|it| name.starts_with(it)) =>
+        {
+            Effect::None
+        }
+        // A team's work is in the same file, and has history.
+        _ if starts_team(name) || TEAMWORK.iter().any(|it| name.starts_with(it)) => Effect::None,
         _ => match buffers_of_mpi(name) {
             0 => Effect::Unknown,
             buffers => return (Effect::Mpi, buffers),

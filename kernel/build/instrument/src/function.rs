@@ -17,7 +17,8 @@ use crate::listing::{FunctionText, Listing, PROBE, Statement, labels_in};
 /// What inserted code uses, and must save where the program still needs it.
 pub const R10: u8 = 1;
 pub const R11: u8 = 2;
-pub const FLAGS: u8 = 4;
+const CARRY: u8 = 8;
+pub const FLAGS: u8 = 4 | CARRY;
 const STATUS: u32 =
     RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
 
@@ -168,8 +169,11 @@ impl<'a> Function<'a> {
             for &(register, reads, _) in &op.registers {
                 *(if reads { &mut used } else { &mut killed }) |= bit(register);
             }
-            used |= if op.instruction.rflags_read() & STATUS != 0 { FLAGS } else { 0 };
-            killed |= if op.instruction.rflags_modified() & STATUS == STATUS { FLAGS } else { 0 };
+            // `inc` leaves the carry alone, which must not keep the others alive.
+            for (bit, flags) in [(CARRY, RflagsBits::CF), (FLAGS & !CARRY, STATUS & !RflagsBits::CF)] {
+                used |= if op.instruction.rflags_read() & flags != 0 { bit } else { 0 };
+                killed |= if op.instruction.rflags_modified() & flags == flags { bit } else { 0 };
+            }
             if op.is_call() {
                 // A nested procedure gets its host's frame in r10.
                 let recent = &self.ops[index.saturating_sub(16)..index];

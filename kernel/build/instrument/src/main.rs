@@ -1,5 +1,7 @@
 //! Given to gcc and gfortran as `-wrapper`, so that it is called with each step of their work.
 
+mod unified;
+
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -20,6 +22,34 @@ fn main() -> ExitCode {
         );
         return ExitCode::FAILURE;
     };
+    let mut arguments = arguments.to_vec();
+    let outcome = unified::hide(&mut arguments).and_then(|copy| {
+        let has_compiled = run(program, &arguments, copy.is_some())?;
+        let output =
+            arguments.iter().rposition(|it| it == "-o").and_then(|at| arguments.get(at + 1));
+        if let Some(output) =
+            output.filter(|_| has_compiled && copy.is_some() && !arguments.contains(&"-E".into()))
+        {
+            let output = if output == "-" { "/dev/stdout".as_ref() } else { output.as_os_str() };
+            std::fs::OpenOptions::new()
+                .append(true)
+                .open(output)?
+                .write_all(unified::mark().as_bytes())?;
+        }
+        Ok(has_compiled)
+    });
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("haloscope-instrument: cannot run {}: {error}", program.display());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether the step succeeded. Unless it `must_return`, this process may become it.
+fn run(program: &OsString, arguments: &[OsString], must_return: bool) -> Result<bool> {
     let flags = Vec::from_iter(arguments.iter().map(|it| it.to_string_lossy()));
     let step = Path::new(program).file_name().unwrap_or_default();
     let has = |start: &str| flags.iter().any(|flag| flag.starts_with(start));
@@ -45,15 +75,15 @@ fn main() -> ExitCode {
             outcome = compiler.run(false);
         }
         match outcome {
-            Ok(true) => return ExitCode::SUCCESS,
+            Ok(true) => return Ok(true),
             // The errors are to be those of the user's own command.
             Ok(false) => {}
             Err(error) => eprintln!("haloscope: this file will have no history: {error:#}"),
         }
     }
-    let error = Command::new(program).args(arguments).exec();
-    eprintln!("haloscope-instrument: cannot run {}: {error}", program.display());
-    ExitCode::FAILURE
+    let mut command = Command::new(program);
+    command.args(arguments);
+    if must_return { Ok(command.status()?.success()) } else { Err(command.exec().into()) }
 }
 
 struct Compiler<'a> {

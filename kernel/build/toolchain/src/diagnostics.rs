@@ -114,7 +114,8 @@ fn remedy(text: &str) -> &'static str {
         && ["mpi.h", "mpif.h", "mpi.mod", "mpi_f08.mod"].iter().any(|name| text.contains(name))
     {
         "The compiler does not see MPI. Compile with a wrapper such as mpicc; if there is none, install MPI (`sudo apt install libopenmpi-dev`) or load its module."
-    } else if missing && crate::LIBRARIES.iter().any(|it| text.contains(&format!("{}/", it.folder))) {
+    } else if missing && crate::LIBRARIES.iter().any(|it| text.contains(&format!("{}/", it.folder)))
+    {
         "AMD's libraries of templates run here from their own headers. `!haloscope doctor` says how to get them."
     } else if text.starts_with("missing separator") {
         "Each command of a Makefile's rule must start with a tab, not with spaces."

@@ -69,13 +69,13 @@ impl Options {
         !self.release && !self.no_check && !self.races
     }
 
-    /// What makes gcc and gfortran add history.
-    fn wrapper(&self, host: &Host) -> Result<Vec<String>> {
-        if !self.has_history() {
-            return Ok(Vec::new());
-        }
-        let tool = host.installed(haloscope_instrument::EXECUTABLE)?;
-        Ok(vec!["-wrapper".into(), tool.display().to_string()])
+    /// What makes gcc and gfortran add history, and leave their regions to our device.
+    fn for_gcc(&self, host: &Host) -> Result<Vec<String>> {
+        let tool = host.installed(haloscope_instrument::EXECUTABLE)?.display().to_string();
+        let is_virtual = self.gpu == Gpu::Virtual;
+        let wrapper =
+            ["-wrapper".into(), tool].into_iter().filter(|_| is_virtual || self.has_history());
+        Ok(wrapper.chain(is_virtual.then(|| "-foffload=disable".into())).collect())
     }
 }
 
@@ -96,11 +96,7 @@ pub fn build(
     host: &Host,
     monitor: &Monitor,
 ) -> Result<Outcome> {
-    let mut host = options.gpu.host_for(host, options)?;
-    let history = if options.has_history() { "1" } else { "" };
-    host.environment.insert(haloscope_trail::BUILD_VARIABLE.into(), history.into());
-    models::put_on_path(&mut host, options)?;
-    let runner = runner::Runner::new(host, monitor);
+    let runner = runner::Runner::new(with_compilers(host, options)?, monitor);
     let programs = match subject {
         Subject::Sources { files, output, flags } if cargo::takes(files) => {
             cargo::build_sources(files, output.as_deref(), flags, options, &runner)
@@ -111,6 +107,23 @@ pub fn build(
         Subject::Project(project) => build_project(project, options, &runner),
     };
     runner.finish(programs)
+}
+
+/// The environment of a shell's line, in which a configure script finds the virtual GPU's compilers.
+pub fn for_shell(host: &Host) -> Host {
+    let with_tools = || {
+        (Gpu::usual(host).ok()? == Gpu::Virtual).then_some(())?;
+        with_compilers(host, &Options::default()).ok()
+    };
+    with_tools().unwrap_or_else(|| host.clone())
+}
+
+fn with_compilers(host: &Host, options: &Options) -> Result<Host> {
+    let mut host = options.gpu.host_for(host, options)?;
+    let history = if options.has_history() { "1" } else { "" };
+    host.environment.insert(haloscope_trail::BUILD_VARIABLE.into(), history.into());
+    models::put_on_path(&mut host, options)?;
+    Ok(host)
 }
 
 fn build_project(

@@ -8,10 +8,11 @@ use std::sync::Mutex;
 use anyhow::Result;
 use haloscope_host::Host;
 
-use crate::Options;
 use crate::mpi::Mpi;
+use crate::{Gpu, Options};
 
 const COMPILERS: [&str; 6] = ["cc", "gcc", "c++", "g++", "gfortran", "f95"];
+const CLANGS: [&str; 4] = ["clang", "clang++", "clang-19", "clang++-19"];
 const WRAPPERS: [&str; 7] = ["mpicc", "mpicxx", "mpic++", "mpiCC", "mpif77", "mpif90", "mpifort"];
 
 /// Compilers found on the host's `PATH` get `flags` after their own.
@@ -21,7 +22,7 @@ pub fn put_on_path(host: &mut Host, options: &Options, flags: &str) -> Result<()
     let script = |real: PathBuf, flags: &str| {
         format!("#!/bin/sh\nexec {} \"$@\" {flags}\n", shell_words::quote(&real.to_string_lossy()))
     };
-    let with_history = format!("{flags} {}", shell_words::join(options.wrapper(host)?));
+    let with_history = format!("{flags} {}", shell_words::join(options.for_gcc(host)?));
     let compilers = COMPILERS.iter().filter_map(|&name| {
         let real = host.find(name)?;
         let flags = if is_gcc(&real, host) { with_history.trim_end() } else { flags };
@@ -29,7 +30,16 @@ pub fn put_on_path(host: &mut Host, options: &Options, flags: &str) -> Result<()
     });
     let wrappers =
         WRAPPERS.iter().filter_map(|&name| Some((name, script(mpi.as_ref()?.tool(name)?, ""))));
-    let scripts: Vec<_> = compilers.chain(wrappers).collect();
+    // clang is ours only when it is asked for a device's code.
+    let clang = crate::virtual_gpu_compiler(host).ok().filter(|_| options.gpu == Gpu::Virtual);
+    let clangs = CLANGS.iter().filter(|_| clang.is_some()).filter_map(|&name| {
+        let ours = host.find(if name.contains("++") { "amdclang++" } else { "amdclang" })?;
+        let ours = shell_words::quote(ours.to_str()?).into_owned();
+        let choice = format!("\ncase \" $* \" in *\" --offload-arch\"* | *\" -fopenmp-targets\"* | *\" -x hip \"* | *\" -xhip \"*) exec {ours} \"$@\" ;; esac\n");
+        Some((name, script(host.find(name)?, "").replacen('\n', &choice, 1)))
+    });
+    let scripts: Vec<_> = compilers.chain(wrappers).chain(clangs).collect();
+    host.environment.extend(clang.map(|it| ("HALOSCOPE_CLANG".into(), it.display().to_string())));
     host.prepend("PATH", &haloscope_host::cache::scripts(&host.cache, "shims", &scripts)?);
     Ok(())
 }

@@ -45,6 +45,7 @@ pub struct Source {
     pub uses_openmp: bool,
     /// It has an OpenMP `target` construct.
     pub offloads: bool,
+    pub uses_openacc: bool,
     pub is_cuda_fortran: bool,
     /// Fortran modules, in lower case.
     pub defines: Vec<String>,
@@ -96,7 +97,8 @@ impl Source {
         let has_directive = |start: &str| {
             text.lines().any(|line| {
                 let line: String = line.split_whitespace().take(4).collect();
-                let rest = line.strip_prefix("#pragmaomp").or(line.strip_prefix("!$omp"));
+                let rest =
+                    ["#pragma", "!$", "c$", "*$"].iter().find_map(|it| line.strip_prefix(it));
                 rest.is_some_and(|rest| rest.starts_with(start))
             })
         };
@@ -105,7 +107,9 @@ impl Source {
                 Language::Hip
             }
             Language::Cxx if includes(&["sycl/", "CL/sycl"]) => Language::Sycl,
-            Language::Cxx if includes(&["hip/", "hiprand", "rocprim/", "hipcub/", "thrust/"]) => Language::Hip,
+            Language::Cxx if includes(&["hip/", "hiprand", "rocprim/", "hipcub/", "thrust/"]) => {
+                Language::Hip
+            }
             Language::Cxx if includes(&["cuda_runtime", "cuda.h"]) => Language::Cuda,
             language => language,
         };
@@ -114,8 +118,11 @@ impl Source {
             language,
             uses_openmp: includes(&["omp.h"])
                 || uses.iter().any(|name| name == "omp_lib")
-                || has_directive(""),
-            offloads: has_directive("target"),
+                || has_directive("omp"),
+            offloads: has_directive("omptarget"),
+            uses_openacc: has_directive("acc")
+                || includes(&["openacc.h"])
+                || uses.iter().any(|name| name == "openacc"),
             is_cuda_fortran: path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cuf"))
                 || uses.iter().any(|name| name == "cudafor"),
             defines: statements("module"),

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use haloscope_base::files::tidy;
+use haloscope_base::{DIAGNOSTIC, Finding};
 use haloscope_host::Host;
 
 use crate::ledger::Ledger;
@@ -14,7 +15,7 @@ use crate::models::Compiler;
 use crate::mpi::Mpi;
 use crate::runner::Runner;
 use crate::source::{Language, Source, in_module_order};
-use crate::{Options, product, provenance, shims};
+use crate::{Gpu, Options, product, provenance, shims};
 
 struct Plan<'a> {
     host: &'a Host,
@@ -37,7 +38,7 @@ pub fn build(
     runner: &Runner,
 ) -> Result<Vec<PathBuf>> {
     let host = &runner.host;
-    let plan = Plan::new(files, flags, options, host)?;
+    let plan = Plan::new(files, flags, options, runner)?;
     let stem = files[0].file_stem().unwrap_or_default();
     let output = host.path(output.unwrap_or(Path::new(stem)));
     let output = tidy(&output);
@@ -91,8 +92,9 @@ impl<'a> Plan<'a> {
         files: &[PathBuf],
         given: &[String],
         options: &'a Options,
-        host: &'a Host,
+        runner: &'a Runner,
     ) -> Result<Self> {
+        let host = &runner.host;
         let mut sources: Vec<Source> = Vec::new();
         for file in files {
             let path = host.path(file);
@@ -102,8 +104,17 @@ impl<'a> Plan<'a> {
         }
         let mut flags =
             vec!["-g".to_owned(), if options.release { "-O2" } else { "-O0" }.to_owned()];
-        flags
-            .extend(sources.iter().any(|source| source.uses_openmp).then(|| "-fopenmp".to_owned()));
+        let is_given = |flag: &str| given.iter().any(|it| it == flag);
+        let has_openacc = sources.iter().any(|it| it.uses_openacc);
+        // A loop that has both kinds of directive compiles with only one.
+        let openmp = sources.iter().any(|it| it.uses_openmp) && !is_given("-fopenacc");
+        flags.extend(openmp.then(|| "-fopenmp".into()));
+        flags.extend((has_openacc && !openmp).then(|| "-fopenacc".into()));
+        if has_openacc && openmp && !is_given("-fopenmp") {
+            let symptom = "The sources have both OpenMP and OpenACC, and only OpenMP was built.";
+            let remedy = "Choose with `-fopenacc` or `-fopenmp`, or give both.";
+            runner.warn(vec![Finding::warning(DIAGNOSTIC, symptom).because(remedy)]);
+        }
         let (libraries, others) = given
             .iter()
             .cloned()
@@ -186,7 +197,7 @@ impl<'a> Plan<'a> {
             _ => {
                 let mut command = self.compiler(language)?;
                 if shims::is_gcc(command.get_program().as_ref(), self.host) {
-                    command.args(self.options.wrapper(self.host)?);
+                    command.args(self.options.for_gcc(self.host)?);
                 }
                 command
             }
@@ -201,6 +212,17 @@ impl<'a> Plan<'a> {
             command.arg("-DOMPI_SKIP_MPICXX");
         }
         flags.retain(|flag| standard_fits(flag, source.language));
+        let is_on_gpu = matches!(language, Language::Hip | Language::Cuda);
+        if is_on_gpu {
+            ensure!(
+                !source.uses_openacc,
+                "{} has both OpenACC and HIP or CUDA, which no compiler here takes in one file",
+                source.path.display()
+            );
+            flags.retain(|flag| flag != "-fopenacc");
+        } else if special.is_none() && self.options.gpu == Gpu::Virtual {
+            flags.retain(|flag| !flag.starts_with("--offload-arch"));
+        }
         let mut path = self.host.shorten(&source.path);
         if language == Language::Fortran && self.has_old_modules() {
             // Compilers look first in the current folder, so that must be the one with the new ones.
@@ -230,6 +252,9 @@ impl<'a> Plan<'a> {
                 let mut command = self.compiler(driver)?;
                 let flags = self.flags.iter();
                 command.args(flags.filter(|flag| flag.starts_with("-f") || *flag == "-pthread"));
+                if shims::is_gcc(command.get_program().as_ref(), self.host) {
+                    command.args(self.options.for_gcc(self.host)?);
+                }
                 command
             }
         };

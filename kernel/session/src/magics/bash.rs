@@ -16,7 +16,12 @@ pub struct Bash {
 
 impl CellMagic for Bash {
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
-        shell(body, &self.arguments, &session.host, &session.output)?;
+        shell(
+            body,
+            &self.arguments,
+            &haloscope_toolchain::for_shell(&session.host),
+            &session.output,
+        )?;
         Ok(Report::default())
     }
 }

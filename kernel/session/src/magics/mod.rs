@@ -93,7 +93,8 @@ pub fn find(typed: &str) -> Result<&'static Definition> {
 pub(crate) fn run(statement: &Statement, session: &mut Session) -> Result<Report> {
     match statement {
         Statement::Shell(script) => {
-            shell(script, &[], &session.host, &session.output).map(|()| Report::default())
+            shell(script, &[], &haloscope_toolchain::for_shell(&session.host), &session.output)
+                .map(|()| Report::default())
         }
         Statement::Help(name) => help::describe(name),
         Statement::Magic(call) => {

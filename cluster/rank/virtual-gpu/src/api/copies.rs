@@ -36,8 +36,12 @@ fn fill(
     [width, height]: [usize; 2],
     when: When,
 ) -> Result {
-    let transfer =
-        Transfer { to: Rows { start, pitch }, from: Source::Pattern(byte as u32, 1), width, height };
+    let transfer = Transfer {
+        to: Rows { start, pitch },
+        from: Source::Pattern(byte as u32, 1),
+        width,
+        height,
+    };
     with(|runtime| runtime.transfer(call, transfer, when))
 }
 

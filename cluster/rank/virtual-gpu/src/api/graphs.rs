@@ -56,7 +56,8 @@ fn kernel_work(given: Option<&KernelParameters>) -> Result<Work> {
     with(|runtime| {
         let (kernel, trace) = (runtime.kernel(given.kernel)?, Some(runtime.trace()));
         let shape = Shape { grid: given.grid.0, block: given.block.0 };
-        let asked = Configuration { shape, shared_bytes: given.shared_bytes as usize, stream: 0, trace };
+        let asked =
+            Configuration { shape, shared_bytes: given.shared_bytes as usize, stream: 0, trace };
         Ok(Work::Kernel(KernelCall::new(given.kernel, kernel, asked, given.arguments)))
     })
 }

@@ -132,7 +132,9 @@ fn long_way(now: &Now, site: &mut Site, address: usize, bytes: usize, value: Opt
         .or_else(|| (site.variable != 0).then(|| memory.variable_at(site.variable))?)
         .or_else(|| memory.around(address));
     match region {
-        Some(region) if region.holds(address, bytes) && (is_librarys || touch.offset(region) >= 0) => {
+        Some(region)
+            if region.holds(address, bytes) && (is_librarys || touch.offset(region) >= 0) =>
+        {
             site.cache[REGION] = std::ptr::from_ref(region) as usize;
             if region.kind != Kind::Literal {
                 check_cells(runtime, now, region, &touch, value);

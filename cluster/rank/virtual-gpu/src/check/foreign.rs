@@ -42,10 +42,19 @@ unsafe extern "C" fn __haloscope_shared(
         return SharedVerdict::Fine;
     }
     let site = runtime.checker.foreign.sites.get(&caller).copied().unwrap_or_else(|| {
-        let site = number(runtime, SeenSite { access, bytes: 0, is_librarys: false, trace: Stack::of_return(caller) });
+        let site = number(
+            runtime,
+            SeenSite { access, bytes: 0, is_librarys: false, trace: Stack::of_return(caller) },
+        );
         *runtime.checker.foreign.sites.entry(caller).or_insert(site)
     });
-    let touch = Touch { address, bytes: 0, access, stamp: now.me.get().with_site(site), is_librarys: false };
+    let touch = Touch {
+        address,
+        bytes: 0,
+        access,
+        stamp: now.me.get().with_site(site),
+        is_librarys: false,
+    };
     let (cell, old) = runtime.checker.foreign.all.get(&address).cloned().unwrap_or_default();
     let is_unwritten = cell.write.get() < now.settled[CLASS].get().start;
     let keeps_value = touch.writes() && !is_unwritten && value == old;

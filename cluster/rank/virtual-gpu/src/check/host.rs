@@ -60,7 +60,8 @@ pub fn fault(runtime: &mut Runtime, address: usize, pc: usize, writes: bool) {
         ),
     };
     runtime.checker.report(Key::new("gpu.host-access", &trace), severity, |_| {
-        let symptom = format!("{action} offset {} of {}.", region.shown(offset), region.description());
+        let symptom =
+            format!("{action} offset {} of {}.", region.shown(offset), region.description());
         let diagnosis = format!(
             "{outcome} Copy with hipMemcpy, or allocate with hipMallocManaged or hipHostMalloc."
         );

@@ -87,12 +87,11 @@ impl Checker {
         diagnosis: &str,
     ) {
         self.report(Key::new(CODE, trace), Severity::Error, |checker| {
-            let (verb, offset, what) = (verb(writes), region.shown(other.offset), region.description());
+            let (verb, offset, what) =
+                (verb(writes), region.shown(other.offset), region.description());
             let symptom =
                 format!("{actor} {verb} offset {offset} of {what}{}.", checker.meanwhile(other));
-            checker
-                .with_other(found(symptom, diagnosis, trace), other)
-                .region(region, offset)
+            checker.with_other(found(symptom, diagnosis, trace), other).region(region, offset)
         });
     }
 }

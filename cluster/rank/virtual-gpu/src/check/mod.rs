@@ -137,7 +137,12 @@ impl Checker {
             sees_every_write: true,
             works: VecDeque::new(),
             clock: Clock::default(),
-            sites: vec![SeenSite { access: Access::BulkWrite, bytes: 0, is_librarys: false, trace: Stack::default() }],
+            sites: vec![SeenSite {
+                access: Access::BulkWrite,
+                bytes: 0,
+                is_librarys: false,
+                trace: Stack::default(),
+            }],
             shape: Shape::default(),
             wavefront: 1,
             blocks: Vec::new(),

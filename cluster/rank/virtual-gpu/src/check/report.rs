@@ -115,7 +115,11 @@ impl Checker {
     pub fn report(&self, key: Key, severity: Severity, describe: impl FnOnce(&Checker) -> Finding) {
         reports::report(key, severity, || {
             let found = describe(self);
-            Finding { symptom: in_dialect(&found.symptom), diagnosis: in_dialect(&found.diagnosis), ..found }
+            Finding {
+                symptom: in_dialect(&found.symptom),
+                diagnosis: in_dialect(&found.diagnosis),
+                ..found
+            }
         });
     }
 

@@ -124,7 +124,8 @@ impl Shadow {
         let covered = self.covered();
         let shift = if covered == 0 { shift } else { shift.min(self.shift.get()) };
         // A pool takes most of the device, and hands out its start.
-        let wanted = range.end.max(FIRST_COVERED).next_power_of_two().min(region_bytes).max(covered);
+        let wanted =
+            range.end.max(FIRST_COVERED).next_power_of_two().min(region_bytes).max(covered);
         if !self.too_large.get() && (wanted > covered || shift < self.shift.get()) {
             let mut cells = self.cells.borrow_mut();
             self.quick_bytes.set(0);

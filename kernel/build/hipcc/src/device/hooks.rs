@@ -82,7 +82,9 @@ pub fn add_lines(program: &Program) {
                     && block.successors().iter().any(|to| blocks[..=index].contains(to));
                 // A lane that went round at once would pass those still in the loop's body.
                 let starts_line = here != 0 && here != line && !matches!(op, Op::Phi | Op::Alloca);
-                if loops && program.kernels.contains(&function) || has_lines && (loops || starts_line) {
+                if loops && program.kernels.contains(&function)
+                    || has_lines && (loops || starts_line)
+                {
                     line = here;
                     Hook::Line.insert(&program.module, &Builder::before_line_of(instruction), None);
                 }

@@ -73,8 +73,8 @@ fn obstacle(gpu: Gpu, subject: &Subject, sources: &[Source], host: &Host) -> Opt
         _ if has(|source| source.is_cuda_fortran) && !has_nvfortran => {
             Some("CUDA Fortran needs NVIDIA's device and `nvfortran`")
         }
-        Subject::Sources { .. } if has(|source| source.offloads) => Some(
-            "OpenMP's maps are checked only on the host's device. `--gpu` asks for the real one",
+        Subject::Sources { .. } if has(|source| source.offloads || source.uses_openacc) => Some(
+            "the maps of OpenMP and OpenACC are checked only on the virtual device. `--gpu` asks for the real one",
         ),
         Subject::Project(it)
             if gpu == Gpu::Nvidia

@@ -63,6 +63,10 @@ impl Compiler {
             !(cuda_fortran && (sycl || offloads)),
             "CUDA Fortran cannot be in one program with SYCL or OpenMP offload"
         );
+        let in_fortran = sources.iter().any(|it| it.language == Language::Fortran && it.offloads);
+        // One program has one OpenMP runtime, and only GCC's serves Fortran and OpenACC.
+        let offloads = offloads && !in_fortran && !has_flag("-fopenacc");
+        ensure!(!(sycl && has_flag("-fopenacc")), "OpenACC cannot be in one program with SYCL");
         match (cuda_fortran, sycl, races || offloads) {
             (true, ..) => cuda_fortran::choose(options, host).map(Some),
             (_, true, _) => sycl::choose(options, host).map(Some),
@@ -91,8 +95,13 @@ impl Compiler {
 
     /// Turns GCC's flags into its own.
     pub fn respell(&self, flags: &mut [String]) {
-        let openmp = flags.iter_mut().filter(|flag| *flag == "-fopenmp");
-        openmp.filter(|_| self.model == Model::CudaFortran).for_each(|flag| *flag = "-mp".into());
+        for flag in flags.iter_mut().filter(|_| self.model == Model::CudaFortran) {
+            match flag.as_str() {
+                "-fopenmp" => *flag = "-mp".into(),
+                "-fopenacc" => *flag = "-acc".into(),
+                _ => {}
+            }
+        }
     }
 
     fn command(&self, language: Language, host: &Host) -> Command {

@@ -1,4 +1,4 @@
-//! OpenMP offload with clang, to a host device that has memory of its own; or Archer's build.
+//! OpenMP offload in C and C++, which clang builds; or Archer's build.
 
 use std::path::PathBuf;
 
@@ -9,20 +9,14 @@ use haloscope_host::Host;
 use super::{Compiler, Model, run_path};
 use crate::{Gpu, Options};
 
-/// Calls before the host's loads and stores, by which a read of stale data is caught.
-const WATCH_HOST: [&str; 2] = ["-Xarch_host", "-fsanitize-coverage=func,trace-loads,trace-stores"];
-/// The stores that the compiler leaves to the C library.
-const WATCH_LIBRARY: &str = "-Wl,--wrap=memset,--wrap=memcpy,--wrap=memmove,--wrap=calloc";
-
 /// Clang, and the folder of its libraries.
 pub fn compiler(host: &Host) -> Result<(PathBuf, PathBuf)> {
     let clang = Clang::find(|name| host.variable(name).map(str::to_owned))?.path;
     let real = clang.canonicalize()?;
     let libraries = real.ancestors().nth(2).context("clang is in no folder")?.join("lib");
     ensure!(
-        libraries.join("libomptarget.so").exists()
-            && real.with_file_name("clang-linker-wrapper").exists(),
-        "{} lacks OpenMP's offload runtime or its linker. Install them: `sudo apt install clang-tools-19 libomp-19-dev libclang-rt-19-dev`.",
+        libraries.join("libomp.so").exists(),
+        "{} lacks OpenMP's runtime. Install it: `sudo apt install libomp-19-dev`.",
         clang.display()
     );
     Ok((clang, libraries))
@@ -35,25 +29,11 @@ pub fn choose(races: bool, names_target: bool, options: &Options, host: &Host) -
     if races {
         // ThreadSanitizer does not link with a device image. Target regions then run on the host.
         compiler.flags.push("-fsanitize=thread".into());
+    } else if options.gpu == Gpu::Virtual {
+        compiler.path = host.find("amdclang").context("the virtual GPU is not installed")?;
+        compiler.flags.push("--offload-arch=native".into());
     } else if names_target {
         // The user's own flags say which device.
-    } else if options.gpu == Gpu::Virtual {
-        compiler
-            .flags
-            .push(format!("-fopenmp-targets={}-pc-linux-gnu", std::env::consts::ARCH).into());
-        if !options.release {
-            compiler.compiling.extend(WATCH_HOST.map(Into::into));
-            let library = host.installed(haloscope_base::offload::LIBRARY)?;
-            compiler.linking.extend([
-                WATCH_LIBRARY.into(),
-                "-L".into(),
-                host.installation.clone().into(),
-            ]);
-            compiler
-                .linking
-                .push(format!("-l:{}", library.file_name().unwrap_or_default().display()).into());
-            compiler.linking.extend(run_path(&host.installation));
-        }
     } else {
         compiler
             .flags

@@ -16,7 +16,9 @@ pub struct Uses {
     pub offload: bool,
     /// With its HIP back end.
     pub kokkos: bool,
-    /// It has target regions or OpenACC built by GCC, which runs them in the host's memory.
+    /// It is linked with ours, in the place of LLVM's runtime.
+    pub has_own_device: bool,
+    /// It has target regions or OpenACC built by GCC, with no code for a real device.
     pub gcc_offload: bool,
     pub thread_sanitizer: bool,
     /// Its debug information has variables that move about, as only an optimiser's do.
@@ -38,10 +40,11 @@ impl Uses {
             cuda_fortran: has("haloscope_enter") || has("haloscope_kernel_loop"),
             sycl,
             esimd: sycl && is_marked(ESIMD_MARK),
-            offload: has("__tgt_register_lib"),
+            offload: has("__tgt_"),
+            has_own_device: links(haloscope_base::offload::LIBRARY),
             kokkos: links("libamdhip64")
                 && (links("libkokkoscore") || has("dlopen") && is_marked(KOKKOS_MARK)),
-            gcc_offload: has("GOMP_target") || has("GOACC_"),
+            gcc_offload: (has("GOMP_target") || has("GOACC_")) && !has("GOMP_offload_register"),
             thread_sanitizer: has("__tsan_init"),
             optimisation: [".debug_loclists", ".debug_loc"]
                 .iter()

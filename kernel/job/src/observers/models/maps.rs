@@ -55,7 +55,7 @@ impl Maps {
             let names = [
                 ranks.to_string().into(),
                 place.into(),
-                Entry::code(&map.variable),
+                if map.variable.is_empty() { "unnamed".into() } else { Entry::code(&map.variable) },
                 Entry::code(&map.kind),
             ];
             let counts = [

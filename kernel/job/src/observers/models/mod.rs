@@ -39,21 +39,27 @@ pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Obse
     let mut variables: Vec<(&str, String)> = Vec::new();
     ensure!(uses.sycl || !options.jit_cache, "--jit-cache is for SYCL programs, and this is none");
     ensure!(
-        uses.sycl || uses.offload || !(options.runtime_trace || options.device.is_some()),
-        "--device and --runtime-trace are for SYCL and OpenMP offload, and this program uses neither"
+        uses.sycl
+            || uses.offload
+            || uses.gcc_offload
+            || !(options.runtime_trace || options.device.is_some()),
+        "--device and --runtime-trace are for SYCL and for OpenMP offload or OpenACC, and this program uses neither"
     );
     if uses.sycl {
         variables.extend(sycl::variables(options, &host));
     } else if let Some(device) = &options.device {
-        variables.push(match device.parse::<u32>() {
-            Ok(_) => ("OMP_DEFAULT_DEVICE", device.clone()),
-            Err(_) if device == "host" => ("OMP_TARGET_OFFLOAD", "disabled".into()),
-            Err(_) => {
-                bail!("an OpenMP device is a number from 0, or `host`; `{device}` is neither")
+        let [openmp, openacc] = match device.parse::<u32>() {
+            Ok(_) => [("OMP_DEFAULT_DEVICE", &**device), ("ACC_DEVICE_NUM", device)],
+            Err(_) if device == "host" => {
+                [("OMP_TARGET_OFFLOAD", "disabled"), ("ACC_DEVICE_TYPE", "host")]
             }
-        });
+            Err(_) => bail!("a device is a number from 0, or `host`; `{device}` is neither"),
+        };
+        variables.extend([openmp, openacc].map(|(name, value)| (name, value.to_owned())));
     }
-    if let Some((_, libraries)) = uses.offload.then(|| offload_compiler(&host).ok()).flatten() {
+    if let Some((_, libraries)) =
+        (uses.offload && !uses.has_own_device).then(|| offload_compiler(&host).ok()).flatten()
+    {
         // The offload runtime reaches its tools through a `libomp.so` that Debian keeps off the path.
         let before =
             host.variable("LD_LIBRARY_PATH").map(|path| format!("{path}:")).unwrap_or_default();
@@ -66,7 +72,7 @@ pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Obse
     if uses.thread_sanitizer {
         variables.extend(for_thread_sanitizer(&host));
     }
-    if uses.sycl || uses.offload {
+    if (uses.sycl || uses.offload || uses.gcc_offload) && !uses.has_own_device {
         plan.preload(offload::LIBRARY)?;
     }
     for (name, value) in variables {
@@ -119,9 +125,14 @@ impl Observer for Models {
         Ok(None)
     }
 
-    fn gaps(&self, _: &Job) -> Vec<String> {
-        let gap = "Maps were not checked: with no GPU, GCC runs offloaded regions in the host's own memory, where a wrong map does no harm.";
-        Vec::from_iter(self.uses.gcc_offload.then(|| gap.into()))
+    fn gaps(&self, job: &Job) -> Vec<String> {
+        let has_history = || {
+            haloscope_binary::Symbols::of(job.plan.launch.subject())
+                .is_some_and(|it| it.has(haloscope_trail::site::ATTACH))
+        };
+        let is_blind = (self.uses.has_own_device || self.uses.gcc_offload) && !has_history();
+        let gap = "Reads of stale or unwritten copies were not looked for, since the program has no history.";
+        Vec::from_iter(is_blind.then(|| gap.into()))
     }
 
     fn annotate(&mut self, job: &mut Job, mut report: Report) -> Result<Report> {

@@ -44,8 +44,7 @@ impl Ledger {
     }
 }
 
-/// Registered after the runtime's own handler, so it runs while device memory is still there.
 extern "C" fn finish() {
     LEDGER.lock().expect("holders do not panic").tell();
-    super::stale::release_all();
+    super::finish();
 }

@@ -32,3 +32,10 @@ pub fn remove(device: usize) {
         at.store(0, Relaxed);
     }
 }
+
+/// While a global has changed places with its copy, its own address has the device's values.
+pub fn show(device: usize, is_apart: bool, bytes: usize) {
+    if let Some([_, length, _]) = TABLE.iter().find(|[.., at]| at.load(Relaxed) == device) {
+        length.store(if is_apart { bytes } else { 0 }, Relaxed);
+    }
+}
