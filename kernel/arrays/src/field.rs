@@ -9,8 +9,8 @@ use haloscope_grids::expression::Expr;
 use haloscope_grids::halo::{self, Edges};
 use haloscope_grids::task::{Goal, Task};
 use haloscope_grids::{
-    AXES, BlockId, Declared, Decomposition, Fit, Home, Index, Inference, Placement, Spot, Stated,
-    infer, written,
+    AXES, BlockId, Boxes, Declared, Decomposition, Fit, Home, Index, Inference, Placement, Spot,
+    Stated, infer, written,
 };
 use haloscope_report::Block;
 
@@ -57,7 +57,9 @@ impl Field {
             nodes.known.declaration == Declaration::default() && storage.shape.is_none();
         let has_array =
             whole.as_ref().map_or_else(|it| it.is::<BadGrid>(), |it| it.array.is_some());
-        if is_undeclared && has_array {
+        let has_boxes =
+            whole.as_ref().is_ok_and(|it| it.fits.values().any(|it| it.0.boxes.is_some()));
+        if is_undeclared && has_array && !has_boxes {
             // Bounds and communicators only suggest a grid.
             let is_placed = whole.as_ref().is_ok_and(|it| it.placement != Placement::RankOrder);
             let shown = Field::by_exchanges(nodes, operands, storage).transpose();
@@ -197,7 +199,10 @@ impl Field {
         own.stagger = storage.stagger.clone().or(own.stagger.take());
         declaration.check()?;
         let array = first.map(|first| operands[first].clone());
-        let mut field = Field::infer(nodes, &declaration, &stated, array)?;
+        let mut field = match Field::of_boxes(&declaration, &stated, &array) {
+            Some(field) => field,
+            None => Field::infer(nodes, &declaration, &stated, array)?,
+        };
         let mut faults = Vec::new();
         if *ranks == nodes.all_ranks() && field.placement != Placement::RankOrder {
             faults = field.grid.faults();
@@ -226,6 +231,29 @@ impl Field {
             nodes.known.of_job.stated = Some(values);
         }
         Ok(field)
+    }
+
+    fn of_boxes(
+        declaration: &Declaration,
+        stated: &[Stated],
+        array: &Option<String>,
+    ) -> Option<Field> {
+        let first = stated.first()?.array.as_ref()?;
+        let Boxes { nodal, periodic, .. } = first.boxes.as_ref()?;
+        let blocks =
+            stated.iter().filter_map(|it| Some(it.array.as_ref()?.boxes.as_ref()?.blocks(it.rank)));
+        let periodic = declaration.periodic.as_ref().map_or(*periodic, |it| it.flags());
+        let grid = Decomposition::new(first.axes.len(), periodic, blocks.flatten().collect())?;
+        let grid = (0..3).filter(|&axis| nodal[axis]).fold(grid, |grid, axis| grid.staggered(axis));
+        let (fits, notes) = Default::default();
+        Some(Field {
+            grid,
+            placement: Placement::Given,
+            array: array.clone(),
+            fits,
+            notes,
+            doubt: None,
+        })
     }
 
     /// The likeliest grid, not yet checked and with no arrays laid over it.

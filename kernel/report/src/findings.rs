@@ -13,8 +13,14 @@ use crate::block::{Block, Excerpt, Tone};
 /// More would push a report's picture out of sight.
 const MOST_SHOWN: usize = 6;
 const MOST_RELATED: usize = 4;
+/// A detail that only a panel has.
+const NUMBERS: &str = "numbers";
 
 pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
+    // `%accept` takes these numbers, and in a lab it takes none.
+    let has_numbers = findings.len() > 1 && view.lab.is_none();
+    let numbered = |(number, it): (usize, &Finding)| it.clone().with(NUMBERS, has_numbers.then(|| format!(" #{number}")));
+    let findings = Vec::from_iter((1..).zip(findings).map(numbered));
     let is_ahead =
         |finding: &&Finding| view.lab.iter().any(|lab| lab.ahead.contains(&finding.code));
     let (ahead, now): (Vec<_>, Vec<_>) = findings.iter().partition(is_ahead);
@@ -73,7 +79,8 @@ fn joined_by_wording(findings: &[&Finding]) -> Vec<Finding> {
         };
         match joined.iter_mut().take(MOST_SHOWN).find(has_room_for_it) {
             Some(first) => {
-                *first = first.clone().see("the same here", finding.location.clone());
+                let both = format!("{}{}", numbers(first), numbers(finding));
+                *first = first.clone().see("the same here", finding.location.clone()).with(NUMBERS, both);
                 first.related.extend(finding.related.iter().cloned());
             }
             None => joined.push(finding.clone()),
@@ -89,7 +96,11 @@ fn title(finding: &Finding) -> String {
     } else {
         format!(" on {}", finding.ranks.named())
     };
-    format!("{severity} {}{ranks}", finding.code)
+    format!("{severity} {}{ranks}{}", finding.code, numbers(finding))
+}
+
+fn numbers(finding: &Finding) -> &str {
+    finding.details.get(NUMBERS).and_then(Value::as_str).unwrap_or_default()
 }
 
 /// What one of the findings `above` has shown is not shown again.

@@ -3,6 +3,7 @@
 mod block;
 mod findings;
 pub mod html;
+pub mod known;
 mod output;
 pub mod pictures;
 mod shell;
@@ -111,6 +112,23 @@ impl Report {
     /// The cell shows this, and then fails.
     pub fn fail(self, message: impl Into<String>) -> anyhow::Error {
         Failed { report: self, message: message.into() }.into()
+    }
+
+    /// Puts a count in the place of the findings that the user has accepted. A lab has none.
+    pub fn without_known(mut self, view: &View) -> Report {
+        let (mut known, mut trouble) = (known::Known::new(view.host), None);
+        let mut is_known = |it: &mut Finding| view.lab.is_none() && known.has(it).map_err(|error| trouble = Some(error)) == Ok(true);
+        let codes = Vec::from_iter(self.findings.extract_if(.., &mut is_known).map(|it| it.code));
+        if let Some(error) = trouble {
+            self = self.note(format!("No finding counts as known, since {error:#}"));
+        }
+        if codes.is_empty() {
+            return self;
+        }
+        let kinds = Vec::from_iter(std::collections::BTreeSet::from_iter(codes.iter().map(|it| format!("`{it}`"))));
+        let verb = if codes.len() == 1 { "is" } else { "are" };
+        let line = format!("{} {verb} not shown: {}.", counted(codes.len(), "known finding"), kinds.join(", "));
+        self.note(line).field("known", codes.len())
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -27,6 +27,8 @@ pub(crate) const THREAD_CLOSING: BreakpointId = BreakpointId::MAX - 3;
 pub(crate) const LIBRARY_LOADED: BreakpointId = BreakpointId::MAX - 2;
 /// On a real GPU, where a later block's thread is awaited, and where its launch returns.
 pub(crate) const THREAD_SOUGHT: BreakpointId = BreakpointId::MAX - 4;
+/// Where a Python rank says that it has come to a line. No breakpoint of ours has a lower number.
+pub(crate) const PYTHON_STOP: BreakpointId = BreakpointId::MAX - 5;
 
 const FALSE: [&str; 4] = ["0", "0x0", "false", ".FALSE."];
 
@@ -188,6 +190,10 @@ impl Debugger {
                 self.read_own_libraries(rank)?;
                 continue;
             }
+            if id == PYTHON_STOP {
+                self.judge_python(rank, thread, &mut verdict)?;
+                continue;
+            }
             let planted = self.breakpoints.planted.get(&id).filter(|_| entry.ranks.contains(rank));
             let Some(breakpoint) = planted.cloned() else { continue };
             if id == BLOCK_REACHED {
@@ -201,43 +207,15 @@ impl Debugger {
                     Reading::Unreadable(cause) => hits.complaint = Some(cause),
                 }
             }
-            let hit =
-                *self.breakpoints.hits.entry((id, rank)).and_modify(|hit| *hit += 1).or_insert(1);
-            if matches!(breakpoint.action, Action::Stop | Action::Note) {
-                if id < THREAD_SOUGHT && breakpoint.is_in_step(hit) {
-                    self.note_hit(Hit { id, rank, number: hit, moment: None }, thread, here)?;
-                }
-                if on_device {
-                    self.quieten(rank)?;
-                }
+            if on_device && matches!(breakpoint.action, Action::Stop | Action::Note) {
+                self.quieten(rank)?;
             }
-            if !breakpoint.acts_at(hit) || (id == START && hit > 1) {
-                continue;
-            }
-            match (&breakpoint.action, &breakpoint.site) {
-                (Action::Note, _) => {}
-                (Action::Checkpoint, _) => verdict.checkpoints.push(id),
-                (Action::Trace(expressions), _) => {
-                    let read = |text: &String| self.read_in(rank, thread, &event["frame"], text);
-                    let values = expressions.iter().map(read).collect::<Result<Vec<Reading>>>()?;
-                    self.breakpoints.log.push(TraceRow { id, rank, hit, values });
-                }
-                (Action::Stop, Site::Change(_)) => {
-                    let [old, new] =
-                        ["old", "new"].map(|it| shorten_floats(event["value"][it].text()));
-                    verdict.reason = Some(Reason::Changed { id, old, new });
-                }
-                (Action::Stop, site) => {
-                    verdict.at_entry = matches!(site, Site::Function(_));
-                    let reason =
-                        if id == START { Reason::Start } else { Reason::Breakpoint { id, hit } };
-                    verdict.reason.get_or_insert(reason);
-                }
-            }
+            let read =
+                |this: &mut Self, _, text: &str| this.read_in(rank, thread, &event["frame"], text);
+            self.act(&breakpoint, (rank, thread), event, read, &mut verdict)?;
         }
         if let Some(complaint) = hits.complaint {
-            let cause = format!("a breakpoint's condition failed: {}", complaint.trim());
-            verdict.reason = Some(Reason::Other(cause));
+            verdict.reason = Some(failed_condition(&complaint));
         } else if let Some(id) =
             event["wpnum"].number().and_then(|it| Some(self.breakpoints.entries.remove(&it)?.id))
         {
@@ -247,4 +225,77 @@ impl Debugger {
         }
         Ok(verdict)
     }
+
+    fn judge_python(&mut self, rank: Rank, thread: ThreadId, verdict: &mut Verdict) -> Result<()> {
+        let news = self.python_news(rank);
+        for hit in news.hits {
+            let Some(breakpoint) = self.breakpoints.planted.get(&hit.id).cloned() else { continue };
+            match hit.complaint {
+                Some(cause) => verdict.reason = Some(failed_condition(&cause)),
+                None => self.act(
+                    &breakpoint,
+                    (rank, thread),
+                    &Value::Null,
+                    |_, at, _| Ok(hit.values[at].clone()),
+                    verdict,
+                )?,
+            }
+        }
+        verdict.at_entry = false;
+        if let (true, Goal::Python { arrival, .. }) =
+            (news.has_arrived, &self.inferiors[&rank].goal)
+        {
+            verdict.reason.get_or_insert(arrival.clone());
+        }
+        Ok(())
+    }
+
+    /// Counts a hit, and does what the breakpoint is for. `read` gives a traced expression's value.
+    fn act(
+        &mut self,
+        breakpoint: &Breakpoint,
+        (rank, thread): (Rank, ThreadId),
+        event: &Value,
+        read: impl Fn(&mut Self, usize, &str) -> Result<Reading>,
+        verdict: &mut Verdict,
+    ) -> Result<()> {
+        let (id, here) = (breakpoint.id, event["frame"]["addr"].address().unwrap_or_default());
+        let hit = *self.breakpoints.hits.entry((id, rank)).and_modify(|hit| *hit += 1).or_insert(1);
+        if matches!(breakpoint.action, Action::Stop | Action::Note)
+            && id < PYTHON_STOP
+            && breakpoint.is_in_step(hit)
+        {
+            self.note_hit(Hit { id, rank, number: hit, moment: None }, thread, here)?;
+        }
+        if !breakpoint.acts_at(hit) || (id == START && hit > 1) {
+            return Ok(());
+        }
+        match (&breakpoint.action, &breakpoint.site) {
+            (Action::Note, _) => {}
+            (Action::Checkpoint, _) => verdict.checkpoints.push(id),
+            (Action::Trace(expressions), _) => {
+                let values = expressions
+                    .iter()
+                    .enumerate()
+                    .map(|(at, text)| read(self, at, text))
+                    .collect::<Result<Vec<Reading>>>()?;
+                self.breakpoints.log.push(TraceRow { id, rank, hit, values });
+            }
+            (Action::Stop, Site::Change(_)) => {
+                let [old, new] = ["old", "new"].map(|it| shorten_floats(event["value"][it].text()));
+                verdict.reason = Some(Reason::Changed { id, old, new });
+            }
+            (Action::Stop, site) => {
+                verdict.at_entry = matches!(site, Site::Function(_));
+                let reason =
+                    if id == START { Reason::Start } else { Reason::Breakpoint { id, hit } };
+                verdict.reason.get_or_insert(reason);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn failed_condition(complaint: &str) -> Reason {
+    Reason::Other(format!("a breakpoint's condition failed: {}", complaint.trim()))
 }

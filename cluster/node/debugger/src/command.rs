@@ -19,6 +19,7 @@ pub fn language_option(language: Language) -> &'static str {
         Language::Cpp => "--language c++",
         Language::Fortran => "--language fortran",
         Language::Rust => "--language rust",
+        Language::Python => "",
     }
 }
 

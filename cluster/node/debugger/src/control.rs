@@ -28,6 +28,9 @@ impl Debugger {
 
     /// Runs a rank that was held inside a library, such as in `MPI_Init`, on to the user's next line.
     pub fn leave_library(&mut self, rank: Rank) -> Result<()> {
+        if self.is_python(rank) {
+            return self.run_to_main(rank);
+        }
         let stack = self.stack(rank)?;
         let goal = match stack.iter().position(|frame| frame.origin == Origin::Bare) {
             Some(level) => Goal::Out { depth: self.depth(rank)? - level, arrival: Reason::Start },
@@ -90,6 +93,9 @@ impl Debugger {
 
     fn goal_of(&mut self, rank: Rank, motion: Motion) -> Result<Goal> {
         let unfinished = self.stopped(rank)?.goal.clone();
+        if let Some(goal) = self.python_goal(rank, motion)? {
+            return Ok(goal);
+        }
         match motion {
             Motion::Continue => Ok(Goal::Run),
             Motion::Onward => Ok(unfinished),
@@ -114,7 +120,7 @@ impl Debugger {
     }
 
     pub(crate) fn line_goal(&mut self, rank: Rank, into: bool, arrival: Reason) -> Result<Goal> {
-        let stack = self.stack(rank)?;
+        let stack = self.native_stack(rank)?;
         match stack.iter().position(|frame| frame.origin != Origin::Library) {
             Some(level) if stack[level].is_user() => {
                 let (depth, from) = (self.depth(rank)? - level, stack[level].location.clone());
@@ -133,11 +139,12 @@ impl Debugger {
         let goal = self.leave_focus(rank, goal)?;
         self.inferior(rank)?.goal = goal;
         self.mode.prepare(self, rank)?;
-        let (leader, others) = (self.inferior(rank)?.thread, self.mode.moved_singly(self, rank)?);
+        let leader = self.inferior(rank)?.thread;
         let command = match self.next_move(rank, false)? {
             Move::Arrived(reason) => return self.arrive(rank, leader, reason.into()),
             Move::Go(command) => command,
         };
+        let others = self.mode.moved_singly(self, rank)?;
         self.inferior(rank)?.phase = Phase::Running;
         // The others run freely during a step: the stepped line may wait for them.
         for thread in others.into_iter().filter(|&thread| thread != leader) {
@@ -153,14 +160,26 @@ impl Debugger {
         let (deepest, arrival) = match &goal {
             Goal::Run | Goal::Block(_) | Goal::Sought => return go("-exec-continue"),
             Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
+            Goal::Python { untold, arrival } => {
+                if let Some((kind, level)) = *untold {
+                    self.tell_python_of_step(rank, kind, level)?;
+                }
+                self.inferior(rank)?.goal = Goal::Python { untold: None, arrival: arrival.clone() };
+                return go("-exec-continue");
+            }
             Goal::Lane(seek) => return self.seek(rank, seek.clone()),
             Goal::Moment(aim, leg) => return self.next_leg(rank, aim.clone(), *leg),
             Goal::Line { into: true, arrival, .. } => (usize::MAX, arrival),
             Goal::Line { depth, arrival, .. } | Goal::Out { depth, arrival } => (*depth, arrival),
         };
-        let (stack, here) = (self.stack(rank)?, self.depth(rank)?);
+        let (stack, here) = (self.native_stack(rank)?, self.depth(rank)?);
         let mut candidates = here.saturating_sub(deepest)..stack.len();
         match (candidates.find(|&level| stack[level].origin != Origin::Library), &goal) {
+            (None, _) if self.is_python(rank) => {
+                let (untold, arrival) = (Some(("next", 0)), arrival.clone());
+                self.inferior(rank)?.goal = Goal::Python { untold, arrival };
+                self.next_move(rank, false)
+            }
             // The thread has left the user's code for good.
             (None, _) => go("-exec-continue"),
             (Some(0), Goal::Line { depth, from, into, .. })

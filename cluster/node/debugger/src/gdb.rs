@@ -30,6 +30,7 @@ const SETTINGS: &[&str] = &[
     "print inferior-events off",
     "print frame-arguments none",
     "print symbol-loading off",
+    "print static-members off",
     "confirm off",
     "pagination off",
     "width 0",

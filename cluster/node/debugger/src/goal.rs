@@ -31,6 +31,11 @@ pub(crate) enum Goal {
     /// A thread of a real GPU, for which a breakpoint waits.
     Sought,
     Moment(Aim, Leg),
+    /// A line of Python. The rank has yet to hear of the kind of step, and its frame.
+    Python {
+        untold: Option<(&'static str, usize)>,
+        arrival: Reason,
+    },
     /// Wherever the thread is.
     Here(Reason),
 }

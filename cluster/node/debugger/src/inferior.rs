@@ -51,6 +51,10 @@ pub(crate) struct Inferior {
     pub goal: Goal,
     /// The thread's stack, once it has been asked for at this stop.
     pub stack: Option<Vec<Frame>>,
+    /// Python's part of it.
+    pub python_stack: Option<Vec<Frame>>,
+    /// The rank's own.
+    pub folder: Option<std::path::PathBuf>,
     /// The user's choice of frame at this stop.
     pub level: Option<usize>,
     /// Each shared library, and whether gdb has read its symbols.
@@ -84,6 +88,8 @@ impl Inferior {
             thread: 0,
             goal: Goal::Run,
             stack: None,
+            python_stack: None,
+            folder: crate::python::rank_folder(pid),
             level: None,
             libraries: BTreeMap::new(),
             gpu_state: None,
@@ -115,7 +121,7 @@ impl Inferior {
 
     /// Turns to a thread, and forgets what was seen of the last.
     pub fn select(&mut self, thread: ThreadId) {
-        (self.thread, self.stack, self.level) = (thread, None, None);
+        (self.thread, self.stack, self.python_stack, self.level) = (thread, None, None, None);
     }
 
     /// Completes a halt once the last thread has stopped.

@@ -27,6 +27,7 @@ mod mode;
 mod plant;
 mod preload;
 mod printers;
+mod python;
 mod shared;
 mod stack;
 mod tally;

@@ -35,6 +35,12 @@ impl Debugger {
         }
     }
 
+    /// As [`Debugger::mi`], for what the command prints.
+    pub fn printed(&mut self, rank: Rank, command: &str) -> Result<String> {
+        self.mi(rank, command)?;
+        Ok(std::mem::take(&mut self.gdb.console))
+    }
+
     /// Sends all the commands before it waits for the first answer.
     pub fn mi_batch(&mut self, commands: &[(Rank, String)]) -> Vec<Result<Value>> {
         self.mode.run_batch(self, commands)
@@ -90,14 +96,21 @@ impl Debugger {
             return answer;
         }
         let command = self.in_frame(rank, command)?;
-        // A breakpoint inside the call would strand the rank there.
-        let numbers: Vec<String> = self.breakpoints.entries.keys().map(u32::to_string).collect();
+        self.run_unbroken(rank, &command)
+    }
+
+    /// With all breakpoints off, since one inside a call would strand the rank there.
+    pub(crate) fn run_unbroken(&mut self, rank: Rank, command: &str) -> Result<Value> {
+        // A rank that runs meanwhile must not miss those that it shares.
+        let is_alone = self.inferiors.iter().all(|(&other, it)| other == rank || it.status() != crate::Status::Running);
+        let off = self.breakpoints.entries.iter().filter(|(_, it)| is_alone || it.ranks == rank.into());
+        let numbers: Vec<String> = off.map(|(number, _)| number.to_string()).collect();
         let switch = |verb: &str| format!("-break-{verb} {}", numbers.join(" "));
         if numbers.is_empty() {
-            return self.run_patiently(rank, &command);
+            return self.run_patiently(rank, command);
         }
         self.gdb.run(&switch("disable"))?;
-        let answer = self.run_patiently(rank, &command);
+        let answer = self.run_patiently(rank, command);
         self.gdb.run(&switch("enable"))?;
         answer
     }

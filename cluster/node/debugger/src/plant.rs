@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 
 use haloscope_base::{Language, Rank, RankSet};
-use haloscope_inspection::{Action, Breakpoint, BreakpointId, LAUNCH_STUB, Placement, Site};
+use haloscope_inspection::{Action, Breakpoint, BreakpointId, LAUNCH_STUB, Placement, Reason, Site};
 use serde_json::Value;
 
-use crate::breakpoints::{Entry, Number, START};
+use crate::breakpoints::{Entry, Number, PYTHON_STOP, START};
 use crate::command::{language_option, location_of};
 use crate::error::unless_refused;
 use crate::fortran::spelled;
@@ -33,7 +33,9 @@ impl Debugger {
     /// Plants a breakpoint in stopped ranks, and tells where it went.
     pub fn plant(&mut self, breakpoint: &Breakpoint) -> Result<Vec<Placement>> {
         let ranks = self.live_ranks().iter().filter(|&rank| breakpoint.covers(rank)).collect();
+        let in_python = self.plant_in_python(breakpoint, &ranks).transpose();
         let placed = match &breakpoint.site {
+            _ if let Some(placed) = in_python => placed,
             Site::Change(expression) => {
                 self.watch(breakpoint, &ranks, expression).map(|()| Vec::new())
             }
@@ -59,7 +61,9 @@ impl Debugger {
 
     pub fn remove(&mut self, id: BreakpointId) -> Result<()> {
         self.stop_counting(id)?;
-        self.breakpoints.planted.remove(&id);
+        if self.breakpoints.planted.remove(&id).is_some() && id < PYTHON_STOP {
+            self.remove_from_python(id)?;
+        }
         self.breakpoints.hits.retain(|&(of, _), _| of != id);
         let gone: Vec<_> = self.breakpoints.entries.extract_if(|_, entry| entry.id == id).collect();
         for (number, _) in gone {
@@ -70,6 +74,10 @@ impl Debugger {
 
     /// Runs a rank that has not yet begun on to the start of its main program.
     pub fn run_to_main(&mut self, rank: Rank) -> Result<()> {
+        if self.is_python(rank) {
+            return self
+                .pursue(rank, Goal::Python { untold: Some(("start", 0)), arrival: Reason::Start });
+        }
         if !self.breakpoints.planted.contains_key(&START) {
             let main = self.main_function()?;
             self.plant_internal(START, &main, None)?;

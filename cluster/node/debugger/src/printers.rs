@@ -49,7 +49,7 @@ impl Debugger {
                     .find_map(|it| cpp_scripts(it)),
                 "from libstdcxx.v6 import register_libstdcxx_printers as register",
             ),
-            Language::C | Language::Fortran => return Ok(()),
+            Language::C | Language::Fortran | Language::Python => return Ok(()),
         };
         if let Some(folder) = folder {
             let script = format!(

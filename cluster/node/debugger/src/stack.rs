@@ -28,7 +28,7 @@ pub(crate) fn readable(function: &str) -> String {
     match (host(), parent.flatten()) {
         (Some(host), _) => format!("{host} (target region)"),
         (_, Some(parent)) => format!("{parent} (parallel region)"),
-        _ => haloscope_base::brief(function),
+        _ => haloscope_base::brief_function(function),
     }
 }
 
@@ -50,7 +50,8 @@ impl CodeMap {
         let address = fields["addr"].address().unwrap_or_default();
         let module = self.regions.iter().find(|region| region.range.contains(&address));
         let module = module.map_or("", |region| &region.file);
-        let in_executable = Path::new(module) == self.executable;
+        let in_executable =
+            Path::new(module) == self.executable && !haloscope_base::python::is_interpreter(module);
         let (function, location) = (readable(fields["func"].text()), location_of(fields));
         let origin = match &location {
             Some(place) if !is_user_source(&place.file) => Origin::Library,
@@ -66,6 +67,12 @@ impl CodeMap {
 impl Debugger {
     /// The stack of the rank's selected thread, innermost first. An index is gdb's frame level.
     pub fn stack(&mut self, rank: Rank) -> Result<Vec<Frame>> {
+        let native = self.native_stack(rank)?;
+        self.with_python(rank, native)
+    }
+
+    /// As gdb sees it.
+    pub(crate) fn native_stack(&mut self, rank: Rank) -> Result<Vec<Frame>> {
         if let Some(stack) = &self.stopped(rank)?.stack {
             return Ok(stack.clone());
         }
@@ -111,7 +118,7 @@ impl Debugger {
     }
 
     pub(crate) fn depth(&mut self, rank: Rank) -> Result<usize> {
-        match self.stack(rank)?.len() {
+        match self.native_stack(rank)?.len() {
             MOST_FRAMES => {
                 Ok(self.mi(rank, "-stack-info-depth")?["depth"].number().unwrap_or(MOST_FRAMES))
             }

@@ -35,6 +35,9 @@ impl Debugger {
     /// Evaluates an expression in the selected frame. An expression that gdb cannot make sense of
     /// is an error; a value that cannot be read is a [`Reading::Unreadable`].
     pub fn variable(&mut self, rank: Rank, expression: &str) -> Result<Variable> {
+        if let Some(found) = self.ask_if_python(rank, "value", expression)? {
+            return Ok(found);
+        }
         match self.describe(rank, expression, 0) {
             Err(Error::Refused(cause)) if cause.starts_with("No symbol") => {
                 let name = cause.split('"').nth(1).unwrap_or_default();
@@ -52,12 +55,25 @@ impl Debugger {
     }
 
     pub fn local_names(&mut self, rank: Rank) -> Result<Vec<String>> {
+        if let Some(names) = self.ask_if_python(rank, "names", "")? {
+            return Ok(names);
+        }
         if self.selected_frame(rank)?.location.is_none() {
             return Err(Error::NoDebugInfo);
         }
         let found = self.mi_in_frame(rank, "-stack-list-variables --no-values")?;
+        let mut all = Vec::from_iter(
+            found["variables"].items().iter().map(|it| it["name"].text().to_owned()),
+        );
+        // What a lambda has captured is written like any other variable.
+        if self.selected_frame(rank)?.function.starts_with("lambda in ")
+            && let Some(closure) = unless_refused(self.shape(rank, "*this"))?
+        {
+            all.retain(|it| it != "this");
+            all.extend(closure.members);
+        }
         let mut names: Vec<String> = Vec::new();
-        for name in found["variables"].items().iter().map(|variable| variable["name"].text()) {
+        for name in &all {
             let is_compilers = name.starts_with("__") || name.contains('.');
             // An inner block's variable comes first, and hides an outer one of its name.
             if !is_compilers && !names.iter().any(|known| known == name) {
@@ -69,6 +85,9 @@ impl Debugger {
 
     /// The members or the first elements of a value.
     pub fn parts(&mut self, rank: Rank, expression: &str) -> Result<Vec<Variable>> {
+        if let Some(parts) = self.ask_if_python(rank, "parts", expression)? {
+            return Ok(parts);
+        }
         let shape = self.shape(rank, expression)?;
         let paths = self.paths(rank, expression, &shape, MOST_PARTS)?;
         let part = |(name, path): (String, String)| {
@@ -79,7 +98,8 @@ impl Debugger {
 
     /// A variable in a list, where one that cannot be read must not hide the others.
     pub(crate) fn listed_variable(&mut self, rank: Rank, expression: &str) -> Result<Variable> {
-        match self.describe(rank, expression, 1) {
+        let in_python = self.ask_if_python(rank, "value", expression).transpose();
+        match in_python.unwrap_or_else(|| self.describe(rank, expression, 1)) {
             Err(Error::Refused(cause)) => Ok(Variable {
                 name: expression.to_owned(),
                 expression: expression.to_owned(),

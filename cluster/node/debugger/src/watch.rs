@@ -24,6 +24,10 @@ impl Debugger {
         expression: &str,
     ) -> Result<()> {
         for rank in ranks.iter() {
+            if self.selected_frame(rank)?.language() == Language::Python {
+                let why = "Python's values cannot be watched; use %break with a condition";
+                return Err(Error::Refused(why.into()));
+            }
             if self.kernel_focus(rank)?.is_some() {
                 let why = "a real GPU's kernels cannot be watched; use %break with a condition";
                 return Err(Error::Refused(why.into()));
@@ -77,7 +81,7 @@ impl Debugger {
             }
             Language::Rust => (format!("&({expression}) as usize"), "rust", None),
             Language::C => (format!("(unsigned long)&({expression})"), "c", Some(&*type_name)),
-            Language::Cpp => (format!("(unsigned long)&({expression})"), "c++", Some(&*type_name)),
+            Language::Cpp | Language::Python => (format!("(unsigned long)&({expression})"), "c++", Some(&*type_name)),
         };
         let mut number = |text: &str| -> Result<Option<u64>> {
             Ok(unless_refused(self.evaluate(rank, text))?.and_then(|value| value.parse().ok()))

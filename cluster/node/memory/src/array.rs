@@ -1,6 +1,6 @@
 //! An array that has been found, and how its elements are reached.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use haloscope_grids::{Declared, Element, Fit, Home, Index, Notation, Patch, Region};
 
 use crate::process::Process;
@@ -43,6 +43,8 @@ enum Place {
         base: u64,
         steps: Vec<Step>,
     },
+    /// Where each of the declared boxes starts.
+    Boxes(Vec<u64>),
 }
 
 impl Array {
@@ -71,10 +73,27 @@ impl Array {
         })
     }
 
+    pub fn in_boxes(declared: Declared, starts: Vec<u64>) -> Array {
+        let is_on_gpu = starts.iter().any(|it| haloscope_gpu_abi::ARENA.contains(it));
+        let home = if is_on_gpu { Home::VirtualGpu } else { Home::Host };
+        Array {
+            declared: Declared { home, ..declared },
+            address: None,
+            place: Place::Boxes(starts),
+        }
+    }
+
+    /// Each box with its start.
+    fn boxes(&self) -> impl Iterator<Item = (&Region, u64)> {
+        let starts: &[u64] = if let Place::Boxes(starts) = &self.place { starts } else { &[] };
+        self.declared.boxes.iter().flat_map(|it| &it.held).zip(starts.iter().copied())
+    }
+
     pub fn base(&self) -> Option<u64> {
         match self.place {
             Place::Value(_) => None,
             Place::Memory { base, .. } => Some(base),
+            Place::Boxes(ref starts) => starts.first().copied(),
         }
     }
 
@@ -89,6 +108,9 @@ impl Array {
 
     /// All of it that is known to exist. `None` for a scalar, or where its size is not known.
     pub fn rows(&self, process: &Process) -> Option<Rows> {
+        if self.declared.boxes.is_some() {
+            return Some(Rows::of_boxes(self.boxes(), self.declared.element.size()));
+        }
         let Place::Memory { base, steps } = &self.place else { return None };
         let Declared { axes, room, pointed, .. } = &self.declared;
         let dims = Some(axes.len()).filter(|dims| (1..=3).contains(dims))?;
@@ -129,6 +151,17 @@ impl Array {
                 return Ok(Patch { region: *region, element, bytes });
             }
             Place::Memory { base, steps } => (*base, &steps[..]),
+            Place::Boxes(_) => {
+                let (held, start) =
+                    self.boxes().find(|it| *it.0 == fit.stored).context("it has no such box")?;
+                let (element, size) = (self.declared.element, self.declared.element.size());
+                let rows =
+                    Vec::from_iter(region.rows().map(|it| start + (held.offset(it) * size) as u64));
+                let mut bytes = vec![0; region.volume() as usize * size];
+                Row { cells: region.size()[0], stride: size as i64, size }
+                    .read_all(process, &rows, &mut bytes)?;
+                return Ok(Patch { region: *region, element, bytes });
+            }
         };
         let element = self.declared.element;
         let mut bytes = vec![0; region.volume() as usize * element.size()];

@@ -9,10 +9,13 @@ mod device;
 mod fortran;
 mod heap;
 mod history;
+mod printing;
 mod process;
+mod python;
 mod rows;
 mod rust;
 mod scope;
+mod views;
 
 use std::collections::HashMap;
 
@@ -40,6 +43,8 @@ enum Recipe {
     C(c::Recipe),
     Fortran(fortran::Recipe),
     Rust(rust::Recipe),
+    View(views::Recipe),
+    Python,
 }
 
 /// What one rank's operands turned out to be, at one line of the program.
@@ -105,6 +110,10 @@ impl<'a> Reader<'a> {
     /// Where a variable or an element lies.
     pub fn place(&mut self, operand: &str) -> Result<(u64, Element, Home)> {
         self.find(operand)?;
+        ensure!(
+            self.recipes.known[operand].0.language != Language::Python,
+            "values in Python have no history."
+        );
         let Array { declared, address, .. } = &self.recipes.found[operand];
         ensure!(
             declared.is_scalar(),
@@ -183,7 +192,12 @@ impl<'a> Reader<'a> {
             let recipe = scope::search(self.debugger, self.rank, |gdb| match gdb.scope.language {
                 Language::Fortran => fortran::Recipe::new(gdb, operand).map(Recipe::Fortran),
                 Language::Rust => rust::Recipe::new(gdb, operand).map(Recipe::Rust),
-                Language::C | Language::Cpp => c::Recipe::new(gdb, operand).map(Recipe::C),
+                Language::Python => python::array(gdb, operand).map(|_| Recipe::Python),
+                Language::C => c::Recipe::new(gdb, operand).map(Recipe::C),
+                Language::Cpp => match views::Recipe::new(gdb, operand, true)? {
+                    Some(view) => Ok(Recipe::View(view)),
+                    None => c::Recipe::new(gdb, operand).map(Recipe::C),
+                },
             })?;
             self.recipes.known.insert(operand.to_owned(), recipe);
         }
@@ -193,6 +207,8 @@ impl<'a> Reader<'a> {
             Recipe::C(recipe) => recipe.follow(gdb, &self.process),
             Recipe::Fortran(recipe) => recipe.follow(gdb, &self.process),
             Recipe::Rust(recipe) => recipe.follow(gdb, &self.process),
+            Recipe::Python => python::array(gdb, operand),
+            Recipe::View(recipe) => recipe.follow(gdb, &self.process),
         }
     }
 }

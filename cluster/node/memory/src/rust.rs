@@ -24,7 +24,7 @@ enum Layout {
     Strided(String),
 }
 
-fn element(name: &str) -> Option<Element> {
+pub fn element(name: &str) -> Option<Element> {
     use Element::*;
     let name = name.replace("size", "64").replace("bool", "u8");
     [F32, F64, I8, I16, I32, I64, U8, U16, U32, U64].into_iter().find(|one| one.to_string() == name)

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scope {
-    level: usize,
+    pub level: usize,
     pub language: Language,
     /// The language is not the frame's.
     is_foreign: bool,
@@ -41,6 +41,33 @@ pub enum Form {
     Plain,
 }
 
+/// A number or a pointer at any depth of a record.
+pub struct Leaf {
+    /// Such as `.m_layout.sizes[1]`.
+    pub path: String,
+    pub value: i64,
+    pub is_pointer: bool,
+}
+
+pub struct Leaves(pub Vec<Leaf>);
+
+impl Leaves {
+    /// The first whose path ends so.
+    pub fn number(&self, end: &str) -> Result<i64> {
+        let found = self.0.iter().find(|it| it.path.ends_with(end));
+        Ok(found.with_context(|| format!("its member {end} cannot be read"))?.value)
+    }
+
+    /// The elements of the array whose path ends so.
+    pub fn list(&self, end: &str) -> Vec<i64> {
+        (0..).map_while(|at| self.number(&format!("{end}[{at}]")).ok()).collect()
+    }
+}
+
+/// A class may have a static member of its own kind.
+const DEEPEST: usize = 8;
+const LONGEST_LIST: usize = 16;
+
 impl Shape {
     fn of(object: &Value) -> Shape {
         let form = match object["value"].text().chars().next() {
@@ -66,6 +93,9 @@ impl Gdb<'_> {
     }
 
     pub fn value(&mut self, expression: &str) -> Result<String> {
+        if self.scope.language == Language::Python {
+            return crate::python::number(self, expression);
+        }
         let (rank, command) = self.command("-data-evaluate-expression", expression);
         Ok(self.debugger.mi(rank, &command)?["value"].text().to_owned())
     }
@@ -106,28 +136,96 @@ impl Gdb<'_> {
         Ok(shape)
     }
 
-    /// The members of this name at any depth of a record, each with the path that leads to it.
-    pub fn members(&mut self, record: &str, name: &str) -> Result<Vec<(String, Shape)>> {
-        let mut all = self.with_object(record, |gdb, object| gdb.members_of(object, ""))?;
-        all.retain(|(path, _)| path.rsplit('.').next() == Some(name));
-        Ok(all)
+    /// As [`Gdb::shape`], but it fails where a function would have to be called.
+    pub fn shape_unevaluated(&mut self, expression: &str) -> Result<Shape> {
+        self.debugger.mi(self.rank, "-gdb-set may-call-functions off")?;
+        let shape = self.shape(expression);
+        self.debugger.mi(self.rank, "-gdb-set may-call-functions on")?;
+        shape
     }
 
-    fn members_of(&mut self, object: &Value, path: &str) -> Result<Vec<(String, Shape)>> {
+    /// The debugger guards such a call, and so it is made only in the selected frame.
+    pub fn integer_by_call(&mut self, expression: &str) -> Option<i64> {
+        (self.debugger.selected_level(self.rank).ok()? == self.scope.level).then_some(())?;
+        self.debugger.evaluate(self.rank, expression).ok()?.parse().ok()
+    }
+
+    /// The true name of a record's class, with its bases. Only `ptype` sees through an alias.
+    pub fn heading(&mut self, record: &str) -> Result<String> {
+        let (rank, command) =
+            self.command("-interpreter-exec console", &format!("ptype/rmt {record}"));
+        let text = self.debugger.printed(rank, &command)?;
+        let line = text.lines().next().unwrap_or_default().trim_start_matches("type = ");
+        let line = ["const ", "class ", "struct "]
+            .iter()
+            .fold(line, |line, word| line.trim_start_matches(word));
+        // A base may be an alias too, and only a value shows what for.
+        let shallow = format!("with print max-depth 1 -- output/r {record}");
+        let (rank, command) = self.command("-interpreter-exec console", &shallow);
+        let value = self.debugger.printed(rank, &command).unwrap_or_default();
+        let base = value.split_once("{<").and_then(|it| it.1.split_once("> = {"));
+        Ok(base.map_or_else(|| line.to_owned(), |it| format!("{line} : {}", it.0)))
+    }
+
+    /// The members of this name at any depth of a record, each with the path that leads to it.
+    pub fn members(&mut self, record: &str, name: &str) -> Result<Vec<(String, Shape)>> {
+        let all =
+            self.with_object(record, |gdb, object| gdb.members_of(object, "", DEEPEST, &|_| true))?;
+        let named = all.into_iter().filter(|(path, _)| path.rsplit('.').next() == Some(name));
+        Ok(named.map(|(path, it)| (path, Shape::of(&it))).collect())
+    }
+
+    pub fn own_members(&mut self, record: &str) -> Result<Vec<(String, Shape)>> {
+        let all =
+            self.with_object(record, |gdb, object| gdb.members_of(object, "", 0, &|_| true))?;
+        Ok(all.into_iter().map(|(path, it)| (path, Shape::of(&it))).collect())
+    }
+
+    pub fn leaves(&mut self, record: &str) -> Result<Leaves> {
+        let leaf = |(path, object): (String, Value)| {
+            let text = object["value"].text().split(' ').next()?;
+            let address = text.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok());
+            let value = address.map(i128::from).or_else(|| text.parse().ok())? as i64;
+            Some(Leaf { path, value, is_pointer: address.is_some() })
+        };
+        // Only a printed value leaves the static members out.
+        let (rank, command) =
+            self.command("-interpreter-exec console", &format!("output/r {record}"));
+        let printed = self.debugger.printed(rank, &command)?;
+        let is_own =
+            |name: &str| ["{", ", "].iter().any(|it| printed.contains(&format!("{it}{name} = ")));
+        let all =
+            self.with_object(record, |gdb, object| gdb.members_of(object, "", DEEPEST, &is_own))?;
+        Ok(Leaves(all.into_iter().filter_map(leaf).collect()))
+    }
+
+    fn members_of(
+        &mut self,
+        object: &Value,
+        path: &str,
+        depth: usize,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Value)>> {
         let command = format!("-var-list-children --all-values {}", quote(object["name"].text()));
-        let mut all = Vec::new();
+        let (is_list, mut all) = (matches!(Shape::of(object).form, Form::Array(_)), Vec::new());
         for child in self.debugger.mi(self.rank, &command)?["children"].items() {
             let (own, shape) = (child["exp"].text(), Shape::of(child));
             // C++ has a level with no type for `public` and the like, and one for each base class.
-            if shape.type_name.is_empty() || shape.type_name == own {
-                all.extend(self.members_of(child, path)?);
+            if shape.type_name.is_empty() || shape.type_name == own || own.starts_with("<anonymous")
+            {
+                all.extend(self.members_of(child, path, depth, is_wanted)?);
                 continue;
             }
-            let path = format!("{path}.{own}");
-            if shape.form == Form::Record {
-                all.extend(self.members_of(child, &path)?);
+            if !is_list && !is_wanted(own) {
+                continue;
             }
-            all.push((path, shape));
+            let path = if is_list { format!("{path}[{own}]") } else { format!("{path}.{own}") };
+            let is_small =
+                matches!(shape.form, Form::Array(length) if length as usize <= LONGEST_LIST);
+            if depth > 0 && (shape.form == Form::Record || is_small) {
+                all.extend(self.members_of(child, &path, depth - 1, is_wanted)?);
+            }
+            all.push((path, child.clone()));
         }
         Ok(all)
     }
@@ -197,6 +295,12 @@ fn number(text: &str) -> Option<f64> {
     }
 }
 
+pub fn in_selected(debugger: &mut Debugger, rank: Rank) -> Result<Gdb<'_>> {
+    let (level, language) =
+        (debugger.selected_level(rank)?, debugger.selected_frame(rank)?.language());
+    Ok(Gdb { debugger, rank, scope: Scope { level, language, is_foreign: false } })
+}
+
 /// Tries the selected frame, then its callers, then the globals of the other languages: a Fortran
 /// driver keeps its arrays in C++ as often as not.
 pub fn search<T>(
@@ -211,8 +315,9 @@ pub fn search<T>(
         .map(|(level, frame)| Scope { level, language: frame.language(), is_foreign: false })
         .collect();
     let Some(&innermost) = scopes.first() else { bail!(Error::NoDebugInfo) };
-    let others =
-        [Language::Cpp, Language::Fortran].into_iter().filter(|&other| other != innermost.language);
+    let others = [Language::Cpp, Language::Fortran]
+        .into_iter()
+        .filter(|&other| ![other, Language::Python].contains(&innermost.language));
     scopes.extend(others.map(|language| Scope { language, is_foreign: true, ..innermost }));
     let mut refusals = Vec::new();
     for scope in scopes {

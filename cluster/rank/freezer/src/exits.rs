@@ -27,11 +27,11 @@ pub fn install() {
     unsafe { on_exit(exiting, ptr::null_mut()) };
 }
 
-fn is_amid_mpi() -> bool {
+pub fn is_amid_mpi() -> bool {
     let has = |name: &CStr| {
         let mut answer = 0;
         // SAFETY: both functions have this type, and may be called at any time.
-        let ask = symbols::in_plain_sight(name)
+        let ask = symbols::next(name, None)
             .map(|it| unsafe { mem::transmute::<usize, extern "C" fn(&mut c_int)>(it) });
         ask.inspect(|ask| ask(&mut answer));
         answer != 0
@@ -67,7 +67,7 @@ extern "C" fn exiting(code: c_int, _: *mut c_void) {
 }
 
 /// Only the kernel can tell whether the other ranks are leaving too.
-fn must_stay() -> bool {
+pub fn must_stay() -> bool {
     let Some(folder) = haloscope_runtime::rank_dir() else { return false };
     let [leaving, stay] = [LEAVING_FILE, STAY_FILE].map(|it| folder.join(it));
     // SAFETY: null asks for all streams, which `exit` is about to flush anyway.

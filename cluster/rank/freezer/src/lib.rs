@@ -5,6 +5,7 @@
 
 mod exceptions;
 mod exits;
+mod python;
 mod segments;
 mod signals;
 mod threads;
@@ -45,7 +46,9 @@ extern "C" fn start() {
     if is_child && (!has_mpi || process::program(&dir).is_some_and(has_mpi_loaded)) {
         return;
     }
-    let is_users = has_mpi || process::is_users();
+    let is_python = std::env::current_exe().is_ok_and(haloscope_base::python::is_interpreter);
+    let is_script = is_python && haloscope_runtime::is_set(haloscope_base::settings::PYTHON);
+    let is_users = has_mpi || is_script || !is_python && process::is_users();
     if is_users {
         // SAFETY: no other thread runs before `main`.
         unsafe { std::env::set_var(INSIDE_VARIABLE, pid) };
@@ -64,9 +67,17 @@ extern "C" fn start() {
     threads::prepare();
     signals::install();
     exits::install();
-    if process::is_named().unwrap_or(is_users) {
+    if is_python {
+        python::install();
+    } else if process::is_named().unwrap_or(is_users)
+        && !haloscope_runtime::is_set(haloscope_base::settings::PYTHON)
+    {
         haloscope_runtime::hold(Hold::AtEntry);
     }
+}
+
+fn is_claimed() -> bool {
+    haloscope_runtime::rank_dir().and_then(|it| process::program(&it)) == Some(std::process::id())
 }
 
 fn has_mpi_loaded(pid: u32) -> bool {

@@ -6,6 +6,7 @@ pub mod faults;
 pub mod input;
 pub mod marks;
 pub mod modules;
+pub mod python;
 pub mod readings;
 pub mod reports;
 mod stack;

@@ -50,7 +50,10 @@ pub fn locate(returns: &[usize]) -> Vec<Address> {
         };
         Some(Address { module: module.ok()?, offset: (call - segment.shift) as u64 })
     };
-    returns.iter().filter_map(of_call).collect()
+    returns
+        .iter()
+        .filter_map(|back| crate::python::address_of(*back).or_else(|| of_call(back)))
+        .collect()
 }
 
 /// Return addresses, innermost first.

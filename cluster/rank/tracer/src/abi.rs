@@ -43,8 +43,11 @@ pub fn abi() -> &'static Abi {
 /// Loads the C layer, if it was built for the library that this process uses.
 pub fn load() -> Option<&'static Abi> {
     let [in_use, _] = haloscope_runtime::modules::describe(library::symbol("PMPI_Init")?);
-    let in_use = in_use.rsplit('/').next()?;
-    std::env::var(settings::LAYER_NEEDS).ok()?.split(':').find(|&name| name == in_use)?;
+    // mpi4py opens it by a link that has no version.
+    let real = std::fs::canonicalize(in_use).ok()?;
+    let names = [in_use.rsplit('/').next()?, real.file_name()?.to_str()?];
+    let fits = |needed: &str| names.iter().any(|it| format!("{it}.").starts_with(&format!("{needed}.")));
+    std::env::var(settings::LAYER_NEEDS).ok()?.split(':').find(|&it| fits(it))?;
 
     let path = CString::new(std::env::var_os(settings::LAYER)?.into_vec()).ok()?;
     // SAFETY: the layer has no constructors, and the libraries that it links are loaded already.

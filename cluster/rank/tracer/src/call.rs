@@ -25,6 +25,8 @@ pub struct Call {
     pub caller: usize,
     /// The caller's stack pointer.
     pub stack: usize,
+    /// The line of Python that it comes from, as a return address, or 0.
+    pub script: usize,
     /// Known once the tracer has taken the call in.
     pub site: SiteId,
     /// The calling thread's place in the record.
@@ -35,7 +37,16 @@ pub struct Call {
 impl Call {
     pub fn new(number: u32, caller: usize, stack: usize) -> Self {
         let spec = &SPECS[(number / FORMS) as usize];
-        Call { spec, args: [0; MOST_ARGUMENTS], caller, stack, site: 0, thread: 0, number }
+        Call {
+            spec,
+            args: [0; MOST_ARGUMENTS],
+            caller,
+            stack,
+            script: 0,
+            site: 0,
+            thread: 0,
+            number,
+        }
     }
 
     /// Makes the call, by the name that the program used: another tool may be next in line.

@@ -170,6 +170,7 @@ fn try_lock() -> Option<Locked> {
 /// Locks, and finds where the call comes from.
 #[inline]
 fn enter(call: &mut Call) -> Locked {
+    call.script = haloscope_runtime::python::line();
     let mut locked = lock();
     let tracer = &mut *locked;
     call.site = tracer.sites.find(call, &mut tracer.record);

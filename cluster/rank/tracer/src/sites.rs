@@ -54,7 +54,8 @@ pub struct Usage {
 impl Sites {
     #[inline]
     pub fn find(&mut self, call: &Call, record: &mut Writer) -> SiteId {
-        let key = (call.function(), call.caller, call.stack);
+        // Every call from Python has the same return addresses, and differs in its line.
+        let key = (call.function(), call.caller ^ call.script, call.stack);
         // In order from the inside, so each word that is read lies in a frame known to be live.
         let holds =
             |seen: &&Sighting| seen.returns.iter().all(|&(at, to)| peek::<usize>(at, 0) == to);
@@ -69,7 +70,11 @@ impl Sites {
     #[cold]
     fn learn(&mut self, key: (usize, usize, usize), call: &Call, record: &mut Writer) -> SiteId {
         let frames = frames(call, if self.ids.len() < MOST_SITES { DEPTH } else { 2 });
-        let stack = frames.iter().map(|frame| frame.return_address).collect();
+        let stack = frames
+            .iter()
+            .map(|frame| frame.return_address)
+            .chain((call.script != 0).then_some(call.script))
+            .collect();
         let site = self.identify(call.function(), call.spec.name, stack, record);
 
         let returns = frames.windows(2).filter_map(|pair| {

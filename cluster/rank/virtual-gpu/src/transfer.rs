@@ -10,7 +10,7 @@ use crate::streams::Late;
 
 #[derive(Clone, Copy)]
 pub enum When {
-    /// In this stream, and the call returns when it is done.
+    /// In this stream, and the call returns when it is done with the host's memory.
     Now(usize),
     InStream(usize),
 }
@@ -76,10 +76,18 @@ impl Runtime {
         }
         self.streams.put_off(stream, ticket, Late::Transfer(transfer, pc));
 
-        // As in ROCm, a copy to or from memory that is not pinned is never asynchronous.
-        if matches!(when, When::Now(_)) || to.is_none() || matches!(from, Some(None)) {
+        // As in ROCm and CUDA, a copy to or from memory that is not pinned is never asynchronous, and
+        // work that stays on one device always is.
+        let device = |span: Option<Span>| span.filter(|it| it.region.kind == Kind::Device).map(|it| it.region.device);
+        let stays_on_device = device(to).is_some() && from.is_none_or(|it| device(it) == device(to));
+        let is_plain_call = matches!(when, When::Now(_));
+        if is_plain_call && !stays_on_device || to.is_none() || matches!(from, Some(None)) {
             self.wait_for(&clock);
         } else {
+            // A debugger should find there what the line has put there.
+            if is_plain_call {
+                self.streams.land(&clock);
+            }
             for (span, writes) in [(to, true), (from.flatten(), false)] {
                 span.inspect(|span| {
                     self.memory.watch(span.region, span.range(), writes, stream, ticket)

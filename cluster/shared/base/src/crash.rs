@@ -36,6 +36,8 @@ pub enum Cause {
     Exit {
         code: i32,
     },
+    /// One of Python's that nothing has caught. The message is its last line.
+    Exception,
     /// In bytes.
     StackOverflow {
         limit: u64,
@@ -67,6 +69,7 @@ pub fn write_crash(
         Cause::MpiAbort { code } => writeln!(to, "mpi-abort {code}"),
         Cause::FortranError { code } => writeln!(to, "fortran {code}"),
         Cause::Exit { code } => writeln!(to, "exit {code}"),
+        Cause::Exception => writeln!(to, "exception"),
         Cause::StackOverflow { limit, needed, is_main } => {
             writeln!(to, "stack {limit} {needed} {is_main}")
         }
@@ -92,6 +95,7 @@ fn parse(record: &str) -> Option<Crash> {
         ["mpi-abort", code] => Cause::MpiAbort { code: code.parse().ok()? },
         ["fortran", code] => Cause::FortranError { code: code.parse().ok()? },
         ["exit", code] => Cause::Exit { code: code.parse().ok()? },
+        ["exception"] => Cause::Exception,
         ["stack", limit, needed, is_main] => Cause::StackOverflow {
             limit: limit.parse().ok()?,
             needed: needed.parse().ok()?,

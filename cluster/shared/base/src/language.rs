@@ -11,6 +11,8 @@ pub enum Language {
     Cpp,
     Fortran,
     Rust,
+    /// Only [`Language::of_file`] tells it, since nothing builds it.
+    Python,
 }
 
 const FIXED_FORM: [&str; 5] = ["f", "for", "ftn", "fpp", "f77"];
@@ -34,7 +36,8 @@ impl Language {
 
     /// For a file that has code. A header is taken for C++, which can read C as well.
     pub fn of_file(file: &str) -> Language {
-        Language::of(file).unwrap_or(Language::Cpp)
+        let is_python = ending(file.as_ref()) == "py";
+        Language::of(file).unwrap_or(if is_python { Language::Python } else { Language::Cpp })
     }
 
     /// Whether it is Fortran whose columns have a meaning.

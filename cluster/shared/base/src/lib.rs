@@ -11,6 +11,7 @@ pub mod maps;
 pub mod moment;
 pub mod offload;
 pub mod process;
+pub mod python;
 mod ranks;
 pub mod settings;
 pub mod tape;
@@ -25,7 +26,7 @@ pub use finding::{
 };
 pub use language::Language;
 pub use ranks::{MOST_RANKS, Rank, RankSet, RankSetError};
-pub use templates::brief;
+pub use templates::{brief, brief_function};
 
 /// "1 rank", "2 ranks".
 pub fn counted(count: usize, noun: &str) -> String {

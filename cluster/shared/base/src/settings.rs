@@ -6,6 +6,8 @@ pub const RANK_DIR: &str = "HALOSCOPE_RANK_DIR";
 pub const AGENT_PID: &str = "HALOSCOPE_AGENT_PID";
 /// The inode of the executable that the kernel takes for the program, if it has found one.
 pub const PROGRAM: &str = "HALOSCOPE_PROGRAM";
+/// Set where the program is a Python script.
+pub const PYTHON: &str = "HALOSCOPE_PYTHON";
 /// Where the program waits for a debugger, if it is to.
 pub const HOLD: &str = "HALOSCOPE_HOLD";
 /// Set to follow calls and launches without judging them.

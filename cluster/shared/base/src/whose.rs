@@ -56,6 +56,7 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/site-packages/",
 ];
 const LIBRARY_FILES: &[&str] = &["Kokkos_", "KokkosExp_", "AMReX_", "AMReX."];
+const PYTHONS_FOLDERS: &[&str] = &["/site-packages/", "/dist-packages/", "/lib-dynload/"];
 const RUNTIMES: &[&str] = &[
     "libamdhip64",
     "libhsa",
@@ -93,6 +94,8 @@ pub fn is_user_module(path: impl AsRef<Path>) -> bool {
     let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy();
     !is_installed(&path)
         && !name.contains("libhaloscope")
+        && !crate::python::is_interpreter(&path)
+        && !PYTHONS_FOLDERS.iter().any(|it| path.as_ref().to_string_lossy().contains(it))
         && !RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
+use haloscope_base::python::SCRIPT_LINE;
 use haloscope_base::whose::{is_user_module, is_user_source};
 use haloscope_base::{Address, Location};
 
@@ -14,6 +15,10 @@ pub struct Lines(HashMap<PathBuf, Option<Loader>>);
 impl Lines {
     /// Innermost first: one address stands for several lines where calls were inlined.
     pub fn at(&mut self, Address { module, offset }: &Address) -> Vec<Location> {
+        // A script is its own source, and an address in it is a line.
+        if offset & SCRIPT_LINE != 0 {
+            return vec![Location { file: module.display().to_string(), line: *offset as u32 }];
+        }
         // Unlike our own reader, it follows a link to debug information in another file.
         let loader = self.0.entry(module.clone()).or_insert_with(|| Loader::new(module).ok());
         // It adds one to the address.

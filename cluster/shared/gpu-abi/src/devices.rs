@@ -13,6 +13,8 @@ pub struct Node {
     pub unified: bool,
     /// Whether the device retries page faults, where `HSA_XNACK` says.
     pub xnack: Option<bool>,
+    /// The major version of ROCm that HIP follows.
+    pub rocm: u32,
     /// The node's index of each device that this process sees, in its order.
     pub visible: Vec<u32>,
 }
@@ -40,8 +42,21 @@ impl Node {
 
         // Of AMD's devices only the Instinct line can.
         let xnack = setting("HSA_XNACK").map(|value| value == "1" && arch.starts_with("gfx9"));
+        let rocm = number("HALOSCOPE_ROCM_VERSION", 6, "6 or 7", |n| matches!(n, 6 | 7))?;
         let visible = visible(count, &lookup);
-        Ok(Node { arch, count, wavefront, unified, xnack, visible })
+        Ok(Node { arch, count, wavefront, unified, xnack, rocm, visible })
+    }
+
+    /// As `gcnArchName` has it, with the features that the hardware can have.
+    pub fn arch_with_features(&self) -> String {
+        let is = |names: &[&str]| !self.arch.contains(':') && names.iter().any(|it| self.arch.starts_with(it));
+        let ecc = if is(&["gfx906", "gfx908", "gfx90a", "gfx94", "gfx95"]) { ":sramecc+" } else { "" };
+        let xnack = match is(&["gfx9", "gfx101"]) {
+            true if self.xnack == Some(true) => ":xnack+",
+            true => ":xnack-",
+            false => "",
+        };
+        format!("{}{ecc}{xnack}", self.arch)
     }
 
     /// Whether kernels may use the host's ordinary memory.

@@ -27,5 +27,5 @@ pub use difference::Difference;
 pub use infer::{Cartesian, Inference, Placement, Stated, infer};
 pub use patch::{Element, Number, Patch};
 pub use region::{AXES, Index, Region, axis_named, written};
-pub use storage::{Bounds, Declared, Fit, Home, Notation, Pointed};
+pub use storage::{Bounds, Boxes, Declared, Fit, Home, Notation, Pointed};
 pub use summary::{Spot, Summary, Tally};

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use haloscope_base::Rank;
 use serde::{Deserialize, Serialize};
 
 use crate::region::{minus, plus};
@@ -13,6 +14,10 @@ pub enum Notation {
     C,
     /// `a(i,j)`
     Fortran,
+    /// `a(j,i)` in C++, with the axis of each subscript.
+    Call([u8; 3]),
+    /// `a[j,i]` in Python, likewise.
+    Tuple([u8; 3]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +38,27 @@ pub struct Declared {
     pub room: Option<i64>,
     pub home: Home,
     pub pointed: Pointed,
+    pub boxes: Option<Boxes>,
+}
+
+/// The parts of a field that says itself where they lie, as a MultiFab does. Its indices are global.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Boxes {
+    /// With their ghosts.
+    pub held: Vec<Region>,
+    pub ghost: Index,
+    pub nodal: [bool; 3],
+    pub periodic: [bool; 3],
+}
+
+impl Boxes {
+    pub fn blocks(&self, rank: Rank) -> impl Iterator<Item = Block> {
+        self.held.iter().zip(0..).map(move |(held, number)| {
+            let own = held.grown(self.ghost.map(|it| -it));
+            let cells = minus(own.size(), self.nodal.map(i64::from));
+            Block { number, ..Block::new(rank, own.start, cells, self.ghost) }
+        })
+    }
 }
 
 /// What else is known of the memory behind a pointer.
@@ -75,6 +101,7 @@ impl Declared {
             room: None,
             home: Home::Host,
             pointed: Pointed::default(),
+            boxes: None,
         }
     }
 
@@ -93,6 +120,12 @@ impl Declared {
 
     /// Lays the array over `block`, or says why it is too small; the text follows its name.
     pub fn fit(&self, block: &Block, dims: usize) -> Result<Fit, String> {
+        if let Some(boxes) = &self.boxes {
+            let stored =
+                boxes.held.get(block.number as usize).filter(|it| it.encloses(&block.owned()));
+            let stored = *stored.ok_or("has other boxes than the grid")?;
+            return Ok(Fit { stored, lower: stored.start, flat: false });
+        }
         let inner = plus(block.cells, block.stagger);
         let [width, height, depth] = block.held().size();
         let pitch = self.pointed.pitch.filter(|_| dims == 2);
@@ -205,8 +238,16 @@ impl Declared {
 
     fn written(&self, name: &str, indices: &[i64]) -> String {
         let mut indices: Vec<String> = indices.iter().map(i64::to_string).collect();
-        if self.notation == Notation::C {
-            indices.reverse();
+        match self.notation {
+            Notation::C => indices.reverse(),
+            Notation::Call(axes) | Notation::Tuple(axes) => {
+                indices = axes
+                    .iter()
+                    .take(indices.len())
+                    .map(|&it| indices[usize::from(it)].clone())
+                    .collect()
+            }
+            Notation::Fortran => {}
         }
         let pieces: Vec<&str> = name.split(':').collect();
         match self.notation {
@@ -216,7 +257,8 @@ impl Declared {
                 pieces.iter().zip(&indices).flat_map(|(piece, index)| [*piece, index]).collect()
             }
             Notation::C => format!("{name}[{}]", indices.join("][")),
-            Notation::Fortran => format!("{name}({})", indices.join(",")),
+            Notation::Tuple(_) => format!("{name}[{}]", indices.join(",")),
+            Notation::Fortran | Notation::Call(_) => format!("{name}({})", indices.join(",")),
         }
     }
 }

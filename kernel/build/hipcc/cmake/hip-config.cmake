@@ -1,5 +1,6 @@
 # The virtual GPU, as the packages hip and hip-lang.
-get_filename_component(_haloscope_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+get_filename_component(_haloscope_root "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+get_filename_component(_haloscope_root "${_haloscope_root}/../../.." ABSOLUTE)
 
 set(hip_INCLUDE_DIR "${_haloscope_root}/include")
 set(hip_INCLUDE_DIRS "${hip_INCLUDE_DIR}")

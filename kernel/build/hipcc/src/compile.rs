@@ -13,7 +13,7 @@ use crate::command_line::{CommandLine, Language};
 use crate::device::{self, Refusals, Settings};
 use crate::llvm::Session;
 use crate::tools::succeeds;
-use crate::{Clang, HIP_VERSION, diagnostics, openmp};
+use crate::{Clang, own_hip_version, diagnostics, openmp};
 
 /// Not through the driver, which would warn that a GPU cannot have them.
 const OVERFLOW: [&str; 4] = [
@@ -92,8 +92,11 @@ impl Build<'_> {
         let mut command = self.common(self.clang.cpp());
         let amd = if self.cuda { "gfx1030" } else { &self.targets[0] };
         command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fhip-new-launch-api"]);
-        command.args([format!("--offload-arch={amd}"), format!("--hip-version={HIP_VERSION}")]);
+        command.args([format!("--offload-arch={amd}"), format!("--hip-version={}", own_hip_version())]);
         command.arg(format!("-D__HALOSCOPE_WAVEFRONT={}", self.wavefront));
+        command.args(self.line.relocatable.then_some("-D__CLANG_RDC__"));
+        // With modules, a precompiled header's overloads for host and device pass for one function.
+        command.args(["-Xclang", "-fno-cxx-modules"]);
         if self.cuda {
             command.args(["-D__CUDACC__", "-D__NVCC__", "-U__HIPCC__"]);
         }
@@ -149,14 +152,17 @@ impl Build<'_> {
 
     fn for_device(&self, command: &mut Command) {
         command.args(["--cuda-device-only", "-fno-builtin-printf"]);
+        // An alias would keep the name of the host's constructor.
+        command.args(["-Xclang", "-mno-constructor-aliases"]);
         command.args(if self.checked {
             ["-O0", "-g", "-fstandalone-debug"]
         } else {
             ["-O3", "-gline-tables-only", "-fno-standalone-debug"]
         });
-        // Declarations under `#ifdef _OPENMP` must be the same in both passes.
+        // Declarations under `#ifdef _OPENMP` must be the same in both passes. From OpenMP 5 on,
+        // `omp.h` has directives, which this pass would not read.
         if self.line.host_flags.iter().any(|flag| flag.starts_with("-fopenmp")) {
-            command.arg("-D_OPENMP=202011");
+            command.arg("-D_OPENMP=201511");
         }
         if self.cuda {
             let version = self.targets[0].trim_matches(|c: char| !c.is_ascii_digit());

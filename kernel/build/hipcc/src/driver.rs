@@ -10,7 +10,7 @@ use haloscope_gpu_abi::{Node, wavefront_of};
 use crate::command_line::{CommandLine, Goal, Input, Language};
 use crate::compile::{Build, platform_macros};
 use crate::tools::{setting, succeeds};
-use crate::{Clang, HIP_VERSION, nvidia};
+use crate::{Clang, own_hip_version, nvidia};
 
 /// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
 pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
@@ -37,7 +37,7 @@ pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {
     if line.inputs.is_empty() {
         if arguments.iter().any(|argument| argument == "--version" || argument == "-V") {
             if !tool.starts_with("clang") {
-                println!("HIP version: {HIP_VERSION} (Haloscope's virtual GPU)");
+                println!("HIP version: {} (Haloscope's virtual GPU)", own_hip_version());
             }
             return succeeds(clang.cpp().arg("--version"));
         }
@@ -159,7 +159,7 @@ fn hipconfig(root: &Path, arguments: &[String]) -> Result<bool> {
     let (root, platform) =
         (root.display(), setting("HIP_PLATFORM").unwrap_or_else(|| "amd".into()));
     if arguments.is_empty() {
-        println!("HIP version: {HIP_VERSION}\nHIP_PATH: {root}\nHIP_PLATFORM: {platform}");
+        println!("HIP version: {}\nHIP_PATH: {root}\nHIP_PLATFORM: {platform}", own_hip_version());
     }
     for argument in arguments {
         match argument.as_str() {
@@ -168,7 +168,7 @@ fn hipconfig(root: &Path, arguments: &[String]) -> Result<bool> {
             "-P" | "--platform" => print!("{platform}"),
             "-c" | "--compiler" => print!("clang"),
             "-r" | "--runtime" => print!("rocclr"),
-            "-v" | "--version" => print!("{HIP_VERSION}"),
+            "-v" | "--version" => print!("{}", own_hip_version()),
             "-C" | "--cpp_config" => print!(" {}", platform_macros(platform == "nvidia").join(" ")),
             "-n" | "--newline" => println!(),
             other => bail!("unknown option {other}"),

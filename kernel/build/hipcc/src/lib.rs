@@ -24,4 +24,10 @@ pub use libraries::{LIBRARIES, Library};
 pub use sdk::Sdk;
 
 /// The release of ROCm whose behaviour the virtual GPU follows.
-const HIP_VERSION: &str = "6.0.0";
+fn hip_version(variable: impl Fn(&str) -> Option<String>) -> String {
+    format!("{}.0.0", haloscope_gpu_abi::Node::from_environment(variable).map_or(6, |it| it.rocm))
+}
+
+fn own_hip_version() -> String {
+    hip_version(|name| std::env::var(name).ok())
+}

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use haloscope_base::offload;
 
 use crate::tools::succeeds;
-use crate::{HIP_VERSION, LIBRARIES, headers};
+use crate::{LIBRARIES, headers, hip_version};
 
 /// Reports know by this name that a folder is not the user's.
 const KIND: &str = "sdk";
@@ -74,7 +74,9 @@ impl Sdk {
         let found =
             Vec::from_iter(LIBRARIES.iter().filter_map(|it| Some((it, it.find(&variable)?))));
         let packages = found.iter().map(|(it, _)| (it.name, it.targets)).chain(OWN_PACKAGES);
-        let files = text_files().into_iter().chain(packages.flat_map(package)).collect();
+        let version = hip_version(&variable);
+        let dated = |(path, text): (String, String)| (path, text.replace("@VERSION@", &version).replace("@MAJOR@", &version[..1]));
+        let files = text_files().into_iter().chain(packages.flat_map(package)).map(dated).collect();
         let links = found.into_iter().map(|(it, folder)| (it.folder, folder)).collect();
         let layout = Layout { files, tools: &TOOLS, libraries: RUNTIMES, links };
         Sdk::of(&layout, "amd", cache_dir, bin_dir)
@@ -166,20 +168,19 @@ fn in_include(headers: Vec<(String, String)>) -> Vec<(String, String)> {
 fn package((name, targets): (&str, &str)) -> [(String, String); 2] {
     let start = format!("lib/cmake/{0}/{0}-config", name.to_lowercase());
     let text = LIBRARY_PACKAGE.replace("@TARGETS@", targets);
-    let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
-    [(format!("{start}.cmake"), text), (format!("{start}-version.cmake"), version)]
+    [(format!("{start}.cmake"), text), (format!("{start}-version.cmake"), PACKAGE_VERSION.into())]
 }
 
 fn text_files() -> Vec<(String, String)> {
     let headers = in_include(headers::all()).into_iter();
-    let version = PACKAGE_VERSION.replace("@VERSION@", HIP_VERSION);
     let others = [
         ("lib/cmake/hip/hip-config.cmake", PACKAGE),
-        ("lib/cmake/hip/hip-config-version.cmake", &version),
+        ("lib/cmake/hip/hip-config-version.cmake", PACKAGE_VERSION),
         ("lib/cmake/hip/FindHIP.cmake", FIND_MODULE),
         ("lib/cmake/hip-lang/hip-lang-config.cmake", PACKAGE),
         ("openmp/omp.h", crate::openmp::HEADER),
-        (".info/version", HIP_VERSION),
+        (".info/version", "@VERSION@"),
+        ("include/hip/detail/version.h", "#define HIP_VERSION_MAJOR @MAJOR@\n"),
     ];
     headers.chain(others.map(|(path, text)| (path.into(), text.into()))).collect()
 }

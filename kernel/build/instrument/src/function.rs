@@ -170,7 +170,9 @@ impl<'a> Function<'a> {
                 *(if reads { &mut used } else { &mut killed }) |= bit(register);
             }
             // `inc` leaves the carry alone, which must not keep the others alive.
-            for (bit, flags) in [(CARRY, RflagsBits::CF), (FLAGS & !CARRY, STATUS & !RflagsBits::CF)] {
+            for (bit, flags) in
+                [(CARRY, RflagsBits::CF), (FLAGS & !CARRY, STATUS & !RflagsBits::CF)]
+            {
                 used |= if op.instruction.rflags_read() & flags != 0 { bit } else { 0 };
                 killed |= if op.instruction.rflags_modified() & flags == flags { bit } else { 0 };
             }

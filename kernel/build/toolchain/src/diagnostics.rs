@@ -60,7 +60,8 @@ pub fn parse(output: &str, folder: &Path) -> Vec<Finding> {
             _ if ECHOES.iter().any(|echo| text.starts_with(echo)) => continue,
             "note" if place.as_ref().is_some_and(is_in_library) => continue,
             "note" => {
-                let noted = findings.pop().map(|finding| finding.see(text, place));
+                let noted =
+                    findings.pop().map(|finding| finding.see(haloscope_base::brief(&text), place));
                 findings.extend(noted);
                 continue;
             }

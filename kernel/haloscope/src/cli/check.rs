@@ -6,7 +6,7 @@ use haloscope_session::Session;
 
 use super::terminal;
 
-/// Run a program as %run does; exits with 1 on an error finding or a failed run
+/// Run a program as %run does; exits with 1 on a new error finding or a failed run
 #[derive(clap::Args)]
 pub struct Check {
     /// Print the report as JSON, and the program's output on standard error
@@ -20,6 +20,7 @@ impl Check {
     pub fn run(self) -> Result<bool> {
         let mut session = session(self.json)?;
         let report = session.launch(&self.launch, None).inspect_err(|_| session.output.settle())?;
+        let report = report.without_known(&session.view());
         session.output.publish(Publication::Result(report.bundle("run", &session.view())));
         Ok(session.job()?.succeeded() && !report.findings.iter().any(Finding::is_error))
     }

@@ -25,13 +25,18 @@ pub fn exit_code(crash: &Crash) -> i32 {
     match crash.cause {
         Cause::Signal { number, .. } => 128 + number,
         Cause::MpiAbort { code } | Cause::FortranError { code } | Cause::Exit { code } => code,
+        Cause::Exception => 1,
         Cause::StackOverflow { .. } => 128 + Signal::SIGSEGV as i32,
     }
 }
 
 pub fn report(job: &mut Job) -> Result<Report> {
     let crashed: RankSet = job.debug.crashes.keys().copied().collect();
-    let has_left = job.debug.crashes.values().all(|it| matches!(it.cause, Cause::Exit { .. }));
+    let has_left = job
+        .debug
+        .crashes
+        .values()
+        .all(|it| matches!(it.cause, Cause::Exit { .. } | Cause::Exception));
     let what = if has_left { "left early" } else { "crashed" };
     let headline =
         format!("{} {what}. The job is frozen, and open to inspection.", subject(&crashed));
@@ -80,6 +85,12 @@ fn finding(crash: &Crash, place: Option<&Place>, program: &Path) -> Finding {
                 .because(diagnosis)
                 .at(place)
                 .with("exit_code", code);
+        }
+        Cause::Exception => {
+            let symptom = format!("Nothing caught the exception `{}`.", crash.message);
+            let diagnosis = "It ends this rank alone, and any others would wait for it in vain. `%locals` and `%print` show the frames as they were when it was raised.";
+            let place = own.and_then(|frame| frame.location.clone());
+            return Finding::error(EXIT, symptom).because(diagnosis).at(place).with("exit_code", 1);
         }
         Cause::MpiAbort { code } => (
             "MPI_Abort".to_owned(),

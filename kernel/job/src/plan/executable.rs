@@ -75,6 +75,18 @@ fn gather_in(code: &str, folder: &Path, depth: u32, host: &Host, found: &mut Vec
     }
 }
 
+/// Whether a command starts Python: by its name, through a tool such as `env`, or by a script's first line.
+pub fn runs_python(first: &Path, command: &[String]) -> bool {
+    let start = start_of(first, 256);
+    let start = String::from_utf8_lossy(&start);
+    let line = start.lines().next().and_then(|it| it.strip_prefix("#!")).unwrap_or_default();
+    let named = command.iter().take(if is_installed(first) { usize::MAX } else { 1 });
+    named
+        .map(String::as_str)
+        .chain(line.split_whitespace())
+        .any(haloscope_base::python::is_interpreter)
+}
+
 /// Empty for a program that cannot be read, which need not be.
 fn start_of(path: &Path, length: u64) -> Vec<u8> {
     let mut start = Vec::new();

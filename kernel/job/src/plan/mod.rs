@@ -174,6 +174,13 @@ impl Launch {
         !self.is_static() && !self.has_symbol(&["__asan_init", "__tsan_init"])
     }
 
+    pub fn is_python(&self) -> bool {
+        let has_own_mpi = self.executable.as_ref().is_some_and(|it| {
+            it.symbols.starts_mpi() && !haloscope_base::python::is_interpreter(&it.path)
+        });
+        !has_own_mpi && executable::runs_python(&self.first, &self.options.command)
+    }
+
     pub fn has_history(&self) -> bool {
         self.has_symbol(&[haloscope_trail::site::ATTACH])
     }
@@ -242,11 +249,15 @@ impl Plan {
         if let Some(file) = plan.launch.executable.as_ref().and_then(|it| Stamp::of(&it.path)) {
             plan.set(settings::PROGRAM, file.inode);
         }
+        if plan.launch.is_python() {
+            plan.set(settings::PYTHON, 1);
+        }
         if plan.launch.options.no_check {
             plan.set(settings::NO_CHECK, 1);
         }
         if let Some(start) = plan.launch.start {
-            let after_init = plan.calls_mpi_init()? && start != Start::AtMain;
+            let after_init =
+                !plan.launch.is_python() && plan.calls_mpi_init()? && start != Start::AtMain;
             plan.set(
                 settings::HOLD,
                 if after_init { Hold::AfterInit } else { Hold::AtEntry }.name(),

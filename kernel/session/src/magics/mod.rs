@@ -1,7 +1,8 @@
 //! The magics. Each is one file, whose clap definition also gives its help, its completion and its
 //! part of the reference page.
 
-pub mod arrays;
+pub mod accept;
+mod arrays;
 pub mod assist;
 mod bash;
 pub mod build;
@@ -56,6 +57,7 @@ pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
         D::line::<build::Build>(),
         D::line::<run::Run>(),
         D::line::<kill::Kill>(),
+        D::line::<accept::Accept>(),
         D::line::<devices::Devices>(),
     ];
     let passing_on = [D::line::<export::Export>(), D::line::<replay::Replay>()];

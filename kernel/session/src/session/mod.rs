@@ -237,7 +237,8 @@ impl Session {
             Some(job) if asked != Some(job.questions_asked()) => job.add_deaths(outcome),
             _ => outcome,
         };
-        outcome.map_err(|error| self.show_failure(error))
+        let report = outcome.map_err(|error| self.show_failure(error))?;
+        Ok(if report.findings.is_empty() { report } else { report.without_known(&self.view()) })
     }
 
     /// Shows the report that an error brings, if it brings one.

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use haloscope_base::RankSet;
 use haloscope_base::hold::Hold;
-use haloscope_base::{Rank, RankSet};
 use haloscope_debugger::{self as debugger, Debugger, Error, Status};
-use haloscope_inspection::{Focusing, Motion, Place};
+use haloscope_inspection::{Focusing, Motion, Place, Reading, Variable};
+use haloscope_memory::{Reader, Recipes};
 use haloscope_wire::Notice;
 use haloscope_wire::debug::{self, Answer, Look, Query, Seen, Subject};
 
 use super::{State, Tell, freeze, is_held, living, poll};
-use crate::rank::Ranks;
+use crate::rank::{LocalRank, Ranks};
 
 pub fn answer(state: &mut State, ranks: &Ranks, tell: Tell, query: Query) -> Result<Answer> {
     poll(state, ranks, tell);
@@ -133,7 +134,7 @@ impl State {
                 for local in asked() {
                     let seen = self
                         .attach([local].into_iter())
-                        .and_then(|()| look(self.debuggers.of(local.rank)?, local.rank, &question));
+                        .and_then(|()| look(self.debuggers.of(local.rank)?, local, &question));
                     match seen {
                         Ok(Seen::Focusing(Focusing::RunningOn)) => drop(resumed.insert(local.rank)),
                         Err(error @ (Error::GdbDied | Error::NoGdb { .. })) => {
@@ -181,19 +182,43 @@ fn resume(
     Ok(())
 }
 
-fn look(debugger: &mut Debugger, rank: Rank, question: &Look) -> debugger::Result<Seen> {
+fn variables(
+    debugger: &mut Debugger,
+    local: &LocalRank,
+    subject: &Subject,
+) -> debugger::Result<Vec<Variable>> {
+    let (rank, recipes) = (local.rank, &mut Recipes::default());
+    let mut all = match subject {
+        Subject::Expression(typed) => {
+            let plain = Reader::new(debugger, rank, &local.folder, recipes).for_gdb(typed);
+            let plain = plain.map_err(|error| Error::Refused(format!("{error:#}")))?;
+            let found = debugger.variable(rank, &plain)?;
+            vec![if plain == *typed { found } else { Variable { name: typed.clone(), ..found } }]
+        }
+        Subject::Parts(expression) => debugger.parts(rank, expression)?,
+        Subject::Locals => debugger.locals(rank)?,
+        Subject::Module(module) => debugger.module_variables(rank, module)?,
+    };
+    let mut reader = Reader::new(debugger, rank, &local.folder, recipes);
+    for variable in all.iter_mut().filter(|it| it.has_parts) {
+        variable.type_name = haloscope_base::brief(&variable.type_name);
+        reader
+            .summary(&variable.expression)
+            .into_iter()
+            .for_each(|it| variable.reading = Reading::Value(it));
+    }
+    Ok(all)
+}
+
+fn look(debugger: &mut Debugger, local: &LocalRank, question: &Look) -> debugger::Result<Seen> {
+    let rank = local.rank;
     Ok(match question {
         Look::Place => Seen::Place(Place {
             stack: debugger.shown_stack(rank)?,
             level: debugger.selected_level(rank)?,
             gpu: debugger.gpu_place(rank)?,
         }),
-        Look::Variables(subject) => Seen::Variables(match subject {
-            Subject::Expression(expression) => vec![debugger.variable(rank, expression)?],
-            Subject::Parts(expression) => debugger.parts(rank, expression)?,
-            Subject::Locals => debugger.locals(rank)?,
-            Subject::Module(module) => debugger.module_variables(rank, module)?,
-        }),
+        Look::Variables(subject) => Seen::Variables(variables(debugger, local, subject)?),
         Look::Names => Seen::Names(debugger.local_names(rank)?),
         Look::Threads => Seen::Threads(debugger.threads(rank)?),
         Look::Focus { block, thread } => {

@@ -9,11 +9,11 @@ use super::{Out, answer, hip, with};
 use crate::error::{Code, Result};
 use crate::{DEVICE, Runtime};
 
-const VERSION: i32 = 60_000_000;
+const PER_VERSION: u32 = 10_000_000;
 /// The stack, the buffer of `printf` and the heap. Nothing enforces the last two.
 const LIMITS: [usize; 3] = [256 << 10, 1 << 20, 8 << 20];
 
-fn answer_text(out: *mut c_char, length: i32, device: i32, text: fn(Device) -> String) -> Result {
+fn answer_text(out: *mut c_char, length: i32, device: i32, text: impl Fn(Device) -> String) -> Result {
     Code::INVALID_VALUE.unless(!out.is_null() && length > 0)?;
     let mut bytes = text(with(|runtime| runtime.describe(device))?).into_bytes();
     bytes.truncate(length as usize - 1);
@@ -41,8 +41,8 @@ impl Runtime {
 
 hip! {
     fn hipInit(flags: u32) { Code::INVALID_VALUE.unless(flags == 0) }
-    fn hipRuntimeGetVersion(out: Out<i32>) { answer(out, |_| Ok(VERSION)) }
-    fn hipDriverGetVersion(out: Out<i32>) { answer(out, |_| Ok(VERSION)) }
+    fn hipRuntimeGetVersion(out: Out<u32>) { answer(out, |r| Ok(r.node().rocm * PER_VERSION)) }
+    fn hipDriverGetVersion(out: Out<u32>) { answer(out, |r| Ok(r.node().rocm * PER_VERSION)) }
 
     fn hipGetDeviceCount(out: Out<i32>) {
         answer(out, |runtime| Ok(runtime.node().visible.len() as i32))?;
@@ -63,7 +63,7 @@ hip! {
     }
 
     fn __haloscope_device_arch(out: *mut c_char, length: i32, device: i32) {
-        answer_text(out, length, device, |device| device.arch)
+        answer_text(out, length, device, |_| with(|runtime| runtime.node().arch_with_features()))
     }
 
     fn hipDeviceGetPCIBusId(out: *mut c_char, length: i32, device: i32) {

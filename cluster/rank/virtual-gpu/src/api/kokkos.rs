@@ -14,6 +14,13 @@ fn text(label: *const c_char) -> String {
     unsafe { CStr::from_ptr(label) }.to_string_lossy().into_owned()
 }
 
+/// In the place of a missing label Kokkos gives the name of a type, which may be the user's.
+fn kernel_name(label: *const c_char, pattern: &str) -> String {
+    let label = text(label);
+    let is_made_up = label.starts_with("Kokkos::Impl::") && label.contains('<') || label.contains("(lambda at ");
+    if is_made_up { format!("an unlabelled {pattern}") } else { label }
+}
+
 /// Fences of our own would hide those that the program lacks.
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_request_tool_settings(_count: u32, needs_fences: &mut bool) {
@@ -36,7 +43,7 @@ macro_rules! patterns {
         #[unsafe(export_name = concat!("kokkosp_begin_", $pattern))]
         extern "C" fn begin(label: *const c_char, _device: u32, id: &mut u64) {
             *id = 0;
-            LABEL.set(Some(with(|runtime| runtime.modules.label(text(label)))));
+            LABEL.set(Some(with(|runtime| runtime.modules.label(kernel_name(label, $pattern)))));
         }
 
         #[unsafe(export_name = concat!("kokkosp_end_", $pattern))]

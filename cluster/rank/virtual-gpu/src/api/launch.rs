@@ -64,6 +64,8 @@ impl Runtime {
         launch::validate(self, kernel, shape, shared_bytes)?;
 
         let trace = asked.trace.clone().unwrap_or_else(|| self.trace());
+        let owner = self.streams.get(stream).device;
+        launch::validate_stream(self, kernel, device, owner, &trace)?;
         self.bring_variables(stream);
         let (_, clock) = self.issue(stream, kernel.called(), trace);
         self.streams.land(&clock);

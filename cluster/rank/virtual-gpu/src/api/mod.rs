@@ -53,10 +53,16 @@ fn answer<T>(out: Out<T>, action: impl FnOnce(&mut Runtime) -> Result<T>) -> Res
     Ok(())
 }
 
-/// As in ROCm 6, a success hides the error before it. In CUDA an error stays until it is read.
+impl Runtime {
+    pub fn is_rocm_6(&mut self) -> bool {
+        !self.modules.only_cuda() && self.node().rocm == 6
+    }
+}
+
+/// In ROCm 6 a success hides the error before it. In ROCm 7 and CUDA an error stays until it is read.
 fn conclude(result: Result) -> Code {
     let code = result.err().unwrap_or(Code::SUCCESS);
-    let hides = || LAST_ERROR.get() != code && !with(|runtime| runtime.modules.only_cuda());
+    let hides = || LAST_ERROR.get() != code && with(|runtime| runtime.is_rocm_6());
     if result.is_err() || hides() {
         LAST_ERROR.set(code);
         UNSEEN.set(None);

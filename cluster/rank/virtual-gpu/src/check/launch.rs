@@ -1,11 +1,10 @@
-//! `gpu.wrong-arch` and `gpu.launch-failed`: a kernel that never ran.
+//! `gpu.wrong-arch` and `gpu.launch-failed`: a kernel that never ran. `gpu.other-device`: one that may not.
 //!
 //! A failure is reported at once, since the program may crash or hang because of it, and is taken
 //! back if the program then asks for the error. These are reported even with checks off.
 
 use haloscope_base::Severity;
 use haloscope_gpu_abi::code::SHARED_BYTES;
-use haloscope_gpu_abi::constants::MAX_GRID;
 use haloscope_gpu_abi::debug::MAX_THREADS;
 use haloscope_runtime::Stack;
 use haloscope_runtime::reports::Key;
@@ -16,6 +15,7 @@ use crate::error::Code;
 use crate::grid::Shape;
 use crate::modules::{Kernel, text};
 
+const CUDAS_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 const CHECK_ERRORS: &str =
     "A launch returns no error itself: call hipGetLastError() right after it.";
 
@@ -42,6 +42,7 @@ pub fn validate(
     shared: usize,
 ) -> Result<(), Failure> {
     let (module, node) = (kernel.module, runtime.node());
+    let is_rocm_6 = module.cuda == 0 && node.rocm == 6;
     let (targets, cuda) = (text(module.targets), module.cuda == 1);
     // CUDA has no AMD targets to name, so it runs on any virtual AMD device.
     let is_judged = !cuda || node.arch.starts_with("sm_");
@@ -68,11 +69,14 @@ pub fn validate(
     let threads = block.iter().map(|&extent| u128::from(extent)).product::<u128>();
     let shared = shared.saturating_add(kernel.code.shared_bytes);
     Err(if threads == 0 || threads > MAX_THREADS as u128 {
-        invalid(format!("its blocks have {threads} threads, and must have 1 to {MAX_THREADS}"))
+        let code = if is_rocm_6 && threads > 0 { Code::INVALID_VALUE } else { Code::INVALID_CONFIGURATION };
+        Failure::new(code, format!("its blocks have {threads} threads, and must have 1 to {MAX_THREADS}"))
     } else if grid.contains(&0) {
         Failure { is_empty: true, ..invalid(format!("its grid, {grid:?}, has no blocks")) }
-    } else if grid.iter().zip(MAX_GRID).any(|(&extent, most)| extent > most) {
-        invalid(format!("its grid is {grid:?}, and the largest is {MAX_GRID:?}"))
+    } else if cuda && grid.iter().zip(CUDAS_GRID).any(|(&extent, most)| extent > most) {
+        invalid(format!("its grid is {grid:?}, and the largest is {CUDAS_GRID:?}"))
+    } else if !cuda && grid.iter().zip(block).any(|(blocks, each)| blocks.checked_mul(each).is_none()) {
+        invalid(format!("its grid is {grid:?} blocks of {block:?}, and an axis must have under 2³² threads"))
     } else if threads > bound.into() {
         let code = if cuda { Code::INVALID_VALUE } else { Code::LAUNCH_FAILURE };
         Failure::new(
@@ -86,6 +90,22 @@ pub fn validate(
     } else {
         return Ok(());
     })
+}
+
+/// Early releases of ROCm 6 take a launch on another device's stream, and run it there.
+pub fn validate_stream(runtime: &mut Runtime, kernel: &'static Kernel, current: usize, owner: usize, trace: &Stack) -> Result<(), Failure> {
+    if owner == current {
+        return Ok(());
+    }
+    let reason = format!("its stream belongs to device {owner}, and the current device is {current}");
+    if !runtime.is_rocm_6() {
+        return Err(Failure::new(Code::INVALID_HANDLE, reason));
+    }
+    runtime.checker.report(Key::new("gpu.other-device", trace), Severity::Warning, |_| {
+        let symptom = format!("{} was launched although {reason}.", kernel.called());
+        found(symptom, "ROCm 6.2 runs it on the stream's device. Later releases and CUDA refuse it with an invalid resource handle. Call hipSetDevice first.", trace)
+    });
+    Ok(())
 }
 
 /// Returns the key of a finding that stands only until the program asks for the error.

@@ -273,17 +273,18 @@ pub fn begin_kernel(runtime: &mut Runtime, launch: &Launch) {
     let now = unsafe { NOW.get() };
     let module = launch.kernel.module;
     now.checking.set(runtime.is_checking() && module.checked == 1);
+    // Lockstep needs to know it, with the checks or without.
+    if let Some(dynamic) = runtime.memory.variable_at(module.dynamic_shared as usize)
+        && dynamic.bytes.replace(launch.shared_bytes) != launch.shared_bytes
+    {
+        dynamic.shadow.discard();
+    }
     if !now.checking.get() {
         runtime.checker.sees_every_write = false;
         return runtime.memory.drop_guards();
     }
     runtime.memory.close_opened();
     now.alias_mask.set(if runtime.memory.guarded { usize::MAX } else { 0 });
-    let dynamic = runtime.memory.variable_at(module.dynamic_shared as usize);
-    let dynamic = dynamic.expect("a checked module registers it");
-    if dynamic.bytes.replace(launch.shared_bytes) != launch.shared_bytes {
-        dynamic.shadow.discard();
-    }
     let (settled, checker) = (runtime.settled_before(), &mut runtime.checker);
     let written = if checker.sees_every_write { Stamp::LONG_AGO } else { Stamp::NEVER };
     now.settled[Class::Device as usize].set(Period { start: written, end: settled });

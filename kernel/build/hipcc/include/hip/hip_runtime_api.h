@@ -7,10 +7,10 @@
 #include <string.h>
 
 #define __HALOSCOPE_VIRTUAL_GPU__ 1
-#define HIP_VERSION_MAJOR 6
+#include <hip/detail/version.h>
 #define HIP_VERSION_MINOR 0
 #define HIP_VERSION_PATCH 0
-#define HIP_VERSION 60000000
+#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000)
 #define HIP_SYMBOL(name) name
 
 #define hipErrorMemoryAllocation hipErrorOutOfMemory

@@ -60,7 +60,7 @@ pub fn runtime_function(module: &Module, name: &str, result: Type, arguments: &[
     })
 }
 
-fn is_librarys(function: Value) -> bool {
+pub fn is_librarys(function: Value) -> bool {
     function.location().is_none_or(|at| !is_user_source(at.file))
 }
 

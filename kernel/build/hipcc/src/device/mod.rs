@@ -9,6 +9,7 @@ mod descriptor;
 mod graph;
 mod hooks;
 mod instrument;
+mod libraries;
 mod lockstep;
 mod nests;
 mod origin;
@@ -92,7 +93,10 @@ pub fn compile(session: Session, ir: &str, settings: &Settings) -> Result<Vec<u8
     drop_casts(&module);
     drop_hints(&module);
     let kernels = symbols::claim(&module, settings.relocatable);
-    module.run("always-inline,globaldce")?;
+    match settings.checked {
+        true => libraries::flatten(&module)?,
+        false => module.run("always-inline,globaldce")?,
+    }
     refuse::check(&module, &retargeted.shared, settings)?;
     if !settings.checked {
         inline_everything(&module, &kernels)?;

@@ -164,6 +164,7 @@ functions! { safe {
     GetEnumAttributeAtIndex(
         function: Value as IsAFunction, index: c_uint, kind: c_uint
     ) -> Handle;
+    RemoveEnumAttributeAtIndex(function: Value as IsAFunction, index: c_uint, kind: c_uint);
     GetAttributeCountAtIndex(function: Value as IsAFunction, index: c_uint) -> c_uint;
     GetFirstBasicBlock(function: Value as IsAFunction) -> Block;
     GetNextBasicBlock(block: Block) -> Block;

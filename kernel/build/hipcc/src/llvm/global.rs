@@ -107,6 +107,20 @@ impl Value {
         self.add_attribute_at(FUNCTION, name, 0);
     }
 
+    pub fn remove_attribute(self, name: &str) {
+        api::RemoveEnumAttributeAtIndex(self, FUNCTION, attribute_kind(name));
+    }
+
+    /// For a call.
+    pub fn forbid_inlining(self) {
+        // SAFETY: the attribute has just been made, in a context that is never freed.
+        unsafe {
+            let attribute =
+                api::CreateEnumAttribute(api::GetGlobalContext(), attribute_kind("noinline"), 0);
+            api::AddCallSiteAttribute(self, FUNCTION, attribute);
+        }
+    }
+
     /// Lets a debugger unwind from any instruction.
     pub fn add_unwind_table(self) {
         self.add_attribute_at(FUNCTION, "uwtable", 2);

@@ -109,7 +109,8 @@ impl<'a> Inquiry<'a> {
         let (run, printed, lead) = loop {
             let (round, horizon) = horizons.next().expect("no run is cut at the last");
             let (run, printed) = cluster.output.capture(|| self.checked_run(horizon, jobs));
-            let run = run?;
+            let mut run = run?;
+            run.report = run.report.without_known(&haloscope_report::View { host: &self.launch.host, lab: None });
             let is_whole = jobs.open().is_none() || run.errors().all(is_symptom);
             let lead = if is_whole { self.rehearse_beside(&run, round == 0, jobs)? } else { None };
             // An error that only this run has is surer than any comparison.

@@ -9,6 +9,12 @@ __HALOSCOPE_TYPED hipMalloc(T **pointer, size_t bytes) {
 __HALOSCOPE_TYPED hipMallocAsync(T **pointer, size_t bytes, hipStream_t stream) {
   return hipMallocAsync((void **)pointer, bytes, stream);
 }
+__HALOSCOPE_TYPED hipMallocFromPoolAsync(T **pointer, size_t bytes, hipMemPool_t, hipStream_t stream) {
+  return hipMallocAsync((void **)pointer, bytes, stream);
+}
+__HALOSCOPE_TYPED hipMallocAsync(T **pointer, size_t bytes, hipMemPool_t, hipStream_t stream) {
+  return hipMallocAsync((void **)pointer, bytes, stream);
+}
 __HALOSCOPE_TYPED hipMallocPitch(T **pointer, size_t *pitch, size_t width, size_t height) {
   return hipMallocPitch((void **)pointer, pitch, width, height);
 }
