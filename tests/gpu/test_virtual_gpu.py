@@ -169,7 +169,10 @@ def errors_of(kernel, source):
     ("line", "named"),
     [
         ('__global__ void k() { asm volatile("s_nop 0"); }', "inline assembly"),
-        ("__global__ void k() { __builtin_amdgcn_s_dcache_inv(); }", "__builtin_amdgcn_s_dcache_inv"),
+        (
+            "__global__ void k() { __builtin_amdgcn_s_dcache_inv(); }",
+            "__builtin_amdgcn_s_dcache_inv",
+        ),
         ("__device__ int f(int); __global__ void k() { f(1); }", "-fgpu-rdc"),
         ("__global__ void k(int i) { __shared__ int s[20000]; s[i] = 1; }", "80000 bytes"),
         ("void f() { hipModuleLoad(0, 0); }", "code objects"),

@@ -130,4 +130,7 @@ def test_a_makefile_gets_the_same_device(kernel, source, compiler):
 
 def test_a_shell_line_has_amds_compilers(kernel):
     kernel.write("t.c", UNIFIED["u.c"])
-    assert kernel.run("!amdclang -fopenmp --offload-arch=gfx942 t.c && ./a.out && echo ran").stdout == "ran\n"
+    assert (
+        kernel.run("!amdclang -fopenmp --offload-arch=gfx942 t.c && ./a.out && echo ran").stdout
+        == "ran\n"
+    )

@@ -192,7 +192,9 @@ impl HaloCheck {
         let finding = |side: &Mismatch| {
             let lines = link(side.block, side.wrong[0].cell)
                 .map(|it| (it.1.line.clone(), it.0.line.clone()));
-            let (packed, unpacked) = lines.unwrap_or_default();
+            let lines: [_; 2] = lines.unwrap_or_default().into();
+            let [packed, unpacked] =
+                lines.map(|it| it.clone().filter(|_| !crate::traffic::is_librarys(&it)));
             side.finding(&expr.to_string(), field.grid.dims, |block, cell| {
                 field.element(block, cell)
             })

@@ -53,6 +53,10 @@ pub struct Traffic {
     pub findings: Vec<Finding>,
 }
 
+pub fn is_librarys(line: &Option<haloscope_base::Location>) -> bool {
+    line.as_ref().is_some_and(|it| haloscope_base::whose::is_library_source(&it.file))
+}
+
 impl Traffic {
     /// All exchanges, or those that read or fill `array`.
     pub fn of(nodes: &mut Nodes, array: Option<&str>) -> Result<Traffic> {
@@ -87,6 +91,9 @@ impl Traffic {
         let mut pairs = Vec::from_iter(ghosts.into_iter().filter_map(pair));
         // A message may be longer than what was packed into it.
         pairs.retain(|it| it.source.was_stored || it.ghost.usage == Usage::Used);
+        // A library may keep many arrays in one block, where distances between cells mean nothing.
+        pairs.retain(|it| !is_librarys(&it.source.line) && !is_librarys(&it.ghost.line));
+        borders.retain(|(_, it)| !is_librarys(&it.packed));
         if array.is_some() {
             pairs.retain(|it| it.ghost.spot.is_named || it.source.spot.is_named);
             let lines = BTreeSet::from_iter(pairs.iter().map(|it| &it.source.line));

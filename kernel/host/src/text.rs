@@ -38,9 +38,11 @@ pub fn other_case(path: &Path) -> String {
     let lower = |path: &Path| path.to_string_lossy().to_lowercase();
     let folder = path.parent().filter(|_| !path.exists()).and_then(|folder| folder.read_dir().ok());
     let mut neighbours = folder.into_iter().flatten().flatten();
-    neighbours.find(|other| other.path() != path && lower(&other.path()) == lower(path)).map_or(String::new(), |other| {
-        format!(" (there is {}, but letter case counts)", other.file_name().display())
-    })
+    neighbours
+        .find(|other| other.path() != path && lower(&other.path()) == lower(path))
+        .map_or(String::new(), |other| {
+            format!(" (there is {}, but letter case counts)", other.file_name().display())
+        })
 }
 
 /// What a word processor has made of a space, a quote or a hyphen, with what to type for it.

@@ -19,7 +19,9 @@ const NUMBERS: &str = "numbers";
 pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
     // `%accept` takes these numbers, and in a lab it takes none.
     let has_numbers = findings.len() > 1 && view.lab.is_none();
-    let numbered = |(number, it): (usize, &Finding)| it.clone().with(NUMBERS, has_numbers.then(|| format!(" #{number}")));
+    let numbered = |(number, it): (usize, &Finding)| {
+        it.clone().with(NUMBERS, has_numbers.then(|| format!(" #{number}")))
+    };
     let findings = Vec::from_iter((1..).zip(findings).map(numbered));
     let is_ahead =
         |finding: &&Finding| view.lab.iter().any(|lab| lab.ahead.contains(&finding.code));
@@ -80,7 +82,10 @@ fn joined_by_wording(findings: &[&Finding]) -> Vec<Finding> {
         match joined.iter_mut().take(MOST_SHOWN).find(has_room_for_it) {
             Some(first) => {
                 let both = format!("{}{}", numbers(first), numbers(finding));
-                *first = first.clone().see("the same here", finding.location.clone()).with(NUMBERS, both);
+                *first = first
+                    .clone()
+                    .see("the same here", finding.location.clone())
+                    .with(NUMBERS, both);
                 first.related.extend(finding.related.iter().cloned());
             }
             None => joined.push(finding.clone()),

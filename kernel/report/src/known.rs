@@ -10,7 +10,8 @@ use haloscope_host::{Host, files};
 use serde::{Deserialize, Serialize};
 
 pub const FILE: &str = "haloscope-known.toml";
-const HEADER: &str = "# Findings that %accept has marked as known. Delete an entry to see it again.\n";
+const HEADER: &str =
+    "# Findings that %accept has marked as known. Delete an entry to see it again.\n";
 /// After these the program does not go on, so a report without them would explain nothing.
 const FATAL: [&str; 5] = ["mpi.deadlock", "crash.", "run.exit", "run.timeout", "run.truncated"];
 
@@ -58,7 +59,11 @@ impl Entry {
     fn line_in(&self, lines: &[(u32, String)]) -> Option<u32> {
         let alike = lines.iter().enumerate().filter(|(_, it)| is_same(&it.1, &self.text));
         let scored = alike.map(|(at, &(number, _))| {
-            let kept = around(lines, at).iter().zip(&self.around).filter(|(now, was)| is_same(now, was)).count();
+            let kept = around(lines, at)
+                .iter()
+                .zip(&self.around)
+                .filter(|(now, was)| is_same(now, was))
+                .count();
             (kept, std::cmp::Reverse(number.abs_diff(self.line)), number)
         });
         scored.max().filter(|it| it.0 > 0 || !self.has_twins).map(|it| it.2)
@@ -85,21 +90,31 @@ impl<'a> Known<'a> {
     fn listing_of(source: &Path) -> Option<PathBuf> {
         use std::os::unix::fs::MetadataExt;
         let owner = |path: &Path| path.metadata().ok().map(|it| it.uid());
-        let is_trusted = |it: &PathBuf| owner(it).is_some() && [owner(source), owner("/proc/self".as_ref())].contains(&owner(it));
+        let is_trusted = |it: &PathBuf| {
+            owner(it).is_some()
+                && [owner(source), owner("/proc/self".as_ref())].contains(&owner(it))
+        };
         source.ancestors().skip(1).map(|it| it.join(FILE)).find(is_trusted)
     }
 
     fn lines(&mut self, source: &Path) -> &[(u32, String)] {
-        self.sources.entry(source.into()).or_insert_with(|| lines_of(&files::read_text(source).unwrap_or_default()))
+        self.sources
+            .entry(source.into())
+            .or_insert_with(|| lines_of(&files::read_text(source).unwrap_or_default()))
     }
 
     pub fn has(&mut self, finding: &Finding) -> Result<bool> {
-        let Some(place) = finding.location.as_ref().filter(|_| objection(finding).is_none()) else { return Ok(false) };
+        let Some(place) = finding.location.as_ref().filter(|_| objection(finding).is_none()) else {
+            return Ok(false);
+        };
         let source = self.source(place);
         let Some(path) = Known::listing_of(&source) else { return Ok(false) };
         if !self.listings.contains_key(&path) {
             self.host.witness.note(Deed::Read, &path);
-            let listing: Listing = toml::from_str(&files::read_text(&path)?).with_context(|| format!("{} cannot be read", self.host.shorten(&path).display()))?;
+            let listing: Listing =
+                toml::from_str(&files::read_text(&path)?).with_context(|| {
+                    format!("{} cannot be read", self.host.shorten(&path).display())
+                })?;
             self.listings.insert(path.clone(), listing.known);
         }
         self.lines(&source);
@@ -117,18 +132,29 @@ impl<'a> Known<'a> {
     pub fn add(mut self, findings: &[&Finding]) -> Result<Vec<PathBuf>> {
         let mut added = BTreeMap::<PathBuf, Listing>::new();
         for &finding in findings {
-            let entry = self.entry(finding).with_context(|| format!("`{}` cannot be accepted", finding.code))?;
-            let inside = entry.file.starts_with(&self.host.directory).then(|| self.host.directory.join(FILE));
-            let path = Known::listing_of(&entry.file).or(inside).unwrap_or_else(|| entry.file.with_file_name(FILE));
+            let entry = self
+                .entry(finding)
+                .with_context(|| format!("`{}` cannot be accepted", finding.code))?;
+            let inside = entry
+                .file
+                .starts_with(&self.host.directory)
+                .then(|| self.host.directory.join(FILE));
+            let path = Known::listing_of(&entry.file)
+                .or(inside)
+                .unwrap_or_else(|| entry.file.with_file_name(FILE));
             let file = entry.file.strip_prefix(path.parent().unwrap_or(&path))?.to_owned();
             let known = &mut added.entry(path).or_default().known;
-            let is_repeat = |it: &Entry| (&it.code, it.severity, &it.file, it.line) == (&entry.code, entry.severity, &file, entry.line);
+            let is_repeat = |it: &Entry| {
+                (&it.code, it.severity, &it.file, it.line)
+                    == (&entry.code, entry.severity, &file, entry.line)
+            };
             if !known.iter().any(is_repeat) && !self.has(finding)? {
                 known.push(Entry { file, ..entry });
             }
         }
         for (path, listing) in added.iter().filter(|it| !it.1.known.is_empty()) {
-            let old = files::read_if_there(path)?.map_or(Ok(HEADER.to_owned()), |it| files::exact_text(&it))?;
+            let old = files::read_if_there(path)?
+                .map_or(Ok(HEADER.to_owned()), |it| files::exact_text(&it))?;
             files::write(path, format!("{}\n\n{}", old.trim_end(), toml::to_string(listing)?))?;
         }
         Ok(added.into_keys().collect())
@@ -139,7 +165,10 @@ impl<'a> Known<'a> {
         let place = finding.location.as_ref().context("it has no line")?;
         let file = self.source(place);
         let lines = self.lines(&file);
-        let at = lines.iter().position(|it| it.0 == place.line).with_context(|| format!("the source has no code at {place}"))?;
+        let at = lines
+            .iter()
+            .position(|it| it.0 == place.line)
+            .with_context(|| format!("the source has no code at {place}"))?;
         let text = lines[at].1.clone();
         Ok(Entry {
             code: finding.code.clone(),
@@ -156,7 +185,8 @@ impl<'a> Known<'a> {
 
 /// Why a finding can never be a known one.
 pub fn objection(finding: &Finding) -> Option<&'static str> {
-    let has_stopped = FATAL.iter().any(|it| finding.code.starts_with(it)) || finding.code.starts_with("build.") && finding.is_error();
+    let has_stopped = FATAL.iter().any(|it| finding.code.starts_with(it))
+        || finding.code.starts_with("build.") && finding.is_error();
     match () {
         _ if has_stopped => Some("the work does not go on after it"),
         _ if finding.location.is_none() => Some("it has no line"),
@@ -174,14 +204,30 @@ mod tests {
         let text = lines[at].1.clone();
         let has_twins = lines.iter().filter(|it| it.1 == text).count() > 1;
         let (code, file, says) = Default::default();
-        let entry = Entry { code, severity: Severity::Error, file, line, text, around: around(&lines, at), has_twins, says };
+        let entry = Entry {
+            code,
+            severity: Severity::Error,
+            file,
+            line,
+            text,
+            around: around(&lines, at),
+            has_twins,
+            says,
+        };
         entry.line_in(&lines_of(new))
     }
 
     #[test]
     fn a_line_is_known_by_its_text_and_its_neighbours() {
         let old = "a();\nleak(p);\nb();\nc();\nleak(p);\nd();\n";
-        assert_eq!(line_after(old, 2, "x();\r\ny();\r\nz();\r\na();\r\n\r\n  leak (p);\r\nb();\r\nc();\r\nleak(p);\r\nd();"), Some(6));
+        assert_eq!(
+            line_after(
+                old,
+                2,
+                "x();\r\ny();\r\nz();\r\na();\r\n\r\n  leak (p);\r\nb();\r\nc();\r\nleak(p);\r\nd();"
+            ),
+            Some(6)
+        );
         assert_eq!(line_after(old, 2, "a();\nb();\nc();\nleak(p);\nd();\n"), None);
         assert_eq!(line_after(old, 1, "z();\na(1);\n"), None);
         assert_eq!(line_after(old, 1, "z();\ny();\na();\n"), Some(3));

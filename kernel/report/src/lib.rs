@@ -117,7 +117,9 @@ impl Report {
     /// Puts a count in the place of the findings that the user has accepted. A lab has none.
     pub fn without_known(mut self, view: &View) -> Report {
         let (mut known, mut trouble) = (known::Known::new(view.host), None);
-        let mut is_known = |it: &mut Finding| view.lab.is_none() && known.has(it).map_err(|error| trouble = Some(error)) == Ok(true);
+        let mut is_known = |it: &mut Finding| {
+            view.lab.is_none() && known.has(it).map_err(|error| trouble = Some(error)) == Ok(true)
+        };
         let codes = Vec::from_iter(self.findings.extract_if(.., &mut is_known).map(|it| it.code));
         if let Some(error) = trouble {
             self = self.note(format!("No finding counts as known, since {error:#}"));
@@ -125,9 +127,15 @@ impl Report {
         if codes.is_empty() {
             return self;
         }
-        let kinds = Vec::from_iter(std::collections::BTreeSet::from_iter(codes.iter().map(|it| format!("`{it}`"))));
+        let kinds = Vec::from_iter(std::collections::BTreeSet::from_iter(
+            codes.iter().map(|it| format!("`{it}`")),
+        ));
         let verb = if codes.len() == 1 { "is" } else { "are" };
-        let line = format!("{} {verb} not shown: {}.", counted(codes.len(), "known finding"), kinds.join(", "));
+        let line = format!(
+            "{} {verb} not shown: {}.",
+            counted(codes.len(), "known finding"),
+            kinds.join(", ")
+        );
         self.note(line).field("known", codes.len())
     }
 

@@ -161,8 +161,8 @@ impl Debugger {
             Goal::Run | Goal::Block(_) | Goal::Sought => return go("-exec-continue"),
             Goal::Here(reason) => return Ok(Move::Arrived(reason.clone())),
             Goal::Python { untold, arrival } => {
-                if let Some((kind, level)) = *untold {
-                    self.tell_python_of_step(rank, kind, level)?;
+                if let Some(step) = *untold {
+                    self.tell_python_of_step(rank, step)?;
                 }
                 self.inferior(rank)?.goal = Goal::Python { untold: None, arrival: arrival.clone() };
                 return go("-exec-continue");

@@ -53,6 +53,8 @@ pub(crate) struct Inferior {
     pub stack: Option<Vec<Frame>>,
     /// Python's part of it.
     pub python_stack: Option<Vec<Frame>>,
+    /// The step that Python has been told of at this stop, and its frame.
+    pub python_step: Option<(&'static str, usize)>,
     /// The rank's own.
     pub folder: Option<std::path::PathBuf>,
     /// The user's choice of frame at this stop.
@@ -89,6 +91,7 @@ impl Inferior {
             goal: Goal::Run,
             stack: None,
             python_stack: None,
+            python_step: None,
             folder: crate::python::rank_folder(pid),
             level: None,
             libraries: BTreeMap::new(),
@@ -122,6 +125,7 @@ impl Inferior {
     /// Turns to a thread, and forgets what was seen of the last.
     pub fn select(&mut self, thread: ThreadId) {
         (self.thread, self.stack, self.python_stack, self.level) = (thread, None, None, None);
+        self.python_step = None;
     }
 
     /// Completes a halt once the last thread has stopped.

@@ -102,8 +102,12 @@ impl Debugger {
     /// With all breakpoints off, since one inside a call would strand the rank there.
     pub(crate) fn run_unbroken(&mut self, rank: Rank, command: &str) -> Result<Value> {
         // A rank that runs meanwhile must not miss those that it shares.
-        let is_alone = self.inferiors.iter().all(|(&other, it)| other == rank || it.status() != crate::Status::Running);
-        let off = self.breakpoints.entries.iter().filter(|(_, it)| is_alone || it.ranks == rank.into());
+        let is_alone = self
+            .inferiors
+            .iter()
+            .all(|(&other, it)| other == rank || it.status() != crate::Status::Running);
+        let off =
+            self.breakpoints.entries.iter().filter(|(_, it)| is_alone || it.ranks == rank.into());
         let numbers: Vec<String> = off.map(|(number, _)| number.to_string()).collect();
         let switch = |verb: &str| format!("-break-{verb} {}", numbers.join(" "));
         if numbers.is_empty() {

@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use haloscope_base::{Language, Rank, RankSet};
-use haloscope_inspection::{Action, Breakpoint, BreakpointId, LAUNCH_STUB, Placement, Reason, Site};
+use haloscope_inspection::{
+    Action, Breakpoint, BreakpointId, LAUNCH_STUB, Placement, Reason, Site,
+};
 use serde_json::Value;
 
 use crate::breakpoints::{Entry, Number, PYTHON_STOP, START};
@@ -75,8 +77,10 @@ impl Debugger {
     /// Runs a rank that has not yet begun on to the start of its main program.
     pub fn run_to_main(&mut self, rank: Rank) -> Result<()> {
         if self.is_python(rank) {
-            return self
-                .pursue(rank, Goal::Python { untold: Some(("start", 0)), arrival: Reason::Start });
+            return self.pursue(
+                rank,
+                Goal::Python { untold: Some(crate::python::TO_START), arrival: Reason::Start },
+            );
         }
         if !self.breakpoints.planted.contains_key(&START) {
             let main = self.main_function()?;

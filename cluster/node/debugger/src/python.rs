@@ -21,6 +21,7 @@ use crate::{Debugger, Error, Result};
 
 /// How often a paused rank is let run for a tenth of a second, to get out of a long call.
 const MOST_NUDGES: usize = 20;
+pub(crate) const TO_START: (&str, usize) = ("start", 0);
 
 /// What the module has to say at a line.
 #[derive(Default, Deserialize)]
@@ -231,14 +232,28 @@ impl Debugger {
             .map(|level| Goal::Python { untold: Some((kind, level)), arrival }))
     }
 
+    /// Does beforehand what a motion, or with none the start, would need a call for. gdb loses a call
+    /// in one rank if another stops meanwhile, so all are made before any rank moves.
+    pub fn get_ready(&mut self, rank: Rank, motion: Option<Motion>) -> Result<()> {
+        let step = match motion.map(|it| self.python_goal(rank, it)).transpose()? {
+            Some(Some(Goal::Python { untold, .. })) => untold,
+            None if self.is_python(rank) => Some(TO_START),
+            _ => None,
+        };
+        step.map_or(Ok(()), |it| self.tell_python_of_step(rank, it))
+    }
+
     pub(crate) fn tell_python_of_step(
         &mut self,
         rank: Rank,
-        kind: &str,
-        level: usize,
+        step: (&'static str, usize),
     ) -> Result<()> {
-        self.plant_python_stop()?;
-        self.ask_python(rank, &json!({"ask": "step", "kind": kind, "level": level}))
+        if self.inferior(rank)?.python_step != Some(step) {
+            self.plant_python_stop()?;
+            self.ask_python::<()>(rank, &json!({"ask": "step", "kind": step.0, "level": step.1}))?;
+            self.inferior(rank)?.python_step = Some(step);
+        }
+        Ok(())
     }
 }
 

@@ -81,7 +81,9 @@ impl Debugger {
             }
             Language::Rust => (format!("&({expression}) as usize"), "rust", None),
             Language::C => (format!("(unsigned long)&({expression})"), "c", Some(&*type_name)),
-            Language::Cpp | Language::Python => (format!("(unsigned long)&({expression})"), "c++", Some(&*type_name)),
+            Language::Cpp | Language::Python => {
+                (format!("(unsigned long)&({expression})"), "c++", Some(&*type_name))
+            }
         };
         let mut number = |text: &str| -> Result<Option<u64>> {
             Ok(unless_refused(self.evaluate(rank, text))?.and_then(|value| value.parse().ok()))

@@ -332,7 +332,11 @@ pub fn search<T>(
     }
     let telling = |why: &&String| !why.starts_with("No symbol") && !why.contains("syntax error");
     let why = refusals.iter().find(telling).unwrap_or(&refusals[0]);
-    Err(anyhow!("{} It was looked for in {} and its callers.", why, stack[innermost.level]))
+    Err(anyhow!(
+        "{}. It was looked for in {} and its callers.",
+        why.trim_end_matches('.'),
+        stack[innermost.level]
+    ))
 }
 
 #[cfg(test)]

@@ -13,8 +13,9 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, FrameType, TracebackType
-    from typing import Any, Callable, Iterator, NoReturn
+    from collections.abc import Iterator
+    from types import CodeType, FrameType
+    from typing import Any, Callable, NoReturn
 
     Place = tuple[FrameType, int]
     Json = dict[str, Any]
@@ -28,7 +29,7 @@ LONGEST_VALUE = 2000
 own_files: dict[str, str | None] = {}
 # The frames of an exception that has ended the script.
 remains: list[Place] = []
-last_exit: SystemExit | None = None
+borrowed: dict[str, object] = {}
 is_serving = False
 # An array that an expression has made must live while it is read.
 kept: dict[str, object] = {}
@@ -46,7 +47,7 @@ def frames() -> list[Place]:
     """Innermost first."""
     if remains:
         return remains
-    found = []
+    found: list[Place] = []
     frame: FrameType | None = sys._getframe()
     while frame and len(found) < MOST_FRAMES:
         if frame.f_globals is not globals():
@@ -63,22 +64,32 @@ def line() -> str:
     return f"{frame.f_lineno} {own_file(frame.f_code)}" if frame else ""
 
 
-def post(news: object) -> None:
-    import json
+def standard(name: str) -> Any:
+    """A module of Python's own, which leaves no trace in what the script imports."""
+    if name not in borrowed:
+        path, modules = sys.path[:], dict(sys.modules)
+        sys.path[:] = [it for it in path if (it + os.sep).startswith(STANDARD_LIBRARY)]
+        sys.modules.pop(name, None)
+        try:
+            borrowed[name] = __import__(name)
+        finally:
+            sys.path[:] = path
+            for added in set(sys.modules) - set(modules):
+                del sys.modules[added]
+            sys.modules.update(modules)
+    return borrowed[name]
 
+
+def post(news: object) -> None:
     with open(MAILBOX, "w") as file:
-        json.dump(news, file)
+        standard("json").dump(news, file)
 
 
 # Endings.
 
 
-def leave(trace: TracebackType | None, event: str, how: str, code: int) -> None:
-    while trace:
-        if trace.tb_frame.f_globals is not globals():
-            remains.insert(0, (trace.tb_frame, trace.tb_lineno))
-        trace = trace.tb_next
-    del remains[MOST_FRAMES:]
+def leave(places: list[Place], event: str, how: str, code: int) -> None:
+    remains[:] = places[:MOST_FRAMES]
     for stream in (sys.stdout, sys.stderr):
         if stream and not stream.closed:
             stream.flush()
@@ -87,28 +98,29 @@ def leave(trace: TracebackType | None, event: str, how: str, code: int) -> None:
 
 def watch_endings() -> None:
     show, plain_exit = sys.excepthook, sys.exit
+    # The last call of `sys.exit`: its status, its frames, and how far the outermost had got.
+    last_exit: tuple[Any, list[Place], int] | None = None
 
     def uncaught(kind: type[BaseException], error: BaseException, trace: Any) -> None:
         show(kind, error, trace)
+        places: list[Place] = []
+        while trace:
+            places.insert(0, (trace.tb_frame, trace.tb_lineno))
+            trace = trace.tb_next
         if issubclass(kind, Exception):
-            leave(trace, "haloscope.raised", f"{kind.__name__}: {error}".rstrip(": "), 1)
+            leave(places, "haloscope.raised", f"{kind.__name__}: {error}".rstrip(": "), 1)
 
     def exit(status: Any = None) -> NoReturn:
-        global last_exit
-        try:
-            plain_exit(status)
-        except SystemExit as error:
-            last_exit = error
-            raise
+        nonlocal last_exit
+        places = frames()
+        last_exit = (status, places, places[-1][0].f_lasti) if status and places else None
+        plain_exit(status)
 
     def ending() -> None:
-        trace = last_exit and last_exit.__traceback__
-        # If it was caught, it has not come to the outermost frame, or that frame has gone on.
-        if last_exit and last_exit.code and trace and not trace.tb_frame.f_back:
-            is_last = trace.tb_frame.f_lasti == trace.tb_lasti
-            code = last_exit.code if isinstance(last_exit.code, int) else 1
-            if is_last:
-                leave(trace, "haloscope.leaving", "sys.exit", code)
+        # If it was caught, the outermost frame has gone on.
+        if last_exit and last_exit[1][-1][0].f_lasti == last_exit[2]:
+            status, places, _ = last_exit
+            leave(places, "haloscope.leaving", "sys.exit", status if type(status) is int else 1)
 
     sys.excepthook, sys.exit = uncaught, exit
     atexit.register(ending)
@@ -211,19 +223,23 @@ def sources() -> list[str]:
 
 
 def statements(file: str) -> Iterator[Json]:
-    import ast
+    ast = standard("ast")
 
-    def within(node: ast.AST, function: str) -> Iterator[Json]:
+    def within(node: Any, function: str) -> Iterator[Json]:
         is_first = isinstance(node, ast.FunctionDef)
         for child in ast.iter_child_nodes(node):
             is_text = isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
             if isinstance(child, ast.stmt) and not is_text and not isinstance(child, ast.Global):
                 body, first = getattr(child, "body", None), child.lineno
-                lines = [first + 1, body[0].lineno] if body else [first, (child.end_lineno or 0) + 1]
-                yield dict(file=file, function=function, line=first, within=lines, is_first=is_first)
+                lines = (
+                    [first + 1, body[0].lineno] if body else [first, (child.end_lineno or 0) + 1]
+                )
+                yield dict(
+                    file=file, function=function, line=first, within=lines, is_first=is_first
+                )
                 is_first = False
             is_scope = isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef))
-            yield from within(child, getattr(child, "name") if is_scope else function)  # noqa: B009
+            yield from within(child, child.name if is_scope else function)
 
     with open(file, "rb") as source:
         return within(ast.parse(source.read(), file), "<module>")
@@ -342,7 +358,8 @@ def answer(request: Json) -> object:
     if ask == "step":
         own = [frame for frame, _ in stack[request["level"] :] if own_file(frame.f_code)]
         step = (request["kind"], own)
-        return arm()
+        arm()
+        return None
     if ask == "plant":
         spot = find_spot(request["site"])
         if spot:
@@ -353,7 +370,8 @@ def answer(request: Json) -> object:
         return spot and dict(function=spot["function"], location=spot)
     if ask == "remove":
         breakpoints.pop(request["id"], None)
-        return arm()
+        arm()
+        return None
     frame = stack[request["level"]][0]
     if ask == "names":
         is_data = lambda it: not callable(it) and type(it) is not type(os)  # noqa: E731
@@ -368,12 +386,10 @@ def answer(request: Json) -> object:
 
 def serve() -> str:
     global is_serving
-    import json
-
     is_serving = True
     try:
         with open(MAILBOX) as file:
-            post({"Ok": answer(json.load(file))})
+            post({"Ok": answer(standard("json").load(file))})
     except BaseException as error:
         post({"Err": cause(error)})
     is_serving = False

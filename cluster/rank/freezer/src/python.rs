@@ -23,7 +23,9 @@ static IS_AWAITED: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
     if !python::is_loaded() {
-        haloscope_runtime::unchecked!("Python's lines are not known, since its version is below 3.8.");
+        haloscope_runtime::unchecked!(
+            "Python's lines are not known, since its version is below 3.8."
+        );
         return;
     }
     type Hook = extern "C" fn(*const c_char, Object, usize) -> c_int;

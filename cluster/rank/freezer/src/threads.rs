@@ -138,6 +138,8 @@ unsafe extern "C" fn pthread_create(
         let status = create(thread, attributes, begin, start.cast());
         if status != 0 {
             drop(Box::from_raw(start));
+        } else if file.rsplit('/').next().is_some_and(|it| it.contains("openblas")) {
+            libc::pthread_setname_np(*thread, haloscope_base::process::BLAS_THREAD.as_ptr());
         }
         status
     }

@@ -61,7 +61,12 @@ impl Copier {
             let (to, from) = (to + offset, from + offset);
             let size = if memory::record(from).has(WIDE) && offset + 8 <= bytes { 8 } else { 4 };
             let bits = value(to, size);
-            transcript::copied([self.here.pc, self.here.frame], [to, from], bits, size, BULK);
+            if transcript::is_whole()
+                && (size == 8 && f64::from_bits(bits).is_normal()
+                    || !transcript::is_librarys_local(self.here.pc, to))
+            {
+                transcript::copied([self.here.pc, self.here.frame], [to, from], bits, size, BULK);
+            }
             let source = if is_overlapping {
                 exactly(from, bits, size).filter(|it| !unset::is_unset(it.record))
             } else {
@@ -127,7 +132,8 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
         _ => {}
     }
     let is_transcribed = transcript::wants_copies(site);
-    if is_transcribed && !transcript::is_argument(site, to, bits, frame) {
+    if is_transcribed && (site.has(FLOAT) || !transcript::is_bookkeeping(here.pc, to, bits, frame))
+    {
         transcript::copied(
             [here.pc, frame],
             [to, from],

@@ -46,7 +46,8 @@ pub fn load() -> Option<&'static Abi> {
     // mpi4py opens it by a link that has no version.
     let real = std::fs::canonicalize(in_use).ok()?;
     let names = [in_use.rsplit('/').next()?, real.file_name()?.to_str()?];
-    let fits = |needed: &str| names.iter().any(|it| format!("{it}.").starts_with(&format!("{needed}.")));
+    let fits =
+        |needed: &str| names.iter().any(|it| format!("{it}.").starts_with(&format!("{needed}.")));
     std::env::var(settings::LAYER_NEEDS).ok()?.split(':').find(|&it| fits(it))?;
 
     let path = CString::new(std::env::var_os(settings::LAYER)?.into_vec()).ok()?;

@@ -78,8 +78,11 @@ impl Runtime {
 
         // As in ROCm and CUDA, a copy to or from memory that is not pinned is never asynchronous, and
         // work that stays on one device always is.
-        let device = |span: Option<Span>| span.filter(|it| it.region.kind == Kind::Device).map(|it| it.region.device);
-        let stays_on_device = device(to).is_some() && from.is_none_or(|it| device(it) == device(to));
+        let device = |span: Option<Span>| {
+            span.filter(|it| it.region.kind == Kind::Device).map(|it| it.region.device)
+        };
+        let stays_on_device =
+            device(to).is_some() && from.is_none_or(|it| device(it) == device(to));
         let is_plain_call = matches!(when, When::Now(_));
         if is_plain_call && !stays_on_device || to.is_none() || matches!(from, Some(None)) {
             self.wait_for(&clock);

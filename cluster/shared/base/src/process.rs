@@ -8,6 +8,9 @@ use procfs::process::Process;
 use crate::settings;
 use crate::whose::is_installed;
 
+/// The name that a rank gives to the threads of a BLAS, which never call MPI.
+pub const BLAS_THREAD: &std::ffi::CStr = c"blas-worker";
+
 /// In the rank's folder: the pid of the program.
 const FILE: &str = "process";
 

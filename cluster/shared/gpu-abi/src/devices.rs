@@ -49,8 +49,11 @@ impl Node {
 
     /// As `gcnArchName` has it, with the features that the hardware can have.
     pub fn arch_with_features(&self) -> String {
-        let is = |names: &[&str]| !self.arch.contains(':') && names.iter().any(|it| self.arch.starts_with(it));
-        let ecc = if is(&["gfx906", "gfx908", "gfx90a", "gfx94", "gfx95"]) { ":sramecc+" } else { "" };
+        let is = |names: &[&str]| {
+            !self.arch.contains(':') && names.iter().any(|it| self.arch.starts_with(it))
+        };
+        let ecc =
+            if is(&["gfx906", "gfx908", "gfx90a", "gfx94", "gfx95"]) { ":sramecc+" } else { "" };
         let xnack = match is(&["gfx9", "gfx101"]) {
             true if self.xnack == Some(true) => ":xnack+",
             true => ":xnack-",

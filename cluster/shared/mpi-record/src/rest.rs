@@ -42,7 +42,7 @@ impl Rest {
     /// `known` are the threads that are in MPI, and the library's own.
     pub fn others(&mut self, pid: u32, known: &[u32]) -> Others {
         let mut others = task::threads(pid);
-        others.retain(|it| !known.contains(it));
+        others.retain(|&it| !known.contains(&it) && !task::is_for_blas(pid, it));
         let ticks =
             |&it: &u32| Some(task::of(pid, it).filter(|_| task::awaits_thread(pid, it))?.ticks);
         let asleep = others.iter().map(ticks).sum();

@@ -24,6 +24,11 @@ pub fn threads(pid: u32) -> Vec<u32> {
     tasks.into_iter().flatten().flatten().map(|task| task.tid as u32).collect()
 }
 
+pub fn is_for_blas(pid: u32, thread: u32) -> bool {
+    let stat = process::of(pid).and_then(|it| it.task_from_tid(thread as i32).ok()?.stat().ok());
+    stat.is_some_and(|it| it.comm.as_bytes() == process::BLAS_THREAD.to_bytes())
+}
+
 /// Whether only another thread can wake it: it waits on a futex, with no time limit.
 pub fn awaits_thread(pid: u32, thread: u32) -> bool {
     const FUTEX: &str = "202";

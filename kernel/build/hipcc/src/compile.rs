@@ -13,7 +13,7 @@ use crate::command_line::{CommandLine, Language};
 use crate::device::{self, Refusals, Settings};
 use crate::llvm::Session;
 use crate::tools::succeeds;
-use crate::{Clang, own_hip_version, diagnostics, openmp};
+use crate::{Clang, diagnostics, openmp, own_hip_version};
 
 /// Not through the driver, which would warn that a GPU cannot have them.
 const OVERFLOW: [&str; 4] = [
@@ -92,9 +92,14 @@ impl Build<'_> {
         let mut command = self.common(self.clang.cpp());
         let amd = if self.cuda { "gfx1030" } else { &self.targets[0] };
         command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fhip-new-launch-api"]);
-        command.args([format!("--offload-arch={amd}"), format!("--hip-version={}", own_hip_version())]);
+        command.args([
+            format!("--offload-arch={amd}"),
+            format!("--hip-version={}", own_hip_version()),
+        ]);
         command.arg(format!("-D__HALOSCOPE_WAVEFRONT={}", self.wavefront));
         command.args(self.line.relocatable.then_some("-D__CLANG_RDC__"));
+        // ROCm 6's own clang lets this pass, and its libraries count on that.
+        command.arg("-Wno-missing-template-arg-list-after-template-kw");
         // With modules, a precompiled header's overloads for host and device pass for one function.
         command.args(["-Xclang", "-fno-cxx-modules"]);
         if self.cuda {

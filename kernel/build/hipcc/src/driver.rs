@@ -10,7 +10,7 @@ use haloscope_gpu_abi::{Node, wavefront_of};
 use crate::command_line::{CommandLine, Goal, Input, Language};
 use crate::compile::{Build, platform_macros};
 use crate::tools::{setting, succeeds};
-use crate::{Clang, own_hip_version, nvidia};
+use crate::{Clang, nvidia, own_hip_version};
 
 /// Runs the tool of the tree at `root`. `Ok(false)` means that it has printed why it failed.
 pub fn run(root: &Path, tool: &str, arguments: &[String]) -> Result<bool> {

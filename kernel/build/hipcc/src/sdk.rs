@@ -75,7 +75,9 @@ impl Sdk {
             Vec::from_iter(LIBRARIES.iter().filter_map(|it| Some((it, it.find(&variable)?))));
         let packages = found.iter().map(|(it, _)| (it.name, it.targets)).chain(OWN_PACKAGES);
         let version = hip_version(&variable);
-        let dated = |(path, text): (String, String)| (path, text.replace("@VERSION@", &version).replace("@MAJOR@", &version[..1]));
+        let dated = |(path, text): (String, String)| {
+            (path, text.replace("@VERSION@", &version).replace("@MAJOR@", &version[..1]))
+        };
         let files = text_files().into_iter().chain(packages.flat_map(package)).map(dated).collect();
         let links = found.into_iter().map(|(it, folder)| (it.folder, folder)).collect();
         let layout = Layout { files, tools: &TOOLS, libraries: RUNTIMES, links };

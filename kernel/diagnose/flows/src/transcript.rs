@@ -140,6 +140,11 @@ impl Transcript {
         loops.iter().filter(fits).max_by_key(|it| weight(it.1)).map_or(0, |it| *it.0)
     }
 
+    /// Whether the run has got beyond its start, and into a loop in which the ranks talk.
+    pub fn has_stepped(&self) -> bool {
+        self.loops().get(&self.time_loop(None)).is_some_and(|it| it.communicates)
+    }
+
     /// The reduction that rank 0 has made most often, if that is more often than `beat`.
     pub fn finer_beat(&self, beat: SiteId) -> Option<SiteId> {
         let (loops, events) = (self.loops(), self.ranks.first()?.iter());

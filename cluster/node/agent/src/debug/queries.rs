@@ -55,6 +55,9 @@ impl State {
             Query::Begin => {
                 self.attach(living(ranks))?;
                 for local in living(ranks).filter(|local| is_held(local)) {
+                    self.debuggers.of(local.rank)?.get_ready(local.rank, None)?;
+                }
+                for local in living(ranks).filter(|local| is_held(local)) {
                     let debugger = self.debuggers.of(local.rank)?;
                     let at_entry = Hold::of(&local.folder) == Some(Hold::AtEntry);
                     Hold::release(&local.folder);
@@ -74,6 +77,13 @@ impl State {
             }
             Query::Resume(motions) => {
                 self.attach(living(ranks))?;
+                for (wanted, motion) in &motions {
+                    for rank in wanted.iter() {
+                        if let Some(Status::Stopped(_)) = self.status(rank) {
+                            self.debuggers.of(rank)?.get_ready(rank, Some(*motion))?;
+                        }
+                    }
+                }
                 for (wanted, motion) in motions {
                     self.debuggers.all().try_for_each(|it| resume(it, &wanted, motion, resumed))?;
                 }

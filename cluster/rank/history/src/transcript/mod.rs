@@ -10,7 +10,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
-use haloscope_trail::site::{FLOAT, KEPT, Kind as SiteKind, PRIVATE, RESULT, Site, passing_slot};
+use haloscope_gpu_abi::guarded;
+use haloscope_trail::site::{
+    FLOAT, JUDGED, KEPT, Kind as SiteKind, PRIVATE, RESULT, Site, passing_slot,
+};
 use haloscope_trail::transcript::{Event, Kind, PASSING, REACH_SHIFT, SHARES, WIDE};
 
 use crate::memory::value;
@@ -18,6 +21,7 @@ use crate::{frames, lines, locked};
 use writer::Writer;
 
 const LARGEST_FRAME: u64 = 1024;
+const DEEPEST_STACK: u64 = 64 << 10;
 
 static WRITER: LazyLock<Option<Mutex<Writer>>> = LazyLock::new(|| Writer::open().map(Mutex::new));
 /// Whether every operation is transcribed, and whether results are sampled.
@@ -64,12 +68,17 @@ pub fn wants_copies(site: &Site) -> bool {
     is_whole() && (site.has(FLOAT) || site.size == 8 && !site.has(PRIVATE))
 }
 
-/// Whether a thread copies integers into its own frame, as each does with a kernel's structures.
-pub fn is_argument(site: &Site, to: u64, bits: u64, frame: u64) -> bool {
-    !site.has(FLOAT)
-        && to.abs_diff(frame) < LARGEST_FRAME
-        && !f64::from_bits(bits).is_normal()
-        && lines::tick().region != 0
+/// Whether a copy is of integers that no comparison needs, and that come in great numbers: a thread's
+/// of a kernel's structures into its own frame, and a library's of its sizes and pointers.
+pub fn is_bookkeeping(pc: u64, to: u64, bits: u64, frame: u64) -> bool {
+    !f64::from_bits(bits).is_normal()
+        && (to.abs_diff(frame) < LARGEST_FRAME && lines::tick().region != 0
+            || is_librarys_local(pc, to))
+}
+
+pub fn is_librarys_local(pc: u64, address: u64) -> bool {
+    address.wrapping_sub(&raw const pc as u64) < DEEPEST_STACK
+        && frames::function_at(pc).is_some_and(|it| !it[0].has(JUDGED))
 }
 
 /// `result` is where a call leaves its own.
@@ -90,7 +99,7 @@ pub fn used(site: &Site, address: u64, result: u64) {
             kind,
             flags(size, site.has(PRIVATE)),
             site.pc(),
-            [address, bits, lines],
+            [guarded(address), bits, lines],
         ));
     });
 }
@@ -116,7 +125,7 @@ pub fn stored(site: &Site, address: u64, bits: u64, frame: u64) {
             let more = it.follow_thread() | reach << REACH_SHIFT;
             it.follow_caller(caller(frame));
             let flags = flags | if site.has(KEPT) { SHARES } else { 0 };
-            it.transcribe(Event::new(Kind::Store, flags, pc, [address, bits, more]));
+            it.transcribe(Event::new(Kind::Store, flags, pc, [guarded(address), bits, more]));
         });
     }
 }
@@ -130,7 +139,12 @@ pub fn copied([pc, frame]: [u64; 2], [to, from]: [u64; 2], bits: u64, size: u64,
                 it.follow_thread();
                 it.follow_caller(caller(frame));
             }
-            it.transcribe(Event::new(Kind::Copy, flags(size, false) | how, pc, [to, bits, from]));
+            it.transcribe(Event::new(
+                Kind::Copy,
+                flags(size, false) | how,
+                pc,
+                [guarded(to), bits, guarded(from)],
+            ));
         });
     }
 }
@@ -205,10 +219,5 @@ pub fn finish() {
 
 /// In a kernel, the launch stands for the caller.
 fn own_caller(pc: u64, launch: u64) -> u64 {
-    if pc == 0 || frames::function_at(pc).is_some_and(|it| it[0].has(haloscope_trail::site::JUDGED))
-    {
-        pc
-    } else {
-        launch
-    }
+    if pc == 0 || frames::function_at(pc).is_some_and(|it| it[0].has(JUDGED)) { pc } else { launch }
 }

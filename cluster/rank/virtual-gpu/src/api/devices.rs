@@ -13,7 +13,12 @@ const PER_VERSION: u32 = 10_000_000;
 /// The stack, the buffer of `printf` and the heap. Nothing enforces the last two.
 const LIMITS: [usize; 3] = [256 << 10, 1 << 20, 8 << 20];
 
-fn answer_text(out: *mut c_char, length: i32, device: i32, text: impl Fn(Device) -> String) -> Result {
+fn answer_text(
+    out: *mut c_char,
+    length: i32,
+    device: i32,
+    text: impl Fn(Device) -> String,
+) -> Result {
     Code::INVALID_VALUE.unless(!out.is_null() && length > 0)?;
     let mut bytes = text(with(|runtime| runtime.describe(device))?).into_bytes();
     bytes.truncate(length as usize - 1);

@@ -17,7 +17,8 @@ fn text(label: *const c_char) -> String {
 /// In the place of a missing label Kokkos gives the name of a type, which may be the user's.
 fn kernel_name(label: *const c_char, pattern: &str) -> String {
     let label = text(label);
-    let is_made_up = label.starts_with("Kokkos::Impl::") && label.contains('<') || label.contains("(lambda at ");
+    let is_made_up =
+        label.starts_with("Kokkos::Impl::") && label.contains('<') || label.contains("(lambda at ");
     if is_made_up { format!("an unlabelled {pattern}") } else { label }
 }
 

@@ -69,14 +69,25 @@ pub fn validate(
     let threads = block.iter().map(|&extent| u128::from(extent)).product::<u128>();
     let shared = shared.saturating_add(kernel.code.shared_bytes);
     Err(if threads == 0 || threads > MAX_THREADS as u128 {
-        let code = if is_rocm_6 && threads > 0 { Code::INVALID_VALUE } else { Code::INVALID_CONFIGURATION };
-        Failure::new(code, format!("its blocks have {threads} threads, and must have 1 to {MAX_THREADS}"))
+        let code = if is_rocm_6 && threads > 0 {
+            Code::INVALID_VALUE
+        } else {
+            Code::INVALID_CONFIGURATION
+        };
+        Failure::new(
+            code,
+            format!("its blocks have {threads} threads, and must have 1 to {MAX_THREADS}"),
+        )
     } else if grid.contains(&0) {
         Failure { is_empty: true, ..invalid(format!("its grid, {grid:?}, has no blocks")) }
     } else if cuda && grid.iter().zip(CUDAS_GRID).any(|(&extent, most)| extent > most) {
         invalid(format!("its grid is {grid:?}, and the largest is {CUDAS_GRID:?}"))
-    } else if !cuda && grid.iter().zip(block).any(|(blocks, each)| blocks.checked_mul(each).is_none()) {
-        invalid(format!("its grid is {grid:?} blocks of {block:?}, and an axis must have under 2³² threads"))
+    } else if !cuda
+        && grid.iter().zip(block).any(|(blocks, each)| blocks.checked_mul(each).is_none())
+    {
+        invalid(format!(
+            "its grid is {grid:?} blocks of {block:?}, and an axis must have under 2³² threads"
+        ))
     } else if threads > bound.into() {
         let code = if cuda { Code::INVALID_VALUE } else { Code::LAUNCH_FAILURE };
         Failure::new(
@@ -93,11 +104,18 @@ pub fn validate(
 }
 
 /// Early releases of ROCm 6 take a launch on another device's stream, and run it there.
-pub fn validate_stream(runtime: &mut Runtime, kernel: &'static Kernel, current: usize, owner: usize, trace: &Stack) -> Result<(), Failure> {
+pub fn validate_stream(
+    runtime: &mut Runtime,
+    kernel: &'static Kernel,
+    current: usize,
+    owner: usize,
+    trace: &Stack,
+) -> Result<(), Failure> {
     if owner == current {
         return Ok(());
     }
-    let reason = format!("its stream belongs to device {owner}, and the current device is {current}");
+    let reason =
+        format!("its stream belongs to device {owner}, and the current device is {current}");
     if !runtime.is_rocm_6() {
         return Err(Failure::new(Code::INVALID_HANDLE, reason));
     }

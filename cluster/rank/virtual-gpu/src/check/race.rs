@@ -82,15 +82,21 @@ pub fn find(
     let is_by_library = touch.is_librarys && checker.sites[earlier.site()].is_librarys;
     let is_lockstep = relation == Relation::Wavefront;
     // Kokkos hands its shared memory to the user's `join`, between steps that it orders itself.
-    let is_meant = is_by_library && (is_shared || is_lockstep) || is_shared && is_lockstep && crate::modules::LABEL.get().is_some();
+    let is_meant = is_by_library && (is_shared || is_lockstep)
+        || is_shared && is_lockstep && crate::modules::LABEL.get().is_some();
     (!is_harmless && !is_meant).then_some(relation)
 }
 
 /// Returns whether it was a race.
 pub fn judge(runtime: &Runtime, now: &Now, region: RegionRef, touch: &Touch, clash: Clash) -> bool {
     // So Kokkos labels the parts of its own containers, whose races it has reasoned about.
-    let is_part = |label: &String| label.contains(" - ") || label.starts_with("Kokkos::") || label == "Bitset";
-    if touch.is_librarys && runtime.checker.sites[clash.earlier.site()].is_librarys && region.label.get().is_some_and(is_part) {
+    let is_part = |label: &String| {
+        label.contains(" - ") || label.starts_with("Kokkos::") || label == "Bitset"
+    };
+    if touch.is_librarys
+        && runtime.checker.sites[clash.earlier.site()].is_librarys
+        && region.label.get().is_some_and(is_part)
+    {
         return false;
     }
     let Some(relation) = find(runtime, now, region.kind == Kind::Shared, touch, &clash) else {

@@ -69,7 +69,9 @@ impl Memory {
         });
         let dynamic = (module.dynamic_shared, 0, Kind::Shared, String::new());
         // `blockDim.x` may be passed by reference.
-        let indices = module.indices.map(|it| (it.cast(), size_of::<[u32; 3]>(), Kind::Literal, String::new()));
+        let indices = module
+            .indices
+            .map(|it| (it.cast(), size_of::<[u32; 3]>(), Kind::Literal, String::new()));
         for (address, bytes, kind, name) in listed.chain([dynamic]).chain(indices) {
             let base = address as usize;
             if base != 0 && self.variable_at(base).is_none_or(|known| known.bytes.get() < bytes) {

@@ -21,7 +21,8 @@ typedef struct ihiprandGenerator {
   hipStream_t stream;
 } *hiprandGenerator_t;
 
-static inline hiprandStatus_t hiprandCreateGenerator(hiprandGenerator_t *made, hiprandRngType_t kind) {
+static inline hiprandStatus_t hiprandCreateGenerator(hiprandGenerator_t *made,
+                                                     hiprandRngType_t kind) {
   *made = (hiprandGenerator_t)calloc(1, sizeof **made);
   return *made ? HIPRAND_STATUS_SUCCESS : HIPRAND_STATUS_ALLOCATION_FAILED;
 }

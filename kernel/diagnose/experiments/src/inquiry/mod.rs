@@ -110,7 +110,9 @@ impl<'a> Inquiry<'a> {
             let (round, horizon) = horizons.next().expect("no run is cut at the last");
             let (run, printed) = cluster.output.capture(|| self.checked_run(horizon, jobs));
             let mut run = run?;
-            run.report = run.report.without_known(&haloscope_report::View { host: &self.launch.host, lab: None });
+            run.report = run
+                .report
+                .without_known(&haloscope_report::View { host: &self.launch.host, lab: None });
             let is_whole = jobs.open().is_none() || run.errors().all(is_symptom);
             let lead = if is_whole { self.rehearse_beside(&run, round == 0, jobs)? } else { None };
             // An error that only this run has is surer than any comparison.
@@ -234,6 +236,10 @@ impl<'a> Inquiry<'a> {
             account.note(format!("Against {}", reference.name), outcome);
             match compared {
                 Compared::Differ(found) => return Ok(Some(Lead::Difference(found))),
+                // A library may take seconds to start, and a longer run is still to come.
+                Compared::Unknown(doubt) if run.is_cut && !run.transcript.has_stepped() => {
+                    account.doubt = Some(*doubt)
+                }
                 Compared::Unknown(doubt) => (account.doubt, self.reference) = (Some(*doubt), None),
                 Compared::Misprint(doubt) => account.doubt = Some(*doubt),
                 Compared::Agree => account.doubt = None,

@@ -258,8 +258,9 @@ impl Search<'_> {
 
     pub(super) fn refusal(&self, run: &Run, reference: &Run) -> Option<Compared> {
         let (ours, theirs) = (&run.transcript, &reference.transcript);
-        let is_idle =
-            !ours.is_empty() && theirs.events() * 20 < ours.events().min(2000) && !reference.is_cut;
+        let is_idle = !ours.whole(self.beats[0]).is_empty()
+            && theirs.events() * 20 < ours.events().min(2000)
+            && !reference.is_cut;
         let is_early = theirs.last(theirs.time_loop(None)) == 0 && ours.last(self.beats[0]) > 0
             || theirs.is_empty();
         (reference.has_failed() && (is_early || !run.has_failed() && theirs.whole(self.beats[1]).end < 2) || is_idle).then(|| {

@@ -78,7 +78,8 @@ impl Comparison {
 
     /// The run seems not to have made this operation at all.
     fn absent(&self, wanted: NodeId, ways: &Ways, depth: usize) -> Cause {
-        if let Some(cause) = self.turned_condition(wanted, ways, depth) {
+        let ghost = self.by_lacking_term(wanted, ways);
+        if let Some(cause) = ghost.or_else(|| self.turned_condition(wanted, ways, depth)) {
             return cause;
         }
         let instead = self.stand_in(wanted, ways);
@@ -172,6 +173,9 @@ impl Comparison {
                 .being(Fault::Race)
                 .suspect(&self.run, wrong.from, Role::Stores, 1.0)
                 .suspect(&self.run, found, Role::Uses, 0.6);
+        }
+        if let Some(ghost) = source.zip(stand_in).and_then(|(a, b)| self.by_terms(a, b)) {
+            return ghost;
         }
         // The cells that it might be taken for have other values, but the same history.
         let is_beside_ghost = self.ghostliness(right, found, wrong) == Ghostliness::ComputedFromOne

@@ -8,6 +8,7 @@ mod patch;
 mod roots;
 mod route;
 mod sums;
+mod terms;
 
 use haloscope_base::Rank;
 use haloscope_trail::transcript::{Kind, are_close};

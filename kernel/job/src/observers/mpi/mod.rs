@@ -51,8 +51,8 @@ pub(super) fn prepare(plan: &mut Plan, _: &Output) -> Result<Option<Box<dyn Obse
     // Without a wrapper the job runs all the same, and its report says that it was not checked.
     let known = plan.linked.clone().or(plan.mpi.clone());
     // An interpreter, or a program with plugins, may open MPI later.
-    let opens = plan.launch.is_python() ||
-        plan.launch.executable.as_ref().is_none_or(|it| it.symbols.needed.contains("dlopen"));
+    let opens = plan.launch.is_python()
+        || plan.launch.executable.as_ref().is_none_or(|it| it.symbols.needed.contains("dlopen"));
     let usual = || opens.then(|| Mpi::choose(host, None).ok()).flatten().flatten();
     let mpicc = known.clone().or_else(usual).and_then(|mpi| mpi.tool("mpicc"));
     match mpicc.map(|mpicc| layer::layer(&host.cache, &mpicc, &host.environment)) {

@@ -9,7 +9,8 @@ __HALOSCOPE_TYPED hipMalloc(T **pointer, size_t bytes) {
 __HALOSCOPE_TYPED hipMallocAsync(T **pointer, size_t bytes, hipStream_t stream) {
   return hipMallocAsync((void **)pointer, bytes, stream);
 }
-__HALOSCOPE_TYPED hipMallocFromPoolAsync(T **pointer, size_t bytes, hipMemPool_t, hipStream_t stream) {
+__HALOSCOPE_TYPED hipMallocFromPoolAsync(T **pointer, size_t bytes, hipMemPool_t,
+                                         hipStream_t stream) {
   return hipMallocAsync((void **)pointer, bytes, stream);
 }
 __HALOSCOPE_TYPED hipMallocAsync(T **pointer, size_t bytes, hipMemPool_t, hipStream_t stream) {

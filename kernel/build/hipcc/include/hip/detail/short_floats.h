@@ -1,4 +1,5 @@
-/* What both kinds of 16-bit float share. Each operation is done in a wider type, and rounded once. */
+/* What both kinds of 16-bit float share. Each operation is done in a wider type, and rounded once.
+ */
 #pragma once
 #include <hip/hip_runtime.h>
 #include <math.h>
