@@ -1,7 +1,8 @@
 # Every target sets up what it needs, and is safe to run again.
 
 VENV := .venv/bin
-HALOSCOPE := target/release/haloscope
+# With these, what is built loads on the older systems that clusters have.
+PORTABLE := RUSTC_WRAPPER="$(CURDIR)/setup/portable-rustc" HALOSCOPE_PYTHON="$(CURDIR)/$(VENV)/python"
 # What `make bench` measures, such as `make bench ONLY=kernel`; by default everything.
 ONLY :=
 # Passed to JupyterLab, such as `make lab JUPYTER_FLAGS=--no-browser`.
@@ -11,11 +12,13 @@ JUPYTER_FLAGS :=
 
 lab:
 	setup/install lab
-	cargo build --release --workspace
-	bash setup/steps/rust.sh || echo "Rust cells are not set up; everything else works."
-	$(HALOSCOPE) install --prefix .venv
-	$(HALOSCOPE) lab start saxpy work/saxpy
-	$(VENV)/jupyter lab --ServerApp.root_dir=work $(if $(filter 0,$(shell id -u)),--allow-root) \
+	cargo build --profile lab --workspace --exclude haloscope-rust-cells
+	ln -sf ../../setup/get-rust-cells target/lab/
+	ln -sf ../../target/lab/haloscope $(VENV)/
+	$(VENV)/haloscope install --prefix .venv
+	$(VENV)/haloscope lab start saxpy work/saxpy
+	PATH="$(CURDIR)/$(VENV):$$PATH" jupyter lab --ServerApp.root_dir=work $(if $(filter 0,$(shell id -u)),--allow-root) \
+		--ServerApp.terminado_settings='{"shell_command": ["$(or $(shell echo $$SHELL),bash)"]}' \
 		$(JUPYTER_FLAGS) work/saxpy/saxpy.ipynb
 
 test: build dist
@@ -44,7 +47,7 @@ docs:
 	cargo run --quiet --release --package haloscope -- reference > docs/magics.md
 
 build: test-setup
-	cargo build --release --workspace
+	$(PORTABLE) cargo build --release --workspace
 	for step in $(wildcard setup/steps/*.sh); do bash "$$step" || exit; done
 
 test-setup:

@@ -180,6 +180,7 @@ def test_failed_launches_are_seen_beside_a_stand_in_for_rocm(kernel, version):
         cc -g program.c -L. -lvendor -Wl,-rpath,'$ORIGIN' -o program""")
     cell = kernel.run("%env HALOSCOPE_GPU_ARCH=gfx942\n%run program")
     assert cell.finding("gpu.launch-failed")["line"] == kernel.line("program.c", "// ignored")
+    assert cell.finding("gpu.fault")["line"] == kernel.line("program.c", "// waits")
     finding = cell.finding("gpu.wrong-arch")
     assert finding["line"] == kernel.line("program.c", "// no code")
     assert finding["built_for"] == "gfx90a:xnack-"

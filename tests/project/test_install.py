@@ -1,6 +1,7 @@
 """The wheel of `make dist`, and the toolchain of environment.yml."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,12 @@ def take_lab(lab, prefix, home, path, before=()):
     assert [report for report in reports if report["kind"] == "check"][-1]["complete"]
     codes = {finding["code"] for report in reports for finding in report["findings"]}
     assert codes >= set(STORIES[lab])
+
+
+def test_the_wheel_loads_on_the_systems_of_clusters():
+    (wheel,) = (ROOT / "dist").glob("*-manylinux_2_28_x86_64.whl")
+    said = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
+    assert int(re.search(r'"manylinux_2_(\d+)_x86_64"', said)[1]) <= 28, said
 
 
 def test_the_kernel_starts_from_its_kernelspec_with_nothing_on_the_path(prefix, home):

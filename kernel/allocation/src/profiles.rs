@@ -11,11 +11,13 @@ use toml::{Table, Value};
 
 use crate::Site;
 
-const SHIPPED: [(&str, &str); 4] = [
+const SHIPPED: [(&str, &str); 6] = [
     ("slurm", include_str!("../sites/slurm.toml")),
     ("pbs", include_str!("../sites/pbs.toml")),
     ("hunter", include_str!("../sites/hunter.toml")),
     ("perlmutter", include_str!("../sites/perlmutter.toml")),
+    ("lumi", include_str!("../sites/lumi.toml")),
+    ("frontier", include_str!("../sites/frontier.toml")),
 ];
 /// In each layer's folder. Named profiles are beside it, in `sites/NAME.toml`.
 const FILE: &str = "haloscope.toml";

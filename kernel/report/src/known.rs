@@ -129,7 +129,7 @@ impl<'a> Known<'a> {
     }
 
     /// Adds all or none, and gives the files that it wrote to. What is there stays as the user left it.
-    pub fn add(mut self, findings: &[&Finding]) -> Result<Vec<PathBuf>> {
+    pub fn accept(mut self, findings: &[&Finding]) -> Result<Vec<PathBuf>> {
         let mut added = BTreeMap::<PathBuf, Listing>::new();
         for &finding in findings {
             let entry = self

@@ -2,7 +2,8 @@
 
 The first argument names the command. $STAND_IN is their folder, where a test may leave these:
 `waiting` keeps new jobs queued, with its text as their comment; `bad-json` and `bad-text` spoil
-those forms of qstat; `no-history` forgets finished jobs; `down` stops the server. Every call is
+those forms of qstat; `no-history` forgets finished jobs; `down` stops the server; with `pmi`,
+MPICH's own launcher makes one world of the ranks. Every call is
 noted in `calls`. The words, exit codes and delays of PBS's commands are those of OpenPBS 23.06.
 """
 
@@ -15,7 +16,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 HOME = Path(os.environ["STAND_IN"])
 Job = dict[str, str]
@@ -166,14 +167,24 @@ def mpiexec(words: list[str]) -> None:
     assert "PBS_JOBID" in os.environ and "--no-transfer" in words
     ranks, per_node = (int(words[words.index(option) + 1]) for option in ["-n", "--ppn"])
     command = words[next(i for i, word in enumerate(words) if word.startswith("/")) :]
-    children, inherited = [], dict(os.environ)
-    for rank in range(ranks):
-        node, local = divmod(rank, per_node)
-        numbers = {"PALS_RANKID": rank, "PALS_LOCAL_RANKID": local, "PALS_NODEID": node}
-        own = [f"{word}-{node}" if word.startswith("/dev/shm/") else word for word in command]
-        variables = inherited | {name: str(number) for name, number in numbers.items()}
-        children.append(subprocess.Popen(own, env=variables))
+    if (HOME / "pmi").exists():
+        hydra = ["/usr/bin/mpiexec.hydra", "-disable-auto-cleanup", "-launcher", "fork"]
+        each = [sys.executable, "-S", __file__, "task", str(per_node), *command]
+        os.execv(hydra[0], [*hydra, "-hosts", "localhost", "-n", str(ranks), *each])
+    children = [subprocess.Popen(**placed(rank, per_node, command)) for rank in range(ranks)]
     sys.exit(max(abs(child.wait()) for child in children))
+
+
+def placed(rank: int, per_node: int, command: list[str]) -> dict[str, Any]:
+    node, local = divmod(rank, per_node)
+    numbers = {"PALS_RANKID": rank, "PALS_LOCAL_RANKID": local, "PALS_NODEID": node}
+    own = [f"{word}-{node}" if word.startswith("/dev/shm/") else word for word in command]
+    return {"args": own, "env": os.environ | {name: str(it) for name, it in numbers.items()}}
+
+
+def task(words: list[str]) -> None:
+    own = placed(int(os.environ["PMI_RANK"]), int(words[0]), words[1:])
+    os.execve(own["args"][0], own["args"], own["env"])
 
 
 def ws_find(words: list[str]) -> None:

@@ -24,7 +24,10 @@ pub(crate) fn debugger_of(vendor: Vendor) -> &'static str {
 
 /// Whose real GPU a process is built for. nvcc links its runtime statically unless told otherwise.
 pub(crate) fn vendor_of(pid: u32) -> Option<Vendor> {
-    let linked = mappings(pid).iter().find_map(runtime_vendor);
+    let all = mappings(pid);
+    // Cray's MPI brings the real runtime in, whichever the program uses.
+    (!all.iter().any(|it| it.file.ends_with("/libamdhip64.so"))).then_some(())?;
+    let linked = all.iter().find_map(runtime_vendor);
     linked.or_else(|| has_cuda(Path::new(&format!("/proc/{pid}/exe"))).then_some(Vendor::Nvidia))
 }
 

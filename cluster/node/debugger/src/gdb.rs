@@ -45,6 +45,8 @@ pub(crate) struct Gdb {
     child: Child,
     input: ChildStdin,
     output: Receiver<Record>,
+    /// It has a language `hip`, which is C++ with `threadIdx` and its like.
+    has_hip: bool,
     /// Events that came while a command was awaited.
     backlog: VecDeque<Record>,
     /// What the last command printed.
@@ -91,6 +93,7 @@ impl Gdb {
             backlog: VecDeque::new(),
             console: String::new(),
             has_died: false,
+            has_hip: false,
             last_token: 0,
         };
         gdb.configure(engine).map_err(|error| no_gdb(error.to_string()))?;
@@ -101,6 +104,11 @@ impl Gdb {
         let own = if engine.vendor.is_some() { &[] } else { HOST_SETTINGS };
         for setting in SETTINGS.iter().chain(own) {
             self.run(&format!("-gdb-set {setting}"))?;
+        }
+        if engine.vendor == Some(haloscope_binary::Vendor::Amd) {
+            self.has_hip =
+                crate::error::unless_refused(self.run("-gdb-set language hip"))?.is_some();
+            self.run("-gdb-set language auto")?;
         }
         // Signals are the program's business: a fatal one ends up in the freezer's handler. The
         // debugger sends SIGSTOP itself, to anchor a stopped rank. A GPU's faults come as signals.
@@ -126,7 +134,9 @@ impl Gdb {
         }
         self.console.clear();
         self.last_token += 1;
-        let line = format!("{}{command}\n", self.last_token);
+        let language = if self.has_hip { " --language hip " } else { " --language c++ " };
+        let line =
+            format!("{}{}\n", self.last_token, command.replacen(" --language c++ ", language, 1));
         self.input.write_all(line.as_bytes()).map_err(|_| self.give_up())?;
         Ok(self.last_token)
     }

@@ -102,7 +102,7 @@ impl Debugger {
     pub(crate) fn runtime(&mut self, rank: Rank) -> Result<Option<Runtime>> {
         let inferior = self.inferior(rank)?;
         let (pid, context) = (inferior.pid, inferior.context());
-        let is_virtual = || inferior.libraries.keys().any(|it| it.contains(RUNTIME));
+        let is_virtual = || inferior.libraries.keys().any(|it| it.ends_with(RUNTIME));
         if inferior.gpu_state.is_none() && inferior.vendor.is_none() && is_virtual() {
             self.read_symbols(rank, |library| library.contains(RUNTIME))?;
             let found = unless_refused(self.gdb.run(&format!(

@@ -95,8 +95,14 @@ fn freeze(cause: Cause, message: &[u8]) {
         let is_told = match libc::open(rank.crash_file.as_ptr(), flags, 0o600) {
             // Another thread may have been first.
             -1 => *libc::__errno_location() == libc::EEXIST,
-            file => write_crash(File::from_raw_fd(file), rank.pid, libc::gettid(), cause, message)
-                .is_ok(),
+            file => write_crash(
+                File::from_raw_fd(file),
+                rank.pid,
+                haloscope_runtime::thread_id(),
+                cause,
+                message,
+            )
+            .is_ok(),
         };
         if is_told {
             loop {

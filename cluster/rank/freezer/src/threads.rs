@@ -79,8 +79,7 @@ pub fn overflow(address: u64, context: &libc::ucontext_t) -> Option<Cause> {
         Cause::StackOverflow {
             limit,
             needed: end + limit - pointer.min(address),
-            // SAFETY: neither has preconditions.
-            is_main: unsafe { libc::gettid() == libc::getpid() },
+            is_main: haloscope_runtime::thread_id() as u32 == std::process::id(),
         }
     })
 }

@@ -20,6 +20,11 @@ use haloscope_runtime::modules::describe;
 use haloscope_runtime::reports::{self, Key, draft};
 use haloscope_runtime::{Stack, symbols};
 
+const FAULTS: [(u32, &str); 3] = [
+    (700, "used an illegal address"),
+    (710, "failed an assertion"),
+    (719, "been stopped by the device"),
+];
 const NO_CODE_OBJECT: [u32; 2] = [98, 209];
 
 #[repr(C)]
@@ -148,6 +153,16 @@ fn error_read(code: u32) {
     }
 }
 
+/// ROCm 6 aborts when a kernel faults. ROCm 7 has the next call that waits for it fail, and goes on.
+fn waited(call: &str, code: u32) {
+    let Some((_, fault)) = FAULTS.iter().find(|it| it.0 == code) else { return };
+    // Every later call fails alike.
+    reports::report(Key::new("gpu.fault", ()), Severity::Error, || {
+        let advice = "It was launched before this line, and nothing on the device has worked since. `%debug` stops in the kernel, and `%build --gpu virtual` names its line.";
+        draft(format!("{call} found that a kernel had {fault}."), advice).at(Stack::here().site())
+    });
+}
+
 /// Defines functions that call the runtime's own, and then look at the result.
 macro_rules! watch {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty => |$given:pat_param| $after:expr;)*) => {$(
@@ -190,6 +205,10 @@ runtime!("hip" __hipPushCallConfiguration hipMalloc
     [hipLaunchKernel] [hipGetLastError hipPeekAtLastError]);
 
 watch! {
+    hipDeviceSynchronize() -> u32 => |code| waited("hipDeviceSynchronize", code);
+    hipStreamSynchronize(stream: usize) -> u32 => |code| waited("hipStreamSynchronize", code);
+    hipEventSynchronize(event: usize) -> u32 => |code| waited("hipEventSynchronize", code);
+    hipMemcpy(to: usize, from: usize, bytes: usize, kind: u32) -> u32 => |code| waited("hipMemcpy", code);
     __cudaRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()
         => |()| shadows::note(host, bytes);
     __hipRegisterVar(module: usize, host: usize, device: usize, name: usize, is_extern: i32, bytes: usize, is_constant: i32, is_global: i32) -> ()

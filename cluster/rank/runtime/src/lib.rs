@@ -33,6 +33,12 @@ pub fn rank() -> Option<Rank> {
     rank_dir()?.file_name()?.to_str()?.parse().ok()
 }
 
+/// The C library has no function for it before 2.30. It is safe in a signal handler.
+pub fn thread_id() -> libc::pid_t {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+}
+
 pub fn is_set(setting: &str) -> bool {
     std::env::var_os(setting).is_some()
 }

@@ -16,6 +16,7 @@ const LINE: usize = 1 << 63;
 #[macro_export]
 macro_rules! py {
     ($name:ident($($argument:expr),*) as $signature:ty) => {{
+        // SAFETY: the name ends in a null.
         static FOUND: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| unsafe {
             libc::dlsym(libc::RTLD_DEFAULT, concat!(stringify!($name), "\0").as_ptr().cast()) as usize
         });

@@ -40,8 +40,7 @@ struct Source {
 
 fn is_main_thread() -> bool {
     thread_local!(static IS_MAIN: bool = {
-        // SAFETY: neither call has arguments, or can fail.
-        unsafe { libc::gettid() == libc::getpid() }
+        crate::thread_id() as u32 == std::process::id()
     });
     IS_MAIN.with(|it| *it)
 }

@@ -199,8 +199,7 @@ fn pass(mut tracer: Locked, call: &Call) -> i32 {
 impl Tracer {
     pub fn admit_thread(&mut self) -> usize {
         if self.threads < MOST_THREADS {
-            // SAFETY: no preconditions.
-            self.record.name_thread(self.threads, unsafe { libc::gettid() } as u32);
+            self.record.name_thread(self.threads, haloscope_runtime::thread_id() as u32);
         }
         self.threads += 1;
         self.threads - 1

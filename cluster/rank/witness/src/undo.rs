@@ -131,8 +131,7 @@ fn copy(place: Place, follows_links: bool, undo: &Undo) -> io::Result<()> {
         name.write_all(undo.folder.to_bytes())?;
         write!(name, "/{:x}", hasher.finish())?;
         if is_partial {
-            // SAFETY: it cannot fail. The time tells apart the threads of two nodes.
-            write!(name, "-{}-{}.{PARTIAL}", unsafe { libc::gettid() }, now())?;
+            write!(name, "-{}-{}.{PARTIAL}", haloscope_runtime::thread_id(), now())?;
         }
     }
     let (entry, partial) = (text(&entry)?, text(&partial)?);

@@ -43,7 +43,9 @@ impl Node {
         // Of AMD's devices only the Instinct line can.
         let xnack = setting("HSA_XNACK").map(|value| value == "1" && arch.starts_with("gfx9"));
         let rocm = number("HALOSCOPE_ROCM_VERSION", 6, "6 or 7", |n| matches!(n, 6 | 7))?;
-        let visible = visible(count, &lookup);
+        // A scheduler names the real devices that it grants, for which as many virtual ones stand.
+        let visible =
+            visible(count, &lookup, |_, place| Some(place as u32).filter(|&it| it < count));
         Ok(Node { arch, count, wavefront, unified, xnack, rocm, visible })
     }
 
@@ -81,17 +83,23 @@ impl Node {
     }
 }
 
-/// Which of a node's devices a process sees.
-pub(crate) fn visible(count: u32, lookup: impl Fn(&str) -> Option<String>) -> Vec<u32> {
+/// Which of a node's devices a process sees. `by_name` is given a UUID and its place in a list.
+pub(crate) fn visible(
+    count: u32,
+    lookup: impl Fn(&str) -> Option<String>,
+    by_name: impl Fn(&str, usize) -> Option<u32>,
+) -> Vec<u32> {
+    // As in the vendors' runtimes, a list ends at its first entry that names no device.
+    let pick = |seen: Vec<u32>, list: String| {
+        let device = |(place, entry): (usize, &str)| match entry.trim() {
+            name if name.starts_with("GPU-") || name.starts_with("MIG-") => by_name(name, place),
+            number => seen.get(number.parse::<usize>().ok()?).copied(),
+        };
+        list.split(',').enumerate().map_while(device).collect()
+    };
     // HIP's list picks from what ROCr's leaves, and CUDA's stands in for HIP's.
     let [rocr, hip, cuda] = VISIBLE.map(lookup);
-    let lists = [rocr, hip.or(cuda)].into_iter().flatten();
-    lists.fold((0..count).collect(), |seen: Vec<_>, list| pick(&seen, &list))
-}
-
-/// As in the vendors' runtimes, a list ends at its first entry that names no device.
-fn pick(devices: &[u32], list: &str) -> Vec<u32> {
-    list.split(',').map_while(|i| devices.get(i.trim().parse::<usize>().ok()?).copied()).collect()
+    [rocr, hip.or(cuda)].into_iter().flatten().fold((0..count).collect(), pick)
 }
 
 /// The devices that a program would see in this environment.

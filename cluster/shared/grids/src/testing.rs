@@ -55,6 +55,7 @@ impl Memory for Field {
 pub fn pointer(room: Option<i64>) -> Declared {
     let axes = vec![Bounds { lower: 0, extent: None }];
     Declared {
+        boxes: Default::default(),
         element: Element::F64,
         notation: Notation::C,
         axes,

@@ -7,9 +7,8 @@ use crate::status::{Commands, End, State, Status, read_clock};
 /// The name goes last, since it may hold the separator.
 const FORMAT: &str = "%T|%r|%L|%P|%N|%D|%C|%j";
 /// Parts of the reasons for which a job would wait for ever.
-const HOPELESS: [&str; 12] = [
+const HOPELESS: [&str; 11] = [
     "PartitionConfig",
-    "PartitionNodeLimit",
     "PartitionTimeLimit",
     "PartitionInactive",
     "BadConstraints",
@@ -34,8 +33,13 @@ pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
     else {
         bail!("what squeue says of job {id} cannot be read: {line}");
     };
+    let is_too_large = || exceeds_partition(queue, nodes.parse().unwrap_or_default(), commands);
     Ok(Status {
-        state: read_state(state, reason),
+        // That is also the reason while too many of the partition's nodes are drained.
+        state: match reason {
+            "PartitionNodeLimit" if is_too_large()? => State::Stuck(reason.into()),
+            _ => read_state(state, reason),
+        },
         left: read_clock(left),
         name: name.into(),
         queue: queue.into(),
@@ -43,6 +47,20 @@ pub fn status(id: &str, commands: &dyn Commands) -> Result<Status> {
         nodes: nodes.parse().unwrap_or_default(),
         cpus: cpus.parse().unwrap_or_default(),
     })
+}
+
+fn exceeds_partition(queue: &str, nodes: u32, commands: &dyn Commands) -> Result<bool> {
+    // Such as `1-4 16`: the sizes that it allows, and its nodes in any state.
+    let listing = commands.run(&["sinfo", "-h", "-p", queue, "-o", "%s %D"])?.stdout;
+    let fits = |line: &str| {
+        let (sizes, all) = line.trim().split_once(' ')?;
+        let (least, most) = sizes.split_once('-').unwrap_or((sizes, sizes));
+        Some(
+            (least.parse().ok()?..=most.parse().unwrap_or(u32::MAX).min(all.parse().ok()?))
+                .contains(&nodes),
+        )
+    };
+    Ok(listing.lines().filter_map(fits).reduce(|a, b| a || b) == Some(false))
 }
 
 fn read_state(state: &str, reason: &str) -> State {
@@ -72,6 +90,28 @@ mod tests {
         let is_stuck = |reason| matches!(read_state("PENDING", reason), State::Stuck(_));
         assert!(["PartitionConfig", "QOSMaxWallDurationPerJobLimit"].into_iter().all(is_stuck));
         assert!(!["Resources", "QOSMaxJobsPerUserLimit", "Reservation"].into_iter().any(is_stuck));
+    }
+
+    #[test]
+    fn a_job_waits_for_drained_nodes_but_not_for_more_than_there_are() {
+        let is_stuck = |partition: &'static str| {
+            let answer = |line: &str| {
+                (
+                    0,
+                    if line.starts_with("sinfo") {
+                        partition
+                    } else {
+                        "PENDING|PartitionNodeLimit|1:00|p||4|4|a"
+                    },
+                    "",
+                )
+            };
+            matches!(status("7", &answer).unwrap().state, State::Stuck(_))
+        };
+        assert_eq!(
+            ["1-infinite 8", "1-2 8", "1-infinite 3", "5-8 8"].map(is_stuck),
+            [false, true, true, true]
+        );
     }
 
     #[test]

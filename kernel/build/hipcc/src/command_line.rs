@@ -103,7 +103,7 @@ impl CommandLine {
     pub fn parse_clang(arguments: &[String]) -> Result<CommandLine> {
         let mut rest = expand(arguments)?;
         let has = |start: &str| rest.iter().any(|it| it.starts_with(start));
-        if !has("-fopenmp-targets") && !(has("-fopenmp") && has("--offload-arch")) {
+        if !(has("-fopenmp-targets") || has("-fopenmp") && has("--offload-arch")) {
             return CommandLine::parse(arguments, false);
         }
         while let Some(at) = rest.iter().position(|it| it.starts_with("-Xopenmp-target")) {

@@ -26,10 +26,12 @@ static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     .into()
 });
 
-/// gfortran and CMake give the place first, and the text some lines further down.
+/// gfortran, Cray's Fortran and CMake give the place first, and the text some lines further down.
 static SPLIT_FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     [
         r"(?m)^(?<file>[^:\n]+):(?<line>\d+):(?<column>\d+)(?:-\d+)?:\n(?:(?: .*|[^:\n]+:\d+:\d+:)?\n)+(?<level>(?:Fatal )?Error|Warning): (?<text>.+)",
+        r"(?m)^ftn-\d+ \w*ftn: (?<level>ERROR|WARNING) (?:\S+ )?File = (?<file>[^,\n]+), Line = (?<line>\d+)(?:, Column = (?<column>\d+))? *\n +(?<text>.+)",
+        r"(?m)^CMake (?<level>Error)(?: in [^:\n]+)?:\n(?<text>(?:  .+\n?)+)",
         r"(?m)^CMake (?<level>Error) at (?<file>[^:\n]+):(?<line>\d+).*:\n(?<text>(?:  .+\n?)+)",
     ]
     .map(|pattern| Regex::new(pattern).expect("the patterns are valid"))
@@ -118,6 +120,8 @@ fn remedy(text: &str) -> &'static str {
     } else if missing && crate::LIBRARIES.iter().any(|it| text.contains(&format!("{}/", it.folder)))
     {
         "AMD's libraries of templates run here from their own headers. `!haloscope doctor` says how to get them."
+    } else if text.contains("mpi_f08") && text.contains("module file") {
+        "MPI's `mpi_f08` is for the compiler that built it. With another, write `use mpi`, or load an MPI that was built with this one."
     } else if text.starts_with("missing separator") {
         "Each command of a Makefile's rule must start with a tab, not with spaces."
     } else {
@@ -153,6 +157,19 @@ mod tests {
         check(
             "a.f90:4:7:\n\n    4 |   x = 1\n      |   1\nError: No type at (1)\n",
             &["Error /w/a.f90:4 No type at (1)"],
+        );
+    }
+
+    #[test]
+    fn crays_fortran() {
+        let output = "  x = 1\n  ^\nftn-113 ftn: ERROR STEP, File = a.f90, Line = 4, Column = 3 \n  IMPLICIT NONE is specified.\n\n\
+                      ftn-7212 crayftn: WARNING STEP, File = a.f90, Line = 9 \n  It is used before it is defined.\n";
+        check(
+            output,
+            &[
+                "Error /w/a.f90:4 IMPLICIT NONE is specified.",
+                "Warning /w/a.f90:9 It is used before it is defined.",
+            ],
         );
     }
 

@@ -1,9 +1,10 @@
 //! A notebook's builds: each is shown as it goes, reported on, and remembered.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use haloscope_binary::{Symbols, section};
 use haloscope_host::Host;
 use haloscope_report::{Block, Output, Report, Tone, counted};
 
@@ -44,13 +45,12 @@ impl Builds {
             builder.join().expect("a build does not panic")
         })?;
         let mut report = report(&outcome, started.elapsed(), host);
-        let symbols = outcome.programs.iter().filter_map(|it| haloscope_binary::Symbols::of(it));
-        let has_sanitizer = |it: haloscope_binary::Symbols| {
-            ["__asan_", "__tsan_", "__ubsan_", "__msan_"].iter().any(|name| it.has(name))
-        };
-        if options.has_history() && symbols.into_iter().any(has_sanitizer) {
-            report = report.note("With a sanitizer the program has no history, so `%why` and the checks of values are off.");
-        }
+        let lacks = outcome
+            .programs
+            .iter()
+            .filter(|_| options.has_history())
+            .find_map(|it| lack_of_history(it));
+        report = lacks.into_iter().fold(report, |report, why| report.note(format!("{why}, so `%why`, `%back`, the checks of values and most of `%diagnose` are off there.")));
         if outcome.success {
             self.0.retain(|earlier| earlier.programs != outcome.programs);
             let (subject, options) = (subject.clone(), options.clone());
@@ -65,6 +65,25 @@ impl Builds {
         });
         let cause = first.as_deref().or(outcome.log.lines().last()).unwrap_or_default();
         Err(report.fail(format!("the build failed: {cause}")))
+    }
+}
+
+fn lack_of_history(program: &Path) -> Option<&'static str> {
+    let symbols = Symbols::of(program)?;
+    let has = |names: &[&str]| names.iter().any(|it| symbols.has(it));
+    let names = |start: &str| {
+        section(program, ".strtab", |all| {
+            all.split(|&it| it == 0).any(|it| it.starts_with(start.as_bytes()))
+        }) == Some(true)
+    };
+    match () {
+        _ if has(&["__asan_", "__tsan_", "__ubsan_", "__msan_"]) => {
+            Some("With a sanitizer the program has no history")
+        }
+        // So flang starts the names that it makes up.
+        _ if names("_QQ") => Some("Only gfortran gives Fortran a history"),
+        _ if has(&[haloscope_trail::site::ATTACH]) || names("rust_") => None,
+        _ => Some("This compiler gives no history, as GCC does"),
     }
 }
 

@@ -4,6 +4,7 @@ mod cargo;
 mod cmake;
 pub mod diagnostics;
 mod folder;
+mod fortran;
 mod gpu;
 mod history;
 mod ledger;
@@ -123,6 +124,7 @@ fn with_compilers(host: &Host, options: &Options) -> Result<Host> {
     let history = if options.has_history() { "1" } else { "" };
     host.environment.insert(haloscope_trail::BUILD_VARIABLE.into(), history.into());
     models::put_on_path(&mut host, options)?;
+    fortran::put_on_path(&mut host, options)?;
     Ok(host)
 }
 

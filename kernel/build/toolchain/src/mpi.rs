@@ -12,6 +12,9 @@ use haloscope_scheduler::Launcher;
 pub const VARIABLE: &str = "HALOSCOPE_MPI";
 /// Name a site's own compiler wrappers for C, C++ and Fortran, such as Cray's `cc`, `CC` and `ftn`.
 pub const WRAPPER_VARIABLES: [&str; 3] = ["HALOSCOPE_MPICC", "HALOSCOPE_MPICXX", "HALOSCOPE_MPIFC"];
+const CRAYS_WRAPPERS: [&str; 3] = ["cc", "CC", "ftn"];
+/// Of MPI 5's standard interface, which any MPI may have beside its own.
+const STANDARD_LIBRARY: &str = "libmpi_abi.so";
 const USUAL_WRAPPERS: [&[&str]; 3] =
     [&["mpicc"], &["mpicxx", "mpic++", "mpiCC"], &["mpif90", "mpifort", "mpif77"]];
 
@@ -54,6 +57,7 @@ impl Flavour {
 
     fn of_library(name: &str) -> Option<Flavour> {
         match name {
+            _ if name.starts_with(STANDARD_LIBRARY) => Some(Flavour::Mpich),
             _ if name.starts_with("libmpich") || name == "libmpi.so.12" => Some(Flavour::Mpich),
             // Cray's, such as libmpi_gnu_123.so.12.
             _ if name.starts_with("libmpi_") && name.ends_with(".so.12") => Some(Flavour::Mpich),
@@ -90,6 +94,7 @@ pub struct Mpi {
     launcher: PathBuf,
     /// The site's, in the order of [`WRAPPER_VARIABLES`].
     wrappers: [Option<PathBuf>; 3],
+    pub is_crays: bool,
 }
 
 impl Mpi {
@@ -127,12 +132,30 @@ impl Mpi {
     }
 
     fn of_site(host: &Host) -> Option<Mpi> {
-        let wrappers = WRAPPER_VARIABLES.map(|variable| host.find(host.variable(variable)?));
+        let is_crays = host.variable("PE_ENV").is_some()
+            && host.variable("CRAY_MPICH_DIR").or(host.variable("CRAY_MPICH_VERSION")).is_some();
+        let wrapper = |at: usize| {
+            host.find(
+                host.variable(WRAPPER_VARIABLES[at]).or(is_crays.then_some(CRAYS_WRAPPERS[at]))?,
+            )
+        };
+        let wrappers = [0, 1, 2].map(wrapper);
         wrappers.iter().flatten().next()?;
         let launcher = host.find("mpiexec").unwrap_or_else(|| "mpiexec".into());
         // Wrappers without a launcher of a known kind are Cray's, whose MPI is an MPICH.
-        let flavour = Flavour::of_launcher(&launcher).unwrap_or(Flavour::Mpich);
-        Some(Mpi { flavour, launcher, wrappers })
+        let flavour =
+            Flavour::of_launcher(&launcher).filter(|_| !is_crays).unwrap_or(Flavour::Mpich);
+        Some(Mpi { flavour, launcher, wrappers, is_crays })
+    }
+
+    /// Whether a site's wrappers stand for it, which call their compilers by no name that we know.
+    pub fn has_own_wrappers(&self) -> bool {
+        self.wrappers.iter().any(Option::is_some)
+    }
+
+    /// Cray's MPI has none but Slurm's, unless it has PALS.
+    pub fn has_launcher(&self) -> bool {
+        self.launcher.is_absolute()
     }
 
     fn with_launcher(launcher: PathBuf) -> Option<Mpi> {
@@ -140,6 +163,7 @@ impl Mpi {
             flavour: Flavour::of_launcher(&launcher)?,
             launcher,
             wrappers: Default::default(),
+            is_crays: false,
         })
     }
 
@@ -214,6 +238,13 @@ impl Linkage {
             .ancestors()
             .nth(2)
             .and_then(|prefix| Mpi::with_launcher(prefix.join("bin/mpiexec")));
+        if library.file_name().is_some_and(|it| it.to_string_lossy().starts_with(STANDARD_LIBRARY))
+        {
+            let mut mpi = beside.or(Mpi::choose(host, None)?);
+            mpi.iter_mut()
+                .for_each(|it| it.wrappers[0] = it.tool("mpicc_abi").or(it.wrappers[0].take()));
+            return Ok(mpi);
+        }
         (Mpi::of_site(host).into_iter().chain(beside))
             .find(|mpi| mpi.flavour == *flavour)
             .map_or_else(|| Mpi::require(host, *flavour), Ok)

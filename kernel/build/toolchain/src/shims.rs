@@ -11,28 +11,35 @@ use haloscope_host::Host;
 use crate::mpi::Mpi;
 use crate::{Gpu, Options};
 
-const COMPILERS: [&str; 6] = ["cc", "gcc", "c++", "g++", "gfortran", "f95"];
-const CLANGS: [&str; 4] = ["clang", "clang++", "clang-19", "clang++-19"];
+const COMPILERS: [&str; 10] =
+    ["cc", "gcc", "c++", "g++", "gfortran", "f95", "CC", "ftn", "flang", "flang-new"];
+const CLANGS: &str =
+    "clang clang++ clang-19 clang++-19 clang-20 clang++-20 clang-21 clang++-21 clang-22 clang++-22";
 const WRAPPERS: [&str; 7] = ["mpicc", "mpicxx", "mpic++", "mpiCC", "mpif77", "mpif90", "mpifort"];
 
 /// Compilers found on the host's `PATH` get `flags` after their own.
 pub fn put_on_path(host: &mut Host, options: &Options, flags: &str) -> Result<()> {
     let mpi = Mpi::choose(host, options.mpi)?;
-    // A wrapper calls a compiler, and so gets the flags too.
     let script = |real: PathBuf, flags: &str| {
         format!("#!/bin/sh\nexec {} \"$@\" {flags}\n", shell_words::quote(&real.to_string_lossy()))
     };
     let with_history = format!("{flags} {}", shell_words::join(options.for_gcc(host)?));
-    let compilers = COMPILERS.iter().filter_map(|&name| {
-        let real = host.find(name)?;
+    let with_flags = |real: PathBuf| {
         let flags = if is_gcc(&real, host) { with_history.trim_end() } else { flags };
-        Some((name, script(real, flags)))
+        script(real, flags)
+    };
+    let compilers = COMPILERS.iter().filter_map(|&name| Some((name, with_flags(host.find(name)?))));
+    let wrappers = WRAPPERS.iter().filter_map(|&name| {
+        let real = mpi.as_ref()?.tool(name)?;
+        // A usual wrapper calls one of the compilers above, and so gets the flags from that.
+        Some((
+            name,
+            if mpi.as_ref()?.has_own_wrappers() { with_flags(real) } else { script(real, "") },
+        ))
     });
-    let wrappers =
-        WRAPPERS.iter().filter_map(|&name| Some((name, script(mpi.as_ref()?.tool(name)?, ""))));
     // clang is ours only when it is asked for a device's code.
     let clang = crate::virtual_gpu_compiler(host).ok().filter(|_| options.gpu == Gpu::Virtual);
-    let clangs = CLANGS.iter().filter(|_| clang.is_some()).filter_map(|&name| {
+    let clangs = CLANGS.split(' ').filter(|_| clang.is_some()).filter_map(|name| {
         let ours = host.find(if name.contains("++") { "amdclang++" } else { "amdclang" })?;
         let ours = shell_words::quote(ours.to_str()?).into_owned();
         let choice = format!("\ncase \" $* \" in *\" --offload-arch\"* | *\" -fopenmp-targets\"* | *\" -x hip \"* | *\" -xhip \"*) exec {ours} \"$@\" ;; esac\n");

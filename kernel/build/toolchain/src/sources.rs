@@ -206,7 +206,11 @@ impl<'a> Plan<'a> {
         if language == Language::Fortran && special.is_some() {
             command.arg("-module").arg(self.objects.path());
         } else if language == Language::Fortran {
-            command.arg("-J").arg(self.objects.path()).arg("-ffree-line-length-none");
+            let is_gcc = shims::is_gcc(command.get_program().as_ref(), self.host);
+            command
+                .arg("-J")
+                .arg(self.objects.path())
+                .args(is_gcc.then_some("-ffree-line-length-none"));
         } else {
             // Open MPI would otherwise pull in its obsolete C++ bindings.
             command.arg("-DOMPI_SKIP_MPICXX");

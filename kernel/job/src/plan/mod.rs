@@ -25,6 +25,7 @@ use executable::Executable;
 /// With these a launch on a real GPU returns when its kernel has ended. So at a stop on the host no
 /// array is half written, and at a stop in a kernel the host is still at the launch.
 const BLOCKING: [&str; 2] = ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING"];
+const CRAYS_GPU_SUPPORT: &str = "MPICH_GPU_SUPPORT_ENABLED";
 const SANITIZER_TOOLS: [&str; 4] = ["memcheck", "initcheck", "racecheck", "synccheck"];
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -248,6 +249,11 @@ impl Plan {
             Plan { launch, host: host.clone(), program, linkage, device_code, mpi, linked };
         if let Some(file) = plan.launch.executable.as_ref().and_then(|it| Stamp::of(&it.path)) {
             plan.set(settings::PROGRAM, file.inode);
+        }
+        // Cray's MPI would hand the virtual GPU's memory to a real one's driver.
+        let links = |name: &str| plan.linkage.libraries.iter().any(|it| it.ends_with(name));
+        if links("libamdhip64.so") && plan.host.variable(CRAYS_GPU_SUPPORT).is_some() {
+            plan.set(CRAYS_GPU_SUPPORT, 0);
         }
         if plan.launch.is_python() {
             plan.set(settings::PYTHON, 1);

@@ -13,6 +13,8 @@ use super::Plan;
 
 /// More than this on one machine is a typing mistake.
 const MOST_LOCAL_RANKS: u32 = 512;
+const ONLY_SRUN: &str =
+    "this MPI has no launcher but Slurm's, so several ranks need nodes. Ask for them with %alloc.";
 const NO_LAUNCHER: &str = "no MPI launcher (mpiexec or mpirun) is on PATH. Install one (`sudo apt install openmpi-bin`), or load its module.";
 
 pub fn check_room(ranks: u32, allocation: Option<&Allocation>) -> Result<()> {
@@ -52,7 +54,10 @@ pub fn orders(plan: &Plan, allocation: Option<&Allocation>, host: &Host) -> Resu
     }
     let launcher = match (allocation, &plan.mpi) {
         (Some(allocation), _) => launcher_in(allocation, plan, host)?,
-        (None, Some(mpi)) => mpi.launcher(),
+        (None, Some(mpi)) if mpi.has_launcher() => mpi.launcher(),
+        (None, Some(_)) => {
+            (plan.launch.options.ranks == 1).then_some(Launcher::Direct).context(ONLY_SRUN)?
+        }
         (None, None) => {
             (plan.launch.options.ranks == 1).then_some(Launcher::Direct).context(NO_LAUNCHER)?
         }
@@ -83,6 +88,7 @@ fn launcher_in(allocation: &Allocation, plan: &Plan, host: &Host) -> Result<Laun
             // With any other, Open MPI aborts, and MPICH makes each rank a world of its own.
             let needed = plan.mpi.as_ref().map_or("none", |mpi| match mpi.flavour {
                 Flavour::OpenMpi => "pmix",
+                Flavour::Mpich if mpi.is_crays => "cray_shasta",
                 Flavour::Mpich => "pmi2",
             });
             let pmi = site.pmi.as_deref().unwrap_or(needed);

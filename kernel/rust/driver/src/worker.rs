@@ -17,6 +17,8 @@ use nix::unistd::Pid;
 
 use crate::workplace::{WORKER, Workplace};
 
+/// Builds the evaluator, where `make lab` has put that off.
+const GETTER: &str = "get-rust-cells";
 /// How long a wait goes without looking up.
 const TICK: Duration = Duration::from_millis(20);
 pub const OFFLINE: &str = "CARGO_NET_OFFLINE";
@@ -42,6 +44,11 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(host: &Host, output: &Output) -> Result<Worker> {
+        if let (Err(_), Ok(getter)) = (host.installed(WORKER), host.installed(GETTER)) {
+            let arguments = [getter.display().to_string()];
+            haloscope_report::shell(r#""$1""#, &arguments, &Host::current()?, output)
+                .context("the evaluator of Rust cells was not built")?;
+        }
         let workplace = Workplace::new(host)?;
         let (reader, writer) = std::io::pipe()?;
         let mut with_libraries = host.clone();

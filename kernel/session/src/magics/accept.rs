@@ -41,7 +41,7 @@ impl Magic for Accept {
         };
         // With nothing else to accept, the refusal is the answer.
         let files =
-            Known::new(&session.host).add(if chosen.is_empty() { &left } else { &chosen })?;
+            Known::new(&session.host).accept(if chosen.is_empty() { &left } else { &chosen })?;
         let files =
             Vec::from_iter(files.iter().map(|it| session.host.shorten(it).display().to_string()));
         let headline =

@@ -95,8 +95,8 @@ extern "C" fn __tgt_mapper_num_components(items: &Vec<Item>) -> usize {
 impl Item {
     /// The address that its clause's variable has, or points to.
     fn origin(&self) -> usize {
-        // SAFETY: the base of such an item is a pointer's address.
         if self.kind & POINTER_AND_OBJECT != 0 {
+            // SAFETY: the base of such an item is a pointer's address.
             unsafe { *(self.base as *const usize) }
         } else {
             self.base

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use haloscope_base::Severity;
 use haloscope_base::offload::Map;
@@ -23,6 +23,11 @@ const LARGEST: usize = 256 << 20;
 const ALIGNMENT: usize = 256;
 /// How much of each margin is looked at for stray stores.
 const WATCHED_MARGIN: usize = 256;
+
+/// The bit of LLVM's variable that asks for a line for each copy.
+static LISTS_COPIES: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var("LIBOMPTARGET_INFO").is_ok_and(|it| it.parse().is_ok_and(|it: i64| it & 32 != 0))
+});
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -181,6 +186,10 @@ impl Mapping {
     pub fn copy(&mut self, part: &Range<usize>, to: Side, queues: &mut Queues) {
         let Some(part) = overlap(part, &self.host) else { return };
         self.was_copied[to as usize] = true;
+        if *LISTS_COPIES {
+            let way = if to == Side::Host { "device to host" } else { "host to device" };
+            eprintln!("Copying data from {way}, Size={}, Name={}", part.len(), self.map.variable);
+        }
         let pointers = Vec::from_iter(self.attached.range(part.clone()).map(|it| *it.0));
         let starts =
             [part.start].into_iter().chain(pointers.iter().map(|it| it + size_of::<usize>()));

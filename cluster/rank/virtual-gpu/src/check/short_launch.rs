@@ -114,9 +114,11 @@ pub fn look_beyond(launch: &Launch, mut run: impl FnMut([u32; 3])) {
 
     let mut try_block = |axis: usize, index: u32| {
         probe.replace(Some(Probe::default()));
-        (is_probing.set(true), now.checking.set(false));
+        is_probing.set(true);
+        now.checking.set(false);
         run(std::array::from_fn(|it| if it == axis { index } else { 0 }));
-        (is_probing.set(false), now.checking.set(true));
+        is_probing.set(false);
+        now.checking.set(true);
         probe.take().unwrap_or_default()
     };
     let (grid, block) = (launch.shape.grid, launch.shape.block);

@@ -55,6 +55,8 @@ fn rewrite<'a>(tokens: &[&'a str]) -> (&'a str, usize) {
         ["addrspacecast", " ", ..] => ("bitcast", 1),
         // Marks a kernel still, by a convention that clang does not use and that allows `byval`.
         ["amdgpu_kernel", " ", ..] => ("coldcc", 1),
+        // The host writes a `__constant__` variable, which clang calls constant from 20 on.
+        ["externally_initialized", " ", "constant", ..] => ("externally_initialized global", 3),
         ["byref", "(", ..] => ("byval", 1),
         [other, ..] => (other, 1),
         [] => ("", 0),

@@ -11,12 +11,13 @@ use crate::{Gpu, Options};
 
 /// Clang, and the folder of its libraries.
 pub fn compiler(host: &Host) -> Result<(PathBuf, PathBuf)> {
-    let clang = Clang::find(|name| host.variable(name).map(str::to_owned))?.path;
+    let Clang { path: clang, version } =
+        Clang::find(|name| host.variable(name).map(str::to_owned))?;
     let real = clang.canonicalize()?;
     let libraries = real.ancestors().nth(2).context("clang is in no folder")?.join("lib");
     ensure!(
         libraries.join("libomp.so").exists(),
-        "{} lacks OpenMP's runtime. Install it: `sudo apt install libomp-19-dev`.",
+        "{} lacks OpenMP's runtime. Install it: `sudo apt install libomp-{version}-dev`.",
         clang.display()
     );
     Ok((clang, libraries))
@@ -35,9 +36,10 @@ pub fn choose(races: bool, names_target: bool, options: &Options, host: &Host) -
     } else if names_target {
         // The user's own flags say which device.
     } else {
-        compiler
-            .flags
-            .push(format!("--offload-arch={}", options.arch.as_deref().unwrap_or("native")).into());
+        compiler.flags.push(
+            format!("--offload-arch={}", host.variable("HALOSCOPE_ARCH").unwrap_or("native"))
+                .into(),
+        );
     }
     Ok(compiler)
 }

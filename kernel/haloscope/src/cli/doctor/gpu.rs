@@ -1,32 +1,20 @@
 //! `doctor --gpu`: builds and runs a small program on the usual GPU, through the magics themselves.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
-use anyhow::{Context, Result, bail, ensure};
-use haloscope_host::process::Interrupted;
-use haloscope_report::Publication;
-use haloscope_session::Session;
+use anyhow::{Context, Result, ensure};
 use haloscope_toolchain::{Choice, Gpu};
 use serde_json::{Value, json};
 
+use super::trial::{LAUNCH, Outcome, Step, Test};
 use crate::cli::terminal::say;
 
-const PROBE: &str = include_str!("probe.hip");
+pub const PROBE: &str = include_str!("probe.hip");
 const SQUARES: [u32; 8] = [0, 1, 4, 9, 16, 25, 36, 49];
-const LAUNCH: &str = "--timeout 2m";
 
-enum Outcome {
-    Passed(String),
-    /// With what this machine lacks for it.
-    Skipped(String),
-}
-
-type Step = fn(&mut Test) -> Result<Outcome>;
-
-/// The others need these.
-const BASICS: [(&str, Step); 2] = [("Build", Test::build), ("Right result", Test::right_result)];
-const FEATURES: [(&str, Step); 5] = [
+/// The others need so many of the first.
+pub const NEEDED: usize = 2;
+pub const STEPS: [(&str, Step); 7] = [
+    ("Build", Test::build),
+    ("Right result", Test::right_result),
     ("Failed launch", Test::failed_launch),
     ("Wrong architecture", Test::wrong_architecture),
     ("Out of bounds", Test::out_of_bounds),
@@ -34,79 +22,22 @@ const FEATURES: [(&str, Step); 5] = [
     ("Device memory", Test::device_memory),
 ];
 
-struct Test {
-    session: Session,
-    gpu: Gpu,
-    /// What the last cell printed.
-    printed: Rc<RefCell<String>>,
-    /// Of the device that ran the program.
-    arch: String,
-}
-
 /// Whether no step failed.
 pub fn run() -> Result<bool> {
-    let printed = Rc::<RefCell<String>>::default();
-    let sink = printed.clone();
-    let mut session = crate::cli::session(Box::new(move |publication| {
-        if let Publication::Text(_, text) = publication {
-            *sink.borrow_mut() += &text;
-        }
-    }))?;
-    session.cluster().settle_in()?;
-    // Here and not in /tmp, which a cluster's nodes do not share.
-    let folder = haloscope_host::sweeper::folder_in(&session.host.directory).context(
-        "cannot write in this folder. Run the test in one that you and the nodes can use",
-    )?;
-    std::fs::write(folder.path().join("probe.hip"), PROBE)?;
-    session.host.directory = folder.path().into();
-
-    let Choice { gpu, note } = Choice::usual(&session.host)?;
+    let mut test = Test::new(None, &[("probe.hip", PROBE)])?;
+    test.settle_in()?;
+    let Choice { gpu, note } = Choice::usual(&test.session.host)?;
     say(&format!("Testing with `--gpu {}`. HALOSCOPE_GPU chooses another kind.", gpu.name()));
     note.inspect(|note| say(note));
-    let mut test = Test { session, gpu, printed, arch: String::new() };
-    for step in BASICS {
-        if !test.take(step)? {
-            say("The other steps need this one.");
-            return Ok(false);
-        }
-    }
-    FEATURES.into_iter().try_fold(true, |all, step| Ok(test.take(step)? && all))
+    test.gpu = gpu;
+    test.take_all(&STEPS, NEEDED)
 }
 
 fn line(marker: &str) -> usize {
-    1 + PROBE.lines().position(|line| line.ends_with(marker)).expect("the probe has the marker")
+    super::trial::line(PROBE, marker)
 }
 
 impl Test {
-    fn take(&mut self, (name, step): (&str, Step)) -> Result<bool> {
-        let outcome = step(self);
-        let (verdict, words) = match &outcome {
-            Ok(Outcome::Passed(words)) => ("ok", words.clone()),
-            Ok(Outcome::Skipped(words)) => ("not tried", words.clone()),
-            Err(error) if error.is::<Interrupted>() => bail!("interrupted"),
-            Err(error) => ("FAILED", format!("{error:#}\n{}", self.printed.borrow())),
-        };
-        say(&format!("{verdict:10} {name:19} {}", words.trim_end()));
-        Ok(outcome.is_ok())
-    }
-
-    /// The JSON of its last report.
-    fn cell(&mut self, code: &str) -> Result<Value> {
-        self.printed.take();
-        self.session.output.begin_cell(&self.session.host.directory);
-        let outcome = self.session.run_code(code, |_| {});
-        self.session.output.settle();
-        outcome.map(|()| self.session.last_report.clone())
-    }
-
-    /// Runs a cell that must give a finding with this code.
-    fn finding(&mut self, cell: &str, code: &str) -> Result<Value> {
-        let report = self.cell(cell)?;
-        let mut findings = report["findings"].as_array().into_iter().flatten();
-        let found = findings.find(|finding| finding["code"] == code).cloned();
-        found.with_context(|| format!("there was no {code} among {}", report["findings"]))
-    }
-
     fn lacking_debugger(&self) -> Option<Outcome> {
         let name = self.gpu.debugger();
         let is_missing = self.gpu.tool(name, &self.session.host).is_none();

@@ -1,4 +1,6 @@
 mod gpu;
+mod site;
+mod trial;
 
 use std::path::Path;
 
@@ -14,6 +16,15 @@ pub struct Doctor {
     /// Test the GPU instead: build, run and debug a small program on it; exits with 1 if a step fails
     #[arg(long)]
     gpu: bool,
+    /// Test a cluster instead, on two nodes for up to ten minutes, and print a profile for it
+    #[arg(long, value_name = "NAME", conflicts_with = "gpu")]
+    site: Option<Option<String>>,
+    /// The account to charge for that
+    #[arg(long, short = 'A', value_name = "NAME", requires = "site")]
+    account: Option<String>,
+    /// The queue or partition for that
+    #[arg(long, short, value_name = "NAME", requires = "site")]
+    queue: Option<String>,
 }
 
 /// Feature, program and Debian package.
@@ -31,6 +42,9 @@ impl Doctor {
     pub fn run(self) -> Result<bool> {
         if self.gpu {
             return gpu::run();
+        }
+        if let Some(name) = self.site {
+            return site::run(name.as_deref(), [self.account, self.queue]);
         }
         let host = Host::current()?;
         let version = |program: &Path| -> Result<String> {

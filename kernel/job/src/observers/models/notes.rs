@@ -44,7 +44,7 @@ const OPENMP: [Renamed; 3] = [
     (
         "LIBOMPTARGET_DEBUG",
         "ignores, unless it was built for debugging,",
-        ("LIBOMPTARGET_INFO", "where -1 lists every map and copy; `%run` shows them as a table"),
+        ("LIBOMPTARGET_INFO", "where -1 lists every copy; `%run` shows the maps as a table"),
     ),
 ];
 

@@ -7,6 +7,9 @@
 
 typedef void Put(void *table, const char *name, intptr_t value);
 
+/* MPICH's constants are plain numbers, so nothing else would make the linker record the library. */
+int (*const haloscope_needs_mpi)(int *, char ***) = PMPI_Init;
+
 #define CONSTANT(name) put(table, #name, (intptr_t)(name))
 
 void haloscope_describe_mpi(Put *put, void *table) {

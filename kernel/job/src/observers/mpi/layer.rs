@@ -46,8 +46,7 @@ fn key(mpicc: &Path, env: &BTreeMap<String, String>) -> Result<impl Hash> {
 fn compile(folder: &Path, mpicc: &Path, env: &BTreeMap<String, String>) -> Result<()> {
     fs::write(folder.join("layer.c"), SOURCE)?;
     let output = Command::new(mpicc)
-        // MPICH's constants are plain numbers, so nothing else would record which library is meant.
-        .args(["-shared", "-fPIC", "-Wl,--no-as-needed", "layer.c", "-o", LAYER])
+        .args(["-shared", "-fPIC", "layer.c", "-o", LAYER])
         .current_dir(folder)
         .env_clear()
         .envs(env)
