@@ -5,9 +5,10 @@ import pytest
 from harness import Kernel
 
 
-@pytest.fixture(scope="module")
-def faults(tmp_path_factory):
+@pytest.fixture(scope="module", params=["clang-19", "clang-22"])
+def faults(tmp_path_factory, request):
     with Kernel(tmp_path_factory.mktemp("faults")) as kernel:
+        kernel.run(f"%env HALOSCOPE_CLANG=/usr/bin/{request.param}")
         kernel.copy("gpu/support.h")
         kernel.build("gpu/faults.hip")
         yield kernel

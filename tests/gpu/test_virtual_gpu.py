@@ -29,6 +29,14 @@ def test_the_language_of_kernels(kernel, options):
 
 
 @BUILDS
+@pytest.mark.parametrize("name", ["language", "cooperation", "runtime"])
+def test_the_newest_clang_serves_too(kernel, options, name):
+    kernel.run("%env HALOSCOPE_CLANG=/usr/bin/clang-22")
+    passes_every_case(kernel, name, options)
+    assert "clang version 22" in kernel.run(f"!readelf -p .comment {name}").stdout
+
+
+@BUILDS
 @pytest.mark.parametrize("wavefront", [32, 64])
 def test_threads_cooperate(kernel, options, wavefront):
     kernel.run(f"%env HALOSCOPE_GPU_WAVEFRONT={wavefront}")
