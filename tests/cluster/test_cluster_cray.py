@@ -61,7 +61,7 @@ def test_the_hydro_lab_passes_with_no_profile(site, request):
 def test_a_makefile_that_calls_the_wrappers_gets_lines_and_checks(on_slurm):
     on_slurm.copy("cluster/strips.c")
     on_slurm.write("Makefile", "strips: strips.c\n\tCC -O2 -x c $< -o $@\n")
-    assert "gives no history" in on_slurm.run("%build .").text
+    assert "has no history" in on_slurm.run("%build .").text
     assert "no launcher but Slurm's" in on_slurm.error("%run --local -n 2 ./strips")
     cell = on_slurm.run(f"{TWO_NODES}\n%run -n 4 ./strips deadlock")
     assert cell.finding("mpi.deadlock")["file"] == "strips.c"

@@ -36,7 +36,9 @@ def test_modules_reach_programs(tmp_path, modules, request, version):
         assert "tool/1.0" in kernel.run("%module list").stdout
         assert kernel.run("%run printenv GREETING").stdout == "[0] it's me\n"
         assert "module load absent" in kernel.error("%module load absent")
-        assert kernel.run("!echo $PATH").stdout.startswith("/opt/tool/bin:")
+        path = kernel.run("!echo $PATH").stdout.split(":")
+        # Only Haloscope's own compilers come before it.
+        assert next(it for it in path if "/haloscope/" not in it) == "/opt/tool/bin"
         assert kernel.run("%module unload tool\n!echo ${GREETING-gone}").stdout.endswith("gone\n")
 
 

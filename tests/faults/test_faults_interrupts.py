@@ -66,7 +66,7 @@ SIGNS = {"pull": "haloscope-rust-cells", "mpi": "cargo", "build fortran": "f951"
 # Each asks one bounded question, or writes a few files.
 BRIEF = (
     "replay cd pwd env writefile patch list kill devices break delete pause stacks frame locals "
-    "threads queues grid why lab hint solution export explain help release"
+    "threads queues grid why lab hint solution export explain help release accept"
 )
 # These have tests of their own: %alloc in test_cluster.py, and the rest below.
 ELSEWHERE = ["alloc", "jobs", "focus"]

@@ -92,7 +92,7 @@ def test_collectives_calls_and_threads(kernel, mpi):
 @pytest.mark.parametrize("options", ["--no-check", "-O1", "-fsanitize=undefined"])
 def test_a_build_without_history_says_so(kernel, options):
     kernel.write("a.c", "int n = 1;\nint main(void) { return n - 1; }\n")
-    assert ("no history" in kernel.run(f"%build a.c {options}").text) == ("sanitize" in options)
+    assert ("no history" in kernel.run(f"%build a.c {options}").text) == (options != "--no-check")
     kernel.run("%debug ./a")
     cell = kernel.run("%why n")
     assert (cell.report["value"], cell.report["steps"][0]["what"]) == (1, "unknown")

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use haloscope_inspection::{Action, Breakpoint, BreakpointId, Reason, Site};
 
-use crate::jobs::Jobs;
+use crate::Jobs;
 
 #[derive(Default)]
 pub struct Gutter {

@@ -1,7 +1,6 @@
 //! One job after another, and what each hands on to the next.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -17,22 +16,7 @@ use crate::merge::Merger;
 use crate::past::Past;
 use crate::plan::{Launch, LaunchOptions, Start};
 use crate::wait::Lull;
-use crate::{Job, Observer};
-
-#[derive(Default)]
-pub struct Jobs {
-    /// Kept after it is killed too, for a restart.
-    last: Option<Job>,
-    is_killed: bool,
-    /// What a restart repeats, in which folder, and where it first stops.
-    command: Option<(LaunchOptions, PathBuf, Option<Start>)>,
-    /// Breakpoints for the next job under the debugger.
-    waiting: Vec<Breakpoint>,
-    /// Of those that the user has set on a line. A front end moves its own.
-    anchors: BTreeMap<BreakpointId, Anchor>,
-    /// Within a launch no number is used twice.
-    last_number: BreakpointId,
-}
+use crate::{Job, Jobs, Observer};
 
 impl Jobs {
     /// The last launch, which is open to inspection until the next.

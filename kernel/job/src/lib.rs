@@ -15,22 +15,24 @@ mod plan;
 mod rehearsal;
 mod sources;
 mod summary;
+
 #[cfg(test)]
 mod tests;
 mod wait;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use haloscope_base::{Device, Event, Fact, Finding, Growth, Rank, RankSet, merge_across_ranks};
 use haloscope_host::process::Interrupted;
+use haloscope_inspection::{Breakpoint, BreakpointId};
 use haloscope_report::Output;
 use haloscope_wire::{Answer, Ending, Notice, Query, Request};
 
 pub use gutter::Gutter;
 pub use haloscope_allocation::time::read as duration;
-pub use jobs::Jobs;
 pub use link::Link;
 pub use observers::Observer;
 pub use past::{Back, Reached, Scripts};
@@ -45,6 +47,22 @@ const ENDED: &str = "the job has ended. Start another with %run or %debug.";
 pub const TICK: Duration = Duration::from_millis(20);
 /// More distinct findings than this, from inside ranks, would only fill memory.
 const MOST_FINDINGS: usize = 10_000;
+
+/// One job after another.
+#[derive(Default)]
+pub struct Jobs {
+    /// Kept after it is killed too, for a restart.
+    last: Option<Job>,
+    is_killed: bool,
+    /// What a restart repeats, in which folder, and where it first stops.
+    command: Option<(LaunchOptions, PathBuf, Option<Start>)>,
+    /// Breakpoints for the next job under the debugger.
+    waiting: Vec<Breakpoint>,
+    /// Of those that the user has set on a line. A front end moves its own.
+    anchors: BTreeMap<BreakpointId, debug::Anchor>,
+    /// Within a launch no number is used twice.
+    last_number: BreakpointId,
+}
 
 /// Dropping it ends every rank.
 pub struct Job {

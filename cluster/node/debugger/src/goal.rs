@@ -7,8 +7,6 @@
 use haloscope_base::Location;
 use haloscope_inspection::{Aim, Reason};
 
-use crate::travel::Leg;
-
 /// A depth counts frames from the outermost, so that it stays true while calls come and go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
@@ -56,4 +54,14 @@ pub(crate) struct Seek {
     /// What the thread then does, for which it must be the one running. With none, it is enough
     /// that it is about to run the address.
     pub then: Option<Box<Goal>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leg {
+    ToTick,
+    /// It is in the code aside, where a block's variables are out of scope.
+    Trapped,
+    AtTick,
+    /// On to this address, in the same line.
+    ToRest(u64),
 }

@@ -92,7 +92,8 @@ impl Inferior {
             stack: None,
             python_stack: None,
             python_step: None,
-            folder: crate::python::rank_folder(pid),
+            folder: haloscope_base::process::variable(pid, haloscope_base::settings::RANK_DIR)
+                .map(Into::into),
             level: None,
             libraries: BTreeMap::new(),
             gpu_state: None,

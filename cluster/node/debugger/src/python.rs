@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use haloscope_base::python::{self, BUSY, SERVED};
-use haloscope_base::{Language, Rank, RankSet, crash, process, settings};
+use haloscope_base::{Language, Rank, RankSet, crash};
 use haloscope_inspection::{
     Action, Breakpoint, BreakpointId, Frame, Motion, Origin, Placement, Reading, Reason, Site,
 };
@@ -255,8 +255,4 @@ impl Debugger {
         }
         Ok(())
     }
-}
-
-pub(crate) fn rank_folder(pid: u32) -> Option<PathBuf> {
-    process::variable(pid, settings::RANK_DIR).map(PathBuf::from)
 }

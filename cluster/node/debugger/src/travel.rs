@@ -12,18 +12,8 @@ use serde_json::Value;
 use crate::clock::Clock;
 use crate::command::ThreadId;
 use crate::error::unless_refused;
-use crate::goal::{Goal, Move};
+use crate::goal::{Goal, Leg, Move};
 use crate::{Debugger, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leg {
-    ToTick,
-    /// It is in the code aside, where a block's variables are out of scope.
-    Trapped,
-    AtTick,
-    /// On to this address, in the same line.
-    ToRest(u64),
-}
 
 impl Debugger {
     /// Sets a stopped rank going. It stops at once if it is there already, or beyond.

@@ -2,33 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use haloscope_grids::{Element, Notation};
-use serde::Deserialize;
 
 use crate::array::Array;
-use crate::scope::Gdb;
+use crate::scope::{Described, Gdb, describe};
 use crate::views::{Axis, packed, strided};
-
-#[derive(Deserialize)]
-struct Described {
-    /// Such as `<f8`.
-    typestr: String,
-    value: Option<String>,
-    #[serde(default)]
-    address: u64,
-    #[serde(default)]
-    shape: Vec<i64>,
-    /// In bytes. `None` where the last subscript is fastest, with no gaps.
-    strides: Option<Vec<i64>>,
-}
-
-fn describe(gdb: &mut Gdb, operand: &str) -> Result<Described> {
-    let found = gdb.debugger.ask_in_python(gdb.rank, gdb.scope.level, "array", operand)?;
-    found.context("the frame is not Python's")
-}
-
-pub fn number(gdb: &mut Gdb, expression: &str) -> Result<String> {
-    describe(gdb, expression)?.value.context("it is an array, and a number is needed")
-}
 
 pub fn array(gdb: &mut Gdb, operand: &str) -> Result<Array> {
     let Described { typestr, value, address, mut shape, strides } = describe(gdb, operand)?;

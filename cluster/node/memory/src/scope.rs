@@ -94,7 +94,9 @@ impl Gdb<'_> {
 
     pub fn value(&mut self, expression: &str) -> Result<String> {
         if self.scope.language == Language::Python {
-            return crate::python::number(self, expression);
+            return describe(self, expression)?
+                .value
+                .context("it is an array, and a number is needed");
         }
         let (rank, command) = self.command("-data-evaluate-expression", expression);
         Ok(self.debugger.mi(rank, &command)?["value"].text().to_owned())
@@ -337,6 +339,24 @@ pub fn search<T>(
         why.trim_end_matches('.'),
         stack[innermost.level]
     ))
+}
+
+#[derive(serde::Deserialize)]
+pub struct Described {
+    /// Such as `<f8`.
+    pub typestr: String,
+    pub value: Option<String>,
+    #[serde(default)]
+    pub address: u64,
+    #[serde(default)]
+    pub shape: Vec<i64>,
+    /// In bytes. `None` where the last subscript is fastest, with no gaps.
+    pub strides: Option<Vec<i64>>,
+}
+
+pub fn describe(gdb: &mut Gdb, operand: &str) -> Result<Described> {
+    let found = gdb.debugger.ask_in_python(gdb.rank, gdb.scope.level, "array", operand)?;
+    found.context("the frame is not Python's")
 }
 
 #[cfg(test)]

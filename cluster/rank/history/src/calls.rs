@@ -11,7 +11,8 @@ use haloscope_trail::site::{Effect, JUDGED, Kind, Site, passing_slot};
 use haloscope_trail::table::{UNSEEN, What};
 use rustc_hash::FxHashMap;
 
-use crate::copies::{self, Copier, exactly};
+use crate::copies::{self, Copier};
+use crate::memory::exactly;
 use crate::memory::{self, text, value, words};
 use crate::registers::Registers;
 use crate::unset::{self, Here, escape};

@@ -113,3 +113,12 @@ pub fn leave() {
     clock.stop();
     clock.publish();
 }
+
+/// A team or a kernel begins. Returns whether it is a region.
+pub extern "C" fn fork() -> bool {
+    lines::fork(|| {
+        if transcript::is_whole() {
+            transcript::launched(crate::frames::caller().0);
+        }
+    })
+}

@@ -4,15 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 use haloscope_trail::record::{
-    CLEAN, CLOCK_SHIFT, CLOCKS, COPY, Extra, REMOTE, Record, UPPER, WIDE, is_non_finite,
-    place_of_extra,
+    CLEAN, CLOCK_SHIFT, CLOCKS, COPY, Extra, REMOTE, Record, WIDE, is_non_finite,
 };
 use haloscope_trail::site::{FLOAT, PRIVATE, Site, THROUGH};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
 use haloscope_trail::transcript::{BULK, PASSING};
 use haloscope_trail::{Memory, Source};
 
-use crate::memory::{self, Own, value, words};
+use crate::memory::{self, Own, exactly, value, words};
 use crate::unset::{self, Here};
 use crate::{blocks, clock, frames, ghosts, guards, paths, sought, transcript};
 
@@ -107,19 +106,6 @@ impl Memory for Loaded {
             || frames::in_statics(address).is_some();
         exists.then(|| value(address, size))
     }
-}
-
-/// The record of a value of this size and these bits, without a look at the memory itself.
-pub fn exactly(address: u64, bits: u64, size: u64) -> Option<Source> {
-    let record = memory::record(address);
-    let is_it = record.path() != 0
-        && !record.has(UPPER)
-        && record.has(WIDE) == (size == 8)
-        && record.fits(bits);
-    let extra = record
-        .has(COPY | REMOTE)
-        .then(|| memory::word(place_of_extra(address, record)).load(Relaxed));
-    is_it.then_some(Source { record, extra: Extra(extra.unwrap_or(0)), offset: 0 })
 }
 
 /// A store that is about to be made, which the short way could not record.

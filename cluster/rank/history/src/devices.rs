@@ -1,8 +1,7 @@
 //! What the device of OpenMP and OpenACC needs to know of loads, stores and messages.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use haloscope_trail::record::{CLEAN, UPPER};
 use haloscope_trail::service::{Piece, Use, Watcher};
@@ -12,8 +11,6 @@ use crate::unset::{self, Here};
 use crate::{blocks, ghosts, locked, memory, paths};
 
 static WATCHER: OnceLock<Watcher> = OnceLock::new();
-/// The directives that have allocated.
-static ALLOCATORS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 pub extern "C" fn watch(watcher: Watcher) {
     WATCHER.get_or_init(|| watcher);
@@ -37,15 +34,11 @@ pub fn passes(pieces: &[Piece], pc: u64, how: Use) {
 pub extern "C" fn allocated(own: &[u64; 2], all: &[u64; 2], pc: u64) {
     memory::clear(all[0]..all[1]);
     blocks::allocated(own[0]..own[1], Some((What::NeverWritten, pc)));
-    locked(&ALLOCATORS).insert(pc);
+    locked(&unset::ALLOCATORS).insert(pc);
 }
 
 pub extern "C" fn freed(start: u64) {
     blocks::freed(start).into_iter().for_each(ghosts::forget);
-}
-
-pub fn is_allocator(pc: u64) -> bool {
-    locked(&ALLOCATORS).contains(&pc)
 }
 
 pub extern "C" fn is_unset(address: u64) -> bool {

@@ -1,7 +1,6 @@
 //! The ways in from instrumented code, which expects every register but r10 and r11 to be kept.
 
 use std::arch::global_asm;
-use std::cell::Cell;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +13,7 @@ use haloscope_trail::record::{
 use haloscope_trail::site::{GIVEN, Kind, Module, Site, THROUGH};
 use haloscope_trail::table::TABLE;
 
+use crate::inside::alone;
 use crate::registers::Registers;
 use crate::{
     calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, sought, transcript,
@@ -70,25 +70,6 @@ pub fn connect(module: &Module) {
     module.stamp.store(haloscope_history_stamp as *const () as u64, Relaxed);
 }
 
-thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-
-/// In the child of a fork, where a thread that held a lock no longer exists.
-pub extern "C" fn retire() {
-    IS_INSIDE.set(true);
-}
-
-/// Keeps out a signal's handler, or the program's own allocator, while the library is at work.
-pub fn alone(work: impl FnOnce()) {
-    if !IS_INSIDE.replace(true) {
-        // SAFETY: it is the thread's own.
-        let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-        work();
-        // SAFETY: as above.
-        unsafe { *errno = before };
-        IS_INSIDE.set(false);
-    }
-}
-
 extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
     let Registers { site, address, frame, stack, .. } = &*registers;
     // A tick and a stamp are answered in r11.
@@ -108,7 +89,7 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
         Kind::After => calls::after(registers),
         Kind::Bounds => faults::bounds(registers),
         Kind::Overflow => faults::overflow(site),
-        Kind::Fork => _ = lines::fork(),
+        Kind::Fork => _ = clock::fork(),
         Kind::Join => lines::join(),
         Kind::Share => lines::share(),
         Kind::Tick => answer = lines::ticked(*address).into(),

@@ -15,7 +15,7 @@ use haloscope_trail::record::{CLEAN, UPPER, WIDE, place};
 use haloscope_trail::service::{Message, Touch, Touched};
 use haloscope_trail::table::What;
 
-use crate::entry::alone;
+use crate::inside::alone;
 use crate::memory::{self, words};
 use crate::{locked, paths};
 

@@ -14,6 +14,7 @@ mod faults;
 mod frames;
 mod ghosts;
 mod guards;
+mod inside;
 mod journal;
 mod lines;
 mod memory;
@@ -50,12 +51,12 @@ static IS_READY: LazyLock<bool> = LazyLock::new(|| {
     extern "C" fn at_exit() {
         reports::flush(true);
         lines::tell_last();
-        entry::alone(transcript::finish);
+        inside::alone(transcript::finish);
     }
     // SAFETY: the functions live as long as the library.
     unsafe {
         libc::atexit(at_exit);
-        libc::pthread_atfork(None, None, Some(entry::retire));
+        libc::pthread_atfork(None, None, Some(inside::retire));
     }
     true
 });

@@ -12,7 +12,7 @@ use haloscope_base::moment::Tick;
 use haloscope_runtime::marks::Marks;
 use haloscope_trail::dial::{Count, DIAL, Dial, IN_REGION, MAIN, Tally};
 
-use crate::{frames, locked, transcript};
+use crate::locked;
 
 /// 0 until there is a dial.
 static MAIN_COUNT: AtomicU64 = AtomicU64::new(0);
@@ -69,12 +69,10 @@ pub fn tell_last() {
     }
 }
 
-pub extern "C" fn fork() -> bool {
+pub fn fork(before_region: impl FnOnce()) -> bool {
     let is_region = is_main() && DEPTH.fetch_add(1, Relaxed) == 0;
     if is_region {
-        if transcript::is_whole() {
-            transcript::launched(frames::caller().0);
-        }
+        before_region();
         let region = REGIONS.fetch_add(1, Relaxed) + 1;
         with_dial(|dial, own| dial.inside = Tick { region, ..Tick::on_main_thread(own.lines()) });
     }

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use bytemuck::Pod;
-use haloscope_trail::Memory;
-use haloscope_trail::record::{COPY, Extra, REMOTE, Record, WIDE, place, place_of_extra};
+use haloscope_trail::record::{COPY, Extra, REMOTE, Record, UPPER, WIDE, place, place_of_extra};
+use haloscope_trail::{Memory, Source};
 
 const PAGE: u64 = 4096;
 
@@ -128,4 +128,16 @@ pub fn keep_loaded(address: u64) {
 pub fn text(address: u64) -> &'static CStr {
     // SAFETY: callers pass 0 or such a string.
     if address == 0 { c"" } else { unsafe { CStr::from_ptr(address as _) } }
+}
+
+/// The record of a value of this size and these bits, without a look at the memory itself.
+pub fn exactly(address: u64, bits: u64, size: u64) -> Option<Source> {
+    let record = record(address);
+    let is_it = record.path() != 0
+        && !record.has(UPPER)
+        && record.has(WIDE) == (size == 8)
+        && record.fits(bits);
+    let extra =
+        record.has(COPY | REMOTE).then(|| word(place_of_extra(address, record)).load(Relaxed));
+    is_it.then_some(Source { record, extra: Extra(extra.unwrap_or(0)), offset: 0 })
 }

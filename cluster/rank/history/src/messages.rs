@@ -16,7 +16,7 @@ use haloscope_trail::table::{Node, What};
 use haloscope_trail::transcript::Kind;
 use twox_hash::XxHash64;
 
-use crate::entry::alone;
+use crate::inside::alone;
 use crate::memory::{self, Own, value};
 use crate::unset::{self, Here};
 use crate::{
@@ -49,7 +49,7 @@ static SERVICE: Service = Service {
     moved,
     tick: lines::tick,
     digest,
-    fork: lines::fork,
+    fork: clock::fork,
     join: lines::join,
     resume: lines::resume,
     aims_at: lines::aims_at,

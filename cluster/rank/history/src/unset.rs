@@ -3,7 +3,9 @@
 //! Code without history can write unseen. So a word counts as unset only while it holds what it did
 //! when it was allocated, and while no such code has been given the way to it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,7 +19,7 @@ use haloscope_trail::{Memory, Source, source_at};
 use crate::blocks::{self, Block};
 use crate::frames::{self, OnStack};
 use crate::memory::{self, Own, text, value, words};
-use crate::{clock, non_finite, paths};
+use crate::{clock, locked, non_finite, paths};
 
 /// How much of what a library is given is searched for further pointers.
 const SEARCHED: u64 = 4096;
@@ -118,7 +120,7 @@ pub fn used(site: &'static Site, address: u64, frame: u64) {
 /// `name` is that of the private local which holds it, if one does.
 pub fn accuse(record: Record, address: u64, size: u64, name: &str, here: Here) {
     let (last, root) = (paths::node(record.path()), paths::root(record.path()));
-    if root.detail == 0 && crate::devices::is_allocator(root.pc) {
+    if root.detail == 0 && locked(&ALLOCATORS).contains(&root.pc) {
         return report(Key::new("gpu.uninitialized", here.pc), Severity::Error, || {
             let symptom =
                 "A value is used that lay in the device's memory, where nothing had written it.";
@@ -212,3 +214,6 @@ fn reach(pointer: u64, here: Here) -> Reach {
     };
     Reach { searched, forgotten, is_block: false }
 }
+
+/// The calls that have allocated device memory.
+pub static ALLOCATORS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());

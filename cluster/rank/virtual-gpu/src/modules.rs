@@ -75,7 +75,7 @@ impl Modules {
         *(if module.cuda == 1 { &mut self.cuda } else { &mut self.hip }) = true;
         *(if module.checked == 1 { &mut self.any_checked } else { &mut self.any_release }) = true;
         self.all.push(module);
-        crate::check::speak_cuda(self.only_cuda());
+        IS_CUDA.store(self.only_cuda(), std::sync::atomic::Ordering::Relaxed);
     }
 
     pub fn with_id(&self, id: &[u8]) -> Option<&'static Module> {
@@ -110,3 +110,6 @@ impl Modules {
         self.kernels.get(&handle).copied()
     }
 }
+
+/// Whether the program has CUDA sources and no HIP.
+pub static IS_CUDA: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);

@@ -3,10 +3,8 @@
 use haloscope_base::{Address, Finding};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Amount, BufferUse, Completion, Signature, SignatureId, SiteId};
+use crate::{Access, Amount, BufferUse, CommId, Completion, Signature, SignatureId, SiteId};
 
-/// The same on all members of a communicator or window.
-pub type CommId = u64;
 /// Names one ledger entry of a rank. The repeats of an entry have consecutive tickets.
 pub type Ticket = u64;
 

@@ -19,8 +19,8 @@ pub use access::{Access, Completion, Cover, Effect, shared_bytes};
 pub use buffer::{BufferUse, FrameSlot, Home, Part};
 pub use datatype::{Amount, Basic, Class, Signature, SignatureId};
 pub use ledger::{
-    COMPLETE_TAG, Cartesian, Channel, Collective, CommId, Communicator, Entry, FREED_HERE, Fault,
-    Group, IN_USE, POST_TAG, REFUSED, Record, Root, Share, Ticket, Transfer,
+    COMPLETE_TAG, Cartesian, Channel, Collective, Communicator, Entry, FREED_HERE, Fault, Group,
+    IN_USE, POST_TAG, REFUSED, Record, Root, Share, Ticket, Transfer,
 };
 pub use reader::{Reader, Update};
 pub use shared::{MOST_OPS, MOST_THREADS};
@@ -29,3 +29,6 @@ pub use writer::Writer;
 
 /// An MPI function called from one stack. Counted by each rank for itself, from 1.
 pub type SiteId = u32;
+
+/// The same on all members of a communicator or window.
+pub type CommId = u64;

@@ -83,7 +83,7 @@ fn lack_of_history(program: &Path) -> Option<&'static str> {
         // So flang starts the names that it makes up.
         _ if names("_QQ") => Some("Only gfortran gives Fortran a history"),
         _ if has(&[haloscope_trail::site::ATTACH]) || names("rust_") => None,
-        _ => Some("This compiler gives no history, as GCC does"),
+        _ => Some("The program has no history, which takes GCC or the virtual GPU at -O0"),
     }
 }
 

@@ -19,6 +19,7 @@ const NULL_REACH: u64 = 64 << 10;
 /// Where malloc keeps the size of a block that has pages of its own.
 const SIZE_IN_PAGE: u64 = 8;
 const PAGE: u64 = 4096;
+pub const UNCAUGHT: &str = "A C++ exception was thrown here, and nothing caught it.";
 const TRY_MEMORY: &str = "`%run --memory` finds bad uses of the heap where they happen.";
 
 pub fn exit_code(crash: &Crash) -> i32 {
@@ -165,9 +166,7 @@ fn diagnose(number: i32, code: i32, address: u64, message: &str, stack: &[Frame]
                 "The C library found its memory damaged or misused, perhaps long before this line. {TRY_MEMORY}"
             )
         }
-        Ok(Signal::SIGABRT) if has_frame("__cxa_throw") => {
-            "A C++ exception was thrown here, and nothing caught it.".into()
-        }
+        Ok(Signal::SIGABRT) if has_frame("__cxa_throw") => UNCAUGHT.into(),
         Ok(Signal::SIGABRT) => "It aborted itself; its last output may say why.".into(),
         _ if code <= 0 => "The signal was sent to it, and did not come from a fault.".into(),
         // A kernel's thread has a stack of its own, whose end is not known.

@@ -7,7 +7,7 @@ mod anchor;
 mod breakpoints;
 mod checkpoints;
 mod control;
-mod crash;
+pub(crate) mod crash;
 mod look;
 mod overflow;
 pub mod stacks;

@@ -12,6 +12,7 @@ use haloscope_wire::{Ending, Query};
 use super::Observer;
 use super::mpi::with_calls;
 use crate::Job;
+use crate::debug::crash::UNCAUGHT;
 use crate::plan::Plan;
 
 /// The other ranks get this long to leave too, as all do on a mistake in the arguments.
@@ -42,7 +43,9 @@ impl Endings {
             let is_its_abort = |it: &Finding| {
                 it.code == "crash.signal"
                     && it.ranks.contains(rank)
-                    && it.location == thrown.location
+                    // One that a library threw may have no line of its own.
+                    && (it.location == thrown.location
+                        || thrown.location.is_none() && it.diagnosis == UNCAUGHT)
             };
             let uncaught = report.findings.iter().position(is_its_abort);
             found.push(match (job.debug.crash(rank), uncaught) {
@@ -50,6 +53,7 @@ impl Endings {
                 (_, Some(at)) if report.findings[at].ranks.len() == job.ranks.len() => continue,
                 (_, Some(at)) => {
                     report.findings[at].ranks.remove(rank);
+                    let thrown = Finding { location: report.findings[at].location.clone(), ..thrown };
                     thrown.because("Nothing caught it, and the other ranks went on.").with("signal", "SIGABRT")
                 }
                 (Some(Cause::StackOverflow { .. } | Cause::FortranError { .. }), _) => continue,

@@ -198,7 +198,7 @@ pub fn reduced(pc: u64, values: impl Iterator<Item = (u64, u64)>) {
 }
 
 pub fn output(pc: u64, address: u64, bits: u64, size: u64) {
-    let record = crate::copies::exactly(address, bits, size).filter(|_| is_kept());
+    let record = crate::memory::exactly(address, bits, size).filter(|_| is_kept());
     let origin = record.map_or(0, |it| crate::paths::root(it.record.path()).pc);
     with(|it| it.output(flags(size, false), [pc, origin], [address, bits]));
 }

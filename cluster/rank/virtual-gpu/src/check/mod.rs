@@ -24,7 +24,6 @@ use haloscope_runtime::Stack;
 use haloscope_runtime::reports::{self, Key};
 
 pub use now::NOW;
-pub use report::speak_cuda;
 
 use crate::Runtime;
 use crate::grid::{Launch, Shape, unflatten};

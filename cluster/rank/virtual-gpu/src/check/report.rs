@@ -1,6 +1,5 @@
 //! The words and fields that the checkers' findings share.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_base::{Severity, counted};
@@ -70,12 +69,6 @@ impl Touch {
     }
 }
 
-static IS_CUDA: AtomicBool = AtomicBool::new(false);
-
-pub fn speak_cuda(is_cuda: bool) {
-    IS_CUDA.store(is_cuda, Relaxed);
-}
-
 /// With CUDA's names, for a program that has no HIP in it.
 fn in_dialect(text: &str) -> String {
     let translated = |word: &str| match word.strip_prefix("hip") {
@@ -87,7 +80,11 @@ fn in_dialect(text: &str) -> String {
     let is_word = |c: &char| c.is_alphanumeric() || *c == '_';
     let letters = Vec::from_iter(text.chars());
     let words = letters.chunk_by(|a, b| is_word(a) == is_word(b)).map(String::from_iter);
-    if IS_CUDA.load(Relaxed) { words.map(|it| translated(&it)).collect() } else { text.into() }
+    if crate::modules::IS_CUDA.load(Relaxed) {
+        words.map(|it| translated(&it)).collect()
+    } else {
+        text.into()
+    }
 }
 
 /// `stack` is where it happened.
