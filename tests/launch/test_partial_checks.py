@@ -47,11 +47,12 @@ def test_findings_beyond_the_cap_are_said_to_be_missing(kernel):
     assert cell.finding("run.truncated")["symptom"] in cell.text
 
 
-def test_target_regions_that_gcc_runs_on_the_host_are_said_to_be_unchecked(kernel):
+def test_copies_on_a_device_are_said_to_be_unchecked_without_history(kernel):
     source = "program t\n  x = 1\n  !$omp target map(to: x)\n  x = 2\n  !$omp end target\nend\n"
     kernel.write("t.f90", source)
-    (gap,) = kernel.run("%build t.f90\n%run ./t").report["unchecked"]
-    assert "Maps were not checked" in gap
+    assert "unchecked" not in kernel.run("%build t.f90\n%run ./t").report
+    (gap,) = kernel.run("%build --release t.f90\n%run ./t").report["unchecked"]
+    assert "stale or unwritten copies were not looked for" in gap
 
 
 def test_a_scripts_second_mpi_program_is_said_to_be_unchecked(kernel):
