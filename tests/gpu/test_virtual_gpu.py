@@ -201,3 +201,13 @@ def test_a_cached_object_follows_its_headers_and_keeps_its_warnings(kernel):
         (kernel.folder / "value.h").write_text(f"#define VALUE {value}\n")
         assert "mind" in kernel.run("%build cached.hip").finding("build.diagnostic")["message"]
         assert kernel.run("%run cached").report["exit_codes"] == {"0": value}
+
+
+def test_the_qualifiers_outlive_what_rocthrust_does_to_them(kernel):
+    kernel.write(
+        "kept.hip",
+        "#ifndef HIP_INCLUDE_HIP_AMD_DETAIL_HOST_DEFINES_H\n#undef __host__\n#endif\n"
+        "#include <hip/amd_detail/host_defines.h>\n"
+        "__host__ int none() { return 0; }\nint main() { return none(); }\n",
+    )
+    assert kernel.run("%build kept.hip\n%run ./kept").report["exit_codes"] == {"0": 0}

@@ -1,5 +1,7 @@
 /* Where code runs and variables live. To a compiler for the host alone they mean nothing. */
 #pragma once
+/* Without this, rocThrust takes the qualifiers for its own and removes them. */
+#define HIP_INCLUDE_HIP_AMD_DETAIL_HOST_DEFINES_H
 
 #ifdef __HIP__
 #define __HALOSCOPE_SPACE(...) __attribute__((__VA_ARGS__))
