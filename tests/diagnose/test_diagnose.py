@@ -128,7 +128,9 @@ def test_a_variable_that_threads_share(kernel):
     assert kernel.run("%build plate.c\n%diagnose ./plate 40 60").report["verdict"] == "clean"
 
 
-@pytest.mark.parametrize(("which", "mark"), [("sum", "/* ANY"), ("data", "/* DATA")])
+@pytest.mark.parametrize(
+    ("which", "mark"), [("sum", "/* ANY"), ("data", "/* DATA"), ("late", "/* ANY")]
+)
 def test_another_order_of_messages(kernel, which, mark):
     found = cause(diagnose(kernel, "orders.c", which, options="-n 3"))
     assert (found["code"], found["line"]) == ("mpi.race", kernel.line("orders.c", mark))

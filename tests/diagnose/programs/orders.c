@@ -50,7 +50,9 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (strcmp(argv[1], "sum") == 0)
+  if (strcmp(argv[1], "late") == 0)
+    sleep(3);
+  if (strcmp(argv[1], "data") != 0)
     add_on_arrival(argc > 2);
   else
     length_then_data(argc > 2);

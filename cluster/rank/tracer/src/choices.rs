@@ -108,6 +108,11 @@ impl Choices {
         self.next.take().and_then(|it| it.1).map_or(Foretold::Free, Foretold::Found)
     }
 
+    /// The script's matches after the present one, each a source and a tag.
+    pub fn matches_ahead(&self) -> impl Iterator<Item = [i32; 2]> {
+        (self.turn + 1..).map_while(|turn| self.earlier_matches.get(&turn).copied())
+    }
+
     fn note_match(&mut self, turn: u64, (source, tag): (i32, i32)) {
         self.matches.write(&[turn, source as u32 as u64, tag as u32 as u64]);
     }
@@ -184,7 +189,7 @@ impl Tracer {
         let earlier =
             choices.earlier_matches.remove(&choices.turn).filter(|_| choices.matches.is_scripted());
         let turn = choices.turn;
-        let other = self.choose_other_source(call, earlier.map(|it| it[0]));
+        let other = self.choose_other_source(call, earlier);
         let Some([source, tag]) = other.or(earlier.filter(|_| !self.has_deviated())) else {
             return Some(turn);
         };

@@ -28,6 +28,8 @@ pub struct Contrary {
     /// By site.
     keys: FxHashMap<u32, u64>,
     patience: Duration,
+    /// With a seed, the sources still to be taken in this round, the next one last.
+    round: Vec<i32>,
     /// From then on, the script is only what to avoid.
     pub has_deviated: bool,
 }
@@ -42,6 +44,7 @@ impl Contrary {
             seed,
             keys: FxHashMap::default(),
             patience: FIRST_PATIENCE,
+            round: Vec::new(),
             has_deviated: false,
         })
     }
@@ -71,6 +74,22 @@ impl Contrary {
         others
     }
 
+    /// The next of a round's sources in a shuffled order. A round lasts until a source sends again.
+    ///
+    /// To take whichever has arrived would, on a busy machine, mostly repeat the script.
+    fn next_of_round(&mut self, upcoming: impl Iterator<Item = i32>) -> Option<i32> {
+        if self.round.is_empty() {
+            for source in upcoming {
+                if self.round.contains(&source) {
+                    break;
+                }
+                self.seed = mixed(self.seed, 1) | 1;
+                self.round.insert((self.seed >> 40) as usize % (self.round.len() + 1), source);
+            }
+        }
+        self.round.pop()
+    }
+
     fn wait_for<T>(&mut self, is_patient: bool, mut look: impl FnMut() -> Option<T>) -> Option<T> {
         let until = Instant::now() + if is_patient { self.patience } else { Duration::ZERO };
         let mut found = look();
@@ -87,10 +106,14 @@ impl Contrary {
 impl Tracer {
     /// For a receive or a probe that is to avoid `earlier`: another source that has sent, and its tag.
     #[inline]
-    pub fn choose_other_source(&mut self, call: &Call, earlier: Option<i32>) -> Option<[i32; 2]> {
+    pub fn choose_other_source(
+        &mut self,
+        call: &Call,
+        earlier: Option<[i32; 2]>,
+    ) -> Option<[i32; 2]> {
         (self.contrary.is_some() && call.int(Role::Source) == abi().any_source).then_some(())?;
         self.contrary.as_mut()?.is_at(call).then_some(())?;
-        let (size, earlier) = (self.comm(call).ok()?.peers().len() as i32, earlier?);
+        let (size, [earlier, tag]) = (self.comm(call).ok()?.peers().len() as i32, earlier?);
         // Ranks that post their receives before they send cannot all wait.
         let is_patient = !call.has(Role::Request) || self.comms.world_rank % 3 == 1;
         let has_sent = |source: i32| {
@@ -105,6 +128,17 @@ impl Tracer {
             (flag != 0).then(|| abi().source_and_tag(status.as_ptr() as Word).into())
         };
         let contrary = self.contrary.as_mut()?;
+        // A probe has no place among the script's matches.
+        if contrary.seed != 0 && call.has(Role::RecvBuf) {
+            let later = self.choices.as_ref()?.matches_ahead().take_while(|it| it[1] == tag);
+            let next =
+                contrary.next_of_round([earlier].into_iter().chain(later.map(|it| it[0])))?;
+            let found = contrary.wait_for(is_patient, || has_sent(next));
+            if found.is_some() {
+                return found;
+            }
+            contrary.round.clear();
+        }
         let others = contrary.others(0..size, earlier);
         contrary.wait_for(is_patient, || others.iter().copied().find_map(has_sent))
     }

@@ -241,8 +241,7 @@ pub fn probe(call: &mut Call) -> i32 {
         if is_choice { tracer.foretell(polls, |it| it.len() == 2) } else { Foretold::Free };
     let earlier =
         if let Foretold::Found(found) = &foretold { Some([found[0], found[1]]) } else { None };
-    let other =
-        is_choice.then(|| tracer.choose_other_source(call, earlier.map(|it| it[0]))).flatten();
+    let other = is_choice.then(|| tracer.choose_other_source(call, earlier)).flatten();
     other.or(earlier).into_iter().for_each(|[source, tag]| choices::aim(call, source, tag));
     let planned = checked.and_then(|()| {
         let comm = tracer.comm(call)?;

@@ -146,7 +146,7 @@ impl Reordering<'_> {
             let beats = 0..ours.whole(beat).end.min(other.transcript.whole(beat).end);
             let change = self.change(&other, true)?;
             if change.is_some()
-                || ours.digest(beat, &beats) == other.transcript.digest(beat, &beats)
+                || seed == 0 && ours.digest(beat, &beats) == other.transcript.digest(beat, &beats)
                 || !has_all_digits(&self.run.printed)
             {
                 return Ok(change);

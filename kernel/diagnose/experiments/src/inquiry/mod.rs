@@ -114,7 +114,7 @@ impl<'a> Inquiry<'a> {
                 .report
                 .without_known(&haloscope_report::View { host: &self.launch.host, lab: None });
             let is_whole = jobs.open().is_none() || run.errors().all(is_symptom);
-            let lead = if is_whole { self.rehearse_beside(&run, round == 0, jobs)? } else { None };
+            let lead = if is_whole { self.rehearse_beside(&run, jobs)? } else { None };
             // An error that only this run has is surer than any comparison.
             let lead = lead.filter(|_| {
                 run.errors().all(|it| is_symptom(it) || may_be_harmless(it) || self.is_shared(it))
@@ -189,15 +189,10 @@ impl<'a> Inquiry<'a> {
         Ok(run)
     }
 
-    fn rehearse_beside(
-        &mut self,
-        run: &Run,
-        is_first: bool,
-        jobs: &mut Jobs,
-    ) -> Result<Option<Lead>> {
-        let has_orders = is_first
-            && run.errors().next().is_none()
-            && (run.has_virtual_gpu || !run.choices.is_empty());
+    fn rehearse_beside(&mut self, run: &Run, jobs: &mut Jobs) -> Result<Option<Lead>> {
+        // In every round, since the last one's verdict covers all of its run.
+        let has_orders =
+            run.errors().next().is_none() && (run.has_virtual_gpu || !run.choices.is_empty());
         if self.reference.is_none() {
             self.account.doubt.get_or_insert(Doubt::new(
                 "a run on one rank has no other to be compared with",
