@@ -7,23 +7,26 @@ HIPFLAGS = -g -O2 --offload-arch=$(ARCH)
 ROCM_PATH ?= /opt/rocm
 LDLIBS = -L$(ROCM_PATH)/lib -lamdhip64 -lstdc++
 
-OBJECTS = deck.o gpu.o mesh.o halo.o hydro.o device.o lagrange.o remap.o pack.o
+OBJECTS = $(addprefix build/,deck.o gpu.o mesh.o halo.o hydro.o device.o lagrange.o remap.o pack.o)
 
 hydro: $(OBJECTS)
 	$(FC) $(OBJECTS) -o $@ $(LDLIBS)
 
-%.o: %.f90
-	$(FC) $(FFLAGS) -c $<
+build/%.o: %.f90 | build
+	$(FC) $(FFLAGS) -J build -c $< -o $@
 
-%.o: %.hip block.h
-	$(HIPCC) $(HIPFLAGS) -c $<
+build/%.o: %.hip block.h | build
+	$(HIPCC) $(HIPFLAGS) -c $< -o $@
 
-gpu.o: deck.o
-mesh.o: gpu.o
-halo.o: mesh.o
-hydro.o: halo.o
+build:
+	mkdir -p $@
+
+build/gpu.o: build/deck.o
+build/mesh.o: build/gpu.o
+build/halo.o: build/mesh.o
+build/hydro.o: build/halo.o
 
 clean:
-	rm -f hydro *.o *.mod
+	rm -rf hydro build
 
 .PHONY: clean

@@ -22,7 +22,7 @@ def work_through(name, folder, ending=()):
     nbformat.validate(notebook)
     for cell in notebook.cells:
         assert not cell.get("outputs"), "a notebook ships without outputs"
-        cell.source = "%solution --apply\n%check" if cell.source == "%check" else cell.source
+        cell.source = "%solution --apply\n" * cell.source.startswith("%check") + cell.source
     notebook.cells += [nbformat.v4.new_code_cell(source) for source in ending]
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}).execute()
 

@@ -1,16 +1,18 @@
 //! A view at each pass of a line.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use haloscope_grids::Region;
 use haloscope_grids::expression::Expr;
 use haloscope_host::files;
-use haloscope_report::pictures::animate;
+use haloscope_report::pictures::{Scale, animate};
 use haloscope_report::{Block, Report, counted};
 
 use crate::checks::{Check, Flow};
 use crate::nodes::Nodes;
+use crate::scene::{Scene, Scenes, ends};
 use crate::selection::Part;
 use crate::sketch::Sketch;
+use crate::survey::Survey;
 use crate::view::View;
 
 /// At this many, every other frame is dropped, so that a notebook stays small however long the run.
@@ -22,18 +24,18 @@ const COARSENESS: i64 = 2;
 pub struct Animation {
     view: View,
     expr: Expr,
+    scenes: Scenes,
     /// With the line or plane that every frame shows.
     part: Option<(Part, Region)>,
-    /// Each with the ends of its finite values.
-    frames: Vec<(Sketch, [Option<f64>; 2])>,
+    frames: Vec<Survey>,
     /// One in this many of the passes offered is kept.
     stride: u64,
     offered: u64,
 }
 
 impl Animation {
-    pub fn new(view: View, expr: Expr) -> Animation {
-        Animation { view, expr, part: None, frames: Vec::new(), stride: 1, offered: 0 }
+    pub fn new(view: View, expr: Expr, scenes: Scenes) -> Animation {
+        Animation { view, expr, scenes, part: None, frames: Vec::new(), stride: 1, offered: 0 }
     }
 
     pub fn boxed(self) -> Box<dyn Check> {
@@ -51,7 +53,7 @@ impl Check for Animation {
     }
 
     fn fresh(&self) -> Option<Box<dyn Check>> {
-        Some(Animation::new(self.view.clone(), self.expr.clone()).boxed())
+        Some(Animation::new(self.view.clone(), self.expr.clone(), self.scenes.clone()).boxed())
     }
 
     fn pass(&mut self, nodes: &mut Nodes, pass: u64) -> Result<Flow> {
@@ -71,8 +73,7 @@ impl Check for Animation {
         let mut found = self.view.survey(nodes, part, *region, COARSENESS)?;
         found.sketch.title += &format!(", pass {pass}");
         found.sketch.marks.clear();
-        let ends = [found.summary.min, found.summary.max].map(|spot| spot.map(|spot| spot.value));
-        self.frames.push((found.sketch, ends));
+        self.frames.push(found);
         if self.frames.len() == MOST_FRAMES {
             self.frames = std::mem::take(&mut self.frames).into_iter().step_by(2).collect();
             self.stride *= 2;
@@ -82,14 +83,12 @@ impl Check for Animation {
 
     fn report(&mut self) -> Result<Report> {
         // One scale for all frames, or growth and decay would not show.
-        let ends = self.frames.iter().flat_map(|(_, ends)| ends.iter().flatten().copied());
-        let shown = self.frames.iter().flat_map(|(frame, _)| frame.bins.values()).flatten();
-        let all =
-            ends.chain(shown).filter(|&value| value.is_finite() && (value > 0.0 || !self.view.log));
-        let ends = all.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let scale = if self.view.log { Scale::Log } else { Scale::Linear };
+        let ends = ends(self.frames.iter().flat_map(Survey::values), scale);
         let range = self.view.range.or(ends).or(Some((1.0, 1.0)));
-        let draw = |(frame, _): &(Sketch, _)| Sketch { range, ..frame.clone() }.draw();
-        let pictures = self.frames.iter().map(draw).collect::<Result<Vec<_>>>()?;
+        let sketches = Vec::from_iter(self.frames.iter().map(|frame| &frame.sketch));
+        let draw = |&frame: &&Sketch| Sketch { range, ..frame.clone() }.draw();
+        let pictures = sketches.iter().map(draw).collect::<Result<Vec<_>>>()?;
         let bytes = animate(&pictures, FRAMES_PER_SECOND)?;
         if let Some(path) = &self.view.save {
             files::write(path, &bytes)?;
@@ -97,8 +96,10 @@ impl Check for Animation {
         let description = format!("animation: {}, {}", self.expr, counted(pictures.len(), "frame"));
         let image =
             Block::Image { mime: "image/png", bytes, width: pictures[0].width(), description };
+        let (part, _) = self.part.as_ref().context("an animation needs a frame")?;
+        let image = self.scenes.keep(Scene::new(part.clone(), &sketches, range, None), image);
         let mut report = Report::default().block(image).field("frames", pictures.len());
-        report.blocks.extend(self.part.iter().flat_map(|(part, _)| part.field.note_blocks()));
+        report.blocks.extend(part.field.note_blocks());
         Ok(report)
     }
 }

@@ -20,6 +20,7 @@ use crate::inferred::Inferred;
 use crate::nodes::{BadGrid, Nodes, SURPLUS, misfit};
 use crate::why::{arrays_in, source_line};
 
+#[derive(Clone)]
 pub struct Field {
     pub grid: Decomposition,
     pub placement: Placement,

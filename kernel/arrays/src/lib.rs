@@ -15,6 +15,7 @@ mod nodes;
 mod record;
 pub mod rules;
 mod save;
+mod scene;
 mod scout;
 mod selection;
 mod sketch;
@@ -26,6 +27,7 @@ mod why;
 
 pub use animation::Animation;
 pub use nodes::Arrays;
+pub use scene::{Answer, Question, Scenes};
 pub use selection::Selection;
 pub use sketch::image;
 pub use store::go_to_store;

@@ -50,6 +50,7 @@ fn span(text: &str) -> Result<[Option<i64>; 2]> {
 }
 
 /// An expression over a region.
+#[derive(Clone)]
 pub struct Part {
     pub expr: Expr,
     pub field: Field,

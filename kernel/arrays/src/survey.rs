@@ -65,10 +65,21 @@ pub fn survey(
 }
 
 impl Survey {
+    pub fn picture(&self) -> Result<Block> {
+        image(&self.sketch.draw()?, format!("picture: {}", self.sketch.title))
+    }
+
+    /// The ends of the finite values, and those that the picture shows.
+    pub fn values(&self) -> impl Iterator<Item = f64> + use<> {
+        let ends = [self.summary.min, self.summary.max].into_iter().flatten().map(|it| it.value);
+        ends.chain(self.sketch.bins.values().into_iter().flatten())
+    }
+
     pub fn report(
         &self,
         headline: String,
         dims: usize,
+        picture: Block,
         place: impl Fn(Spot) -> String,
     ) -> Result<Report> {
         let Survey { summary, odd, sketch } = self;
@@ -76,7 +87,7 @@ impl Survey {
             if summary.not_finite().count > 0 { Tone::Warning } else { Tone::Plain },
             headline,
         )
-        .block(image(&sketch.draw()?, format!("picture: {}", sketch.title))?);
+        .block(picture);
         let as_json =
             |spot: Spot| json!({"value": spot.value, "rank": spot.rank, "cell": spot.cell[..dims]});
         let mut table = Table::default();
@@ -142,7 +153,7 @@ pub fn picture(title: &str, shape: &[usize], values: &[f64], log: bool) -> Resul
     })?;
     found.sketch.scale = if log { Scale::Log } else { Scale::Linear };
     let headline = format!("`{title}`: {} values.", written(size, shape.len(), " × "));
-    found.report(headline, shape.len(), |spot| {
+    found.report(headline, shape.len(), found.picture()?, |spot| {
         format!("at ({})", written(spot.cell, shape.len(), ", "))
     })
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::nodes::Nodes;
 use crate::save::{self, Format};
+use crate::scene::{Scene, Scenes, ends};
 use crate::selection::{Part, Selection};
 use crate::survey::{Survey, survey};
 
@@ -83,7 +84,7 @@ impl View {
         Ok(())
     }
 
-    pub fn show(&self, nodes: &mut Nodes, expr: Expr) -> Result<Report> {
+    pub fn show(&self, nodes: &mut Nodes, expr: Expr, scenes: &Scenes) -> Result<Report> {
         let part = self.selection.of(nodes, expr)?;
         let found = self.survey(nodes, &part, part.region, 1)?;
         let (field, dims) = (&part.field, part.field.grid.dims);
@@ -94,8 +95,10 @@ impl View {
         let size = written(part.region.size(), dims, " × ");
         let kind = element.map(|element| format!(" of {element}")).unwrap_or_default();
         let headline = format!("`{}`: {size} values{kind} on {}.", part.expr, ranks.named());
+        let range = self.range.or_else(|| ends(found.values(), found.sketch.scale));
+        let scene = Scene::new(part.clone(), &[&found.sketch], range, Some(nodes.job.standpoint()));
         let mut report = found
-            .report(headline, dims, |spot| field.place(spot))?
+            .report(headline, dims, scenes.keep(scene, found.picture()?), |spot| field.place(spot))?
             .field("array", part.expr.to_string())
             .field("shape", part.shape())
             .field("element", element.map(|element| element.to_string()));

@@ -23,6 +23,8 @@ pub type Environment = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub directory: PathBuf,
+    /// Where the kernel started, which is the notebook's folder. Front ends know paths from there.
+    pub start: PathBuf,
     pub environment: Environment,
     /// The user's cache.
     pub cache: PathBuf,
@@ -42,7 +44,14 @@ impl Host {
         let cache = cache::of_user()?;
         let installation = installation()?;
         let directory = std::env::current_dir().context("the current folder is gone")?;
-        Ok(Host { directory, environment, cache, installation, ..Host::default() })
+        Ok(Host {
+            start: directory.clone(),
+            directory,
+            environment,
+            cache,
+            installation,
+            ..Host::default()
+        })
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -53,6 +62,16 @@ impl Host {
     pub fn prepend(&mut self, list: &str, folder: &Path) {
         let rest = self.variable(list).map(|rest| format!(":{rest}")).unwrap_or_default();
         self.environment.insert(list.to_owned(), format!("{}{rest}", folder.display()));
+    }
+
+    /// The way from the notebook's folder to `path`.
+    pub fn way_to(&self, path: impl AsRef<Path>) -> PathBuf {
+        haloscope_base::files::way(&self.start, &haloscope_base::files::tidy(&self.path(path)))
+    }
+
+    /// The notebook's file, if the server has named it.
+    pub fn notebook(&self) -> Option<PathBuf> {
+        Some(self.start.join(Path::new(self.variable("JPY_SESSION_NAME")?).file_name()?))
     }
 
     /// What the user means by `path`.

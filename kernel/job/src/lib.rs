@@ -147,6 +147,11 @@ impl Job {
         (0..).zip(&self.ranks).filter(|(_, state)| holds(state)).map(|(rank, _)| rank).collect()
     }
 
+    /// What the user's sources define.
+    pub fn names(&self) -> &haloscope_binary::Names {
+        self.sources.names()
+    }
+
     pub fn living(&self) -> RankSet {
         self.ranks_where(|rank| rank.ending.is_none())
     }

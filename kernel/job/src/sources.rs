@@ -1,9 +1,11 @@
-//! Says when a job's program is older than its sources, before any of their lines is shown.
+//! What a job's program was built from, and whether that has changed before any line is shown.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use haloscope_base::{Finding, Stream};
+use haloscope_binary::Names;
 use haloscope_host::Host;
 use haloscope_report::{Output, Report};
 use haloscope_toolchain::Provenance;
@@ -13,6 +15,8 @@ use crate::plan::Plan;
 pub struct State {
     /// Of the program and of the user's libraries, as they were at the launch.
     parts: Vec<Provenance>,
+    files: Vec<PathBuf>,
+    names: OnceCell<Names>,
     host: Host,
     told: BTreeSet<PathBuf>,
     unreported: Vec<Finding>,
@@ -21,9 +25,11 @@ pub struct State {
 pub fn prepare(plan: &Plan) -> State {
     let host = &plan.launch.host;
     let files = plan.launch.executable.iter().map(|it| &it.path).chain(&plan.linkage.libraries);
-    let parts = files.filter(|file| host.is_work(file)).map(|file| Provenance::of(file, host));
+    let files = Vec::from_iter(files.filter(|file| host.is_work(file)).cloned());
     State {
-        parts: parts.collect(),
+        parts: files.iter().map(|file| Provenance::of(file, host)).collect(),
+        files,
+        names: OnceCell::new(),
         host: host.clone(),
         told: BTreeSet::new(),
         unreported: Vec::new(),
@@ -42,6 +48,10 @@ impl State {
                 self.unreported.push(finding.because(remedy));
             }
         }
+    }
+
+    pub fn names(&self) -> &Names {
+        self.names.get_or_init(|| Names::of(&self.files))
     }
 
     pub fn is_stale(&self, source: &Path) -> bool {

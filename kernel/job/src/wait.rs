@@ -66,6 +66,7 @@ impl Job {
         let mut last_change = (self.running(), Instant::now());
         loop {
             self.output.check_interrupt()?;
+            self.output.progress_by_default("Running");
             let (living, running) = (self.living(), self.running());
             if living.is_empty() {
                 return Ok(Lull::Ended);

@@ -26,6 +26,11 @@ pub enum Block {
     Diff(String),
     /// Prose from a lab or the help. HTML in it stays text.
     Markdown(String),
+    /// A sentence that ends in a link to a file, which is named from the notebook's folder.
+    Link {
+        text: String,
+        path: std::path::PathBuf,
+    },
     Table(Table),
     Source(Excerpt),
     Tree(Vec<Tree>),
@@ -36,6 +41,8 @@ pub enum Block {
         width: u32,
         description: String,
     },
+    /// A picture that a front end may replace with a viewer of the scene that has this name.
+    Scene(String, Box<Block>),
     /// Closed until it is opened; plain text shows the summary alone.
     Fold {
         summary: String,
@@ -83,6 +90,8 @@ pub struct Tree {
 /// Lines of a source file, one of them marked.
 #[derive(Clone, Debug)]
 pub struct Excerpt {
+    /// As the user would name it.
+    pub file: String,
     pub caption: String,
     pub lines: Vec<(u32, String)>,
     pub marked: Option<u32>,
@@ -139,16 +148,17 @@ impl Excerpt {
     /// The line with `context` lines on each side. A file that cannot be read leaves the caption.
     pub fn around(place: &Location, context: u32, host: &Host) -> Excerpt {
         let text = files::read_text(&host.path(&place.file)).unwrap_or_default();
-        let caption = format!("{}:{}", host.shorten(Path::new(&place.file)).display(), place.line);
+        let file = host.shorten(Path::new(&place.file)).display().to_string();
+        let caption = format!("{file}:{}", place.line);
         let wanted = place.line.saturating_sub(context)..=place.line.saturating_add(context);
-        Excerpt { marked: Some(place.line), ..Excerpt::of(caption, &text, wanted) }
+        Excerpt { caption, marked: Some(place.line), ..Excerpt::of(file, &text, wanted) }
     }
 
-    pub fn of(caption: String, text: &str, wanted: std::ops::RangeInclusive<u32>) -> Excerpt {
+    pub fn of(file: String, text: &str, wanted: std::ops::RangeInclusive<u32>) -> Excerpt {
         const LONGEST_LINE: usize = 240;
         let lines = (1..).zip(text.lines()).filter(|(number, _)| wanted.contains(number));
         let lines = lines.map(|(number, line)| (number, line.chars().take(LONGEST_LINE).collect()));
-        Excerpt { caption, lines: lines.collect(), marked: None }
+        Excerpt { caption: file.clone(), file, lines: lines.collect(), marked: None }
     }
 
     pub fn labelled(self, label: &str) -> Excerpt {

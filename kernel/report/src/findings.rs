@@ -16,7 +16,7 @@ const MOST_RELATED: usize = 4;
 /// A detail that only a panel has.
 const NUMBERS: &str = "numbers";
 
-pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
+pub fn blocks(findings: &[Finding], view: &View, is_unfolded: bool) -> Vec<Block> {
     // `%accept` takes these numbers, and in a lab it takes none.
     let has_numbers = findings.len() > 1 && view.lab.is_none();
     let numbered = |(number, it): (usize, &Finding)| {
@@ -26,7 +26,15 @@ pub fn blocks(findings: &[Finding], view: &View) -> Vec<Block> {
     let is_ahead =
         |finding: &&Finding| view.lab.iter().any(|lab| lab.ahead.contains(&finding.code));
     let (ahead, now): (Vec<_>, Vec<_>) = findings.iter().partition(is_ahead);
+    let is_withheld = |finding: &&Finding| {
+        !is_unfolded && view.lab.iter().any(|lab| lab.withheld.contains(&finding.code))
+    };
+    let (withheld, now): (Vec<_>, Vec<_>) = now.into_iter().partition(is_withheld);
     let mut blocks = panels(&now, view.host);
+    blocks.extend((!withheld.is_empty()).then(|| Block::Spoiler {
+        name: "Answer to this stage",
+        blocks: panels(&withheld, view.host),
+    }));
     blocks.extend((!ahead.is_empty()).then(|| Block::Fold {
         summary: format!("{} for a later stage", counted(ahead.len(), "finding")),
         blocks: panels(&ahead, view.host),

@@ -1,22 +1,39 @@
 //! Blocks as HTML that survives JupyterLab's sanitiser: inline styles only, and colours that read
 //! on both light and dark pages.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
 use base64::Engine;
 use html_escape::{encode_double_quoted_attribute, encode_text};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use regex_lite::Regex;
 
 use super::block::Form;
 use crate::block::{Block, Entry, Excerpt, Table, Tone, Tree};
 
+const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-');
 const GREY: &str = "128,128,128";
 const LISTING: &str = "margin:2px 0 6px 0;padding:4px 8px;line-height:1.35;overflow:auto;background-color:rgba(128,128,128,0.08)";
 
-pub fn render(blocks: &[Block], folded: bool) -> String {
+/// `folder` leads from the notebook's folder to the one that file names start from.
+pub fn render(blocks: &[Block], folded: bool, folder: &Path) -> String {
     // The classes keep MathJax away from dollar signs in a program's text.
     format!(
-        r#"<div class="haloscope tex2jax_ignore mathjax_ignore" style="width:100%">{}</div>"#,
+        r#"<div class="haloscope tex2jax_ignore mathjax_ignore" style="width:100%" data-folder="{}">{}</div>"#,
+        encode_double_quoted_attribute(&folder.to_string_lossy()),
         all(blocks, folded)
     )
+}
+
+/// Without what ties a report to the kernel and the folder that made it.
+pub fn detached(html: &str) -> String {
+    // Outside a tag, a report has no bare `<` or `>`.
+    static TIES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(<div[^<>]*) data-(?:folder|scene)="[^"]*">"#).expect("it is valid")
+    });
+    TIES.replace_all(html, "$1>").into_owned()
 }
 
 fn all(blocks: &[Block], folded: bool) -> String {
@@ -45,8 +62,14 @@ fn one(block: &Block, folded: bool) -> String {
         }
         Block::Note(text) => note(&sentence(text)),
         Block::Code(text) => listing(&encode_text(text.trim_end())),
-        Block::Diff(text) => wide_listing(&text.lines().map(diff_line).collect::<String>()),
+        Block::Diff(text) => wide_listing("", &text.lines().map(diff_line).collect::<String>()),
         Block::Markdown(text) => markdown(text),
+        Block::Link { text, path } => format!(
+            r#"<div style="margin:4px 0">{} <a href="./{}">{}</a>.</div>"#,
+            sentence(text),
+            percent_encode(path.as_os_str().as_encoded_bytes(), IN_PATHS),
+            encode_text(&path.to_string_lossy())
+        ),
         Block::Table(rows) => table(rows),
         Block::Source(excerpt) => source(excerpt),
         Block::Tree(trees) => {
@@ -59,6 +82,11 @@ fn one(block: &Block, folded: bool) -> String {
             r#"<div style="margin:4px 0"><img src="data:{mime};base64,{}" width="{width}" alt="{}"></div>"#,
             base64::engine::general_purpose::STANDARD.encode(bytes),
             encode_double_quoted_attribute(description)
+        ),
+        Block::Scene(name, still) => format!(
+            r#"<div data-scene="{}">{}</div>"#,
+            encode_double_quoted_attribute(name),
+            one(still, folded)
         ),
         Block::Fold { summary, blocks } => fold(&sentence(summary), &all(blocks, folded)),
         Block::Spoiler { name, blocks } if folded => {
@@ -102,8 +130,8 @@ fn listing(html: &str) -> String {
 }
 
 /// For code, which scrolls: wrapped, its indentation and numbers would be lost.
-fn wide_listing(html: &str) -> String {
-    format!(r#"<pre style="{LISTING};white-space:pre">{html}</pre>"#)
+fn wide_listing(attributes: &str, html: &str) -> String {
+    format!(r#"<pre style="{LISTING};white-space:pre"{attributes}>{html}</pre>"#)
 }
 
 fn fold(summary: &str, html: &str) -> String {
@@ -131,15 +159,16 @@ fn diff_line(line: &str) -> String {
 fn source(excerpt: &Excerpt) -> String {
     let line = |(marked, margin, text): (bool, String, &str)| {
         let html = format!(
-            r#"<span style="color:rgb({GREY})">{}</span>{}"#,
+            r#"<span style="color:rgb({GREY})">{}</span><span class="haloscope-code">{}</span>"#,
             encode_text(&margin),
             encode_text(text)
         );
         if marked { shaded(Tone::Warning, &html) } else { html + "\n" }
     };
     let lines: String = excerpt.numbered().map(line).collect();
+    let file = format!(r#" data-file="{}""#, encode_double_quoted_attribute(&excerpt.file));
     note(&encode_text(&excerpt.caption))
-        + &if lines.is_empty() { lines } else { wide_listing(&lines) }
+        + &if lines.is_empty() { lines } else { wide_listing(&file, &lines) }
 }
 
 fn styled(entry: &Entry) -> String {
@@ -160,7 +189,9 @@ fn table(table: &Table) -> String {
         .collect();
     let entry = |entry: &Entry| {
         let font = if entry.form == Form::Code { ";font-family:monospace" } else { "" };
-        format!(r#"<td style="{CELL}{font}">{}</td>"#, styled(entry))
+        // In a wide table, even `y = 2` would be broken.
+        let unbroken = if entry.text.len() <= 12 { ";white-space:pre" } else { "" };
+        format!(r#"<td style="{CELL}{font}{unbroken}">{}</td>"#, styled(entry))
     };
     let rows: String = table
         .rows
@@ -214,8 +245,9 @@ mod tests {
             Block::Image { mime: "image/png", bytes: Vec::new(), width: 1, description: evil() },
             Block::Fold { summary: evil(), blocks: Vec::new() },
         ];
-        let html = render(&blocks, true);
+        let html = render(&blocks, true, evil().as_ref());
         assert!(!html.contains("<script") && !html.contains("javascript:"), "{html}");
-        assert_eq!(html.matches("&lt;script").count(), 13);
+        assert_eq!(html.matches("&lt;script").count(), 15);
+        assert_eq!(detached(&html).matches("&lt;script").count(), 14);
     }
 }

@@ -78,6 +78,8 @@ pub struct View<'a> {
 pub struct Spoilers {
     /// The codes of findings that later stages are about.
     pub ahead: Vec<String>,
+    /// Those whose very names would answer this stage's question.
+    pub withheld: Vec<String>,
 }
 
 impl Report {
@@ -143,6 +145,12 @@ impl Report {
         self.halt.as_ref().is_some_and(|halt| halt.state == State::Stopped)
     }
 
+    /// For a stop that the same cell goes on from.
+    pub fn without_listings(mut self) -> Report {
+        self.blocks.retain(|block| !matches!(block, Block::Source(_)));
+        self
+    }
+
     /// Its fields, to be one field of a larger report.
     pub fn as_field(&self) -> impl Serialize + use<> {
         #[derive(Serialize)]
@@ -172,7 +180,7 @@ impl Report {
         let headline = self.headline.clone().map(|(tone, text)| Block::Headline(tone, text));
         let blocks: Vec<_> = headline
             .into_iter()
-            .chain(findings::blocks(&self.findings, view))
+            .chain(findings::blocks(&self.findings, view, self.unfolded))
             .chain(self.blocks.clone())
             .collect();
         let folded = view.lab.is_some() && !self.unfolded;
@@ -185,7 +193,7 @@ impl Report {
         );
         Bundle::from_iter([
             ("text/plain".into(), text::render(&blocks, folded).into()),
-            ("text/html".into(), html::render(&blocks, folded).into()),
+            ("text/html".into(), html::render(&blocks, folded, &view.host.way_to(".")).into()),
             (JSON_TYPE.into(), json.into()),
         ])
     }

@@ -24,6 +24,9 @@ const BATCH: Duration = Duration::from_millis(40);
 /// A quick cell shows no progress at all.
 const PROGRESS_AFTER: Duration = Duration::from_millis(400);
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
+const SILENCE: Duration = Duration::from_secs(2);
+/// From less of the work, the time that is left cannot be told.
+const LEAST_SHARE: f64 = 0.05;
 
 #[derive(Clone, Debug)]
 pub enum Publication {
@@ -54,6 +57,7 @@ struct State {
     last_flush: Instant,
     progress: Option<String>,
     next_progress: Instant,
+    cell_start: Instant,
     allowance: Allowance,
 }
 
@@ -83,6 +87,7 @@ impl Output {
             last_flush: now,
             progress: None,
             next_progress: now,
+            cell_start: now,
             allowance,
         };
         Output { state: Rc::new(RefCell::new(state)), interrupt }
@@ -93,7 +98,8 @@ impl Output {
         let state = &mut *self.state.borrow_mut();
         state.record.clear();
         state.muted = false;
-        state.next_progress = Instant::now() + PROGRESS_AFTER;
+        state.cell_start = Instant::now();
+        state.next_progress = state.cell_start + PROGRESS_AFTER;
         state.allowance = Allowance {
             lines: LINES_SHOWN,
             bytes: BYTES_SHOWN,
@@ -141,14 +147,28 @@ impl Output {
         }
     }
 
-    /// Says what is going on, in one line that goes away with the next report.
+    /// Says what is going on and how long the cell has taken, in one line that goes away with the
+    /// next report.
     pub fn progress(&self, line: &str) {
+        self.state.borrow_mut().show_progress(line, None);
+    }
+
+    /// For work that began at `since`, and of which `share` is done.
+    pub fn progress_towards(&self, line: &str, share: f64, since: Instant) {
+        let spent = since.elapsed().as_secs_f64();
+        let left = (share >= LEAST_SHARE).then(|| spent * (1.0 - share).max(0.0) / share);
+        let line = format!("{line}: {:.0}%", (100.0 * share).min(99.0));
+        self.state.borrow_mut().show_progress(&line, left.map(|it| it.ceil() as u64));
+    }
+
+    /// Keeps the time going during a long wait, in which nothing more particular is said.
+    pub fn progress_by_default(&self, line: &str) {
         let state = &mut *self.state.borrow_mut();
-        if Instant::now() >= state.next_progress && state.progress.as_deref() != Some(line) {
-            state.flush();
-            state.progress = Some(line.to_owned());
-            state.next_progress = Instant::now() + PROGRESS_EVERY;
-            (state.frontend)(Publication::Progress(state.progress.clone()));
+        if state.next_progress.elapsed() >= SILENCE {
+            // Its own line does not count as having been said.
+            let said = state.next_progress;
+            state.show_progress(line, None);
+            state.next_progress = said;
         }
     }
 
@@ -188,6 +208,13 @@ impl Output {
     }
 }
 
+fn spoken(seconds: u64) -> String {
+    match seconds {
+        ..60 => format!("{seconds} s"),
+        _ => format!("{} min {} s", seconds / 60, seconds % 60),
+    }
+}
+
 impl State {
     fn emit(&mut self, publication: Publication) {
         match (self.record.last_mut(), &publication) {
@@ -200,6 +227,21 @@ impl State {
         }
         if !self.muted {
             (self.frontend)(publication);
+        }
+    }
+
+    fn show_progress(&mut self, line: &str, seconds_left: Option<u64>) {
+        if Instant::now() < self.next_progress {
+            return;
+        }
+        let left = seconds_left.map(|it| format!(", about {} left", spoken(it)));
+        let spent = spoken(self.cell_start.elapsed().as_secs());
+        let line = Some(format!("{line} ({spent}{})", left.unwrap_or_default()));
+        self.next_progress = Instant::now() + PROGRESS_EVERY;
+        if self.progress != line {
+            self.flush();
+            self.progress.clone_from(&line);
+            (self.frontend)(Publication::Progress(line));
         }
     }
 

@@ -15,6 +15,7 @@ fn one(block: &Block, folded: bool) -> String {
         | Block::Code(text)
         | Block::Diff(text)
         | Block::Markdown(text) => text.clone(),
+        Block::Link { text, path } => format!("{text} {}.", path.display()),
         Block::Table(table) => columns(table),
         Block::Source(excerpt) => {
             let lines = excerpt.numbered().map(|(_, margin, line)| format!("\n{margin}{line}"));
@@ -27,6 +28,7 @@ fn one(block: &Block, folded: bool) -> String {
             })
             .collect(),
         Block::Image { description, .. } => format!("[{description}]"),
+        Block::Scene(_, still) => one(still, folded),
         Block::Fold { summary, .. } => format!("({summary}: folded)"),
         Block::Spoiler { name, .. } if folded => {
             format!("(Look first; %explain shows the {}.)", name.to_lowercase())

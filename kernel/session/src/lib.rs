@@ -10,8 +10,8 @@ mod syntax;
 use haloscope_host::Host;
 use haloscope_report::Output;
 
-pub use session::{Failure, Session};
+pub use session::{Failure, Request, Session};
 
 pub fn open(host: Host, output: Output) -> Session {
-    Session::new(host, output, magics::run)
+    Session::new(host, output, session::Dispatch { run: magics::run, role: magics::role })
 }

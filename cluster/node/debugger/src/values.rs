@@ -83,6 +83,20 @@ impl Debugger {
         Ok(names)
     }
 
+    /// It reads no value, and calls no function.
+    pub fn member_names(&mut self, rank: Rank, expression: &str) -> Result<Vec<String>> {
+        let head = &expression[..expression.find(['%', '(']).unwrap_or(expression.len())];
+        match self.shape(rank, expression) {
+            Err(Error::Refused(_))
+                if self.selected_frame(rank)?.language() == Language::Fortran =>
+            {
+                let full = self.qualify(rank, &fortran::lower_case(head))?.unwrap_or_default();
+                Ok(self.shape(rank, &expression.replacen(head, &full, 1))?.members)
+            }
+            shape => Ok(shape?.members),
+        }
+    }
+
     /// The members or the first elements of a value.
     pub fn parts(&mut self, rank: Rank, expression: &str) -> Result<Vec<Variable>> {
         if let Some(parts) = self.ask_if_python(rank, "parts", expression)? {
@@ -97,7 +111,7 @@ impl Debugger {
     }
 
     /// A variable in a list, where one that cannot be read must not hide the others.
-    pub(crate) fn listed_variable(&mut self, rank: Rank, expression: &str) -> Result<Variable> {
+    pub fn listed_variable(&mut self, rank: Rank, expression: &str) -> Result<Variable> {
         let in_python = self.ask_if_python(rank, "value", expression).transpose();
         match in_python.unwrap_or_else(|| self.describe(rank, expression, 1)) {
             Err(Error::Refused(cause)) => Ok(Variable {

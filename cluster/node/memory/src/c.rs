@@ -120,7 +120,11 @@ fn peel(gdb: &mut Gdb, expression: &str) -> Result<(Vec<Layer>, String)> {
             let Some(found) = Container::of(gdb, &inside)? else { break };
             (form, container) = (gdb.shape(&found.items)?.form, found);
         }
-        let first = format!("({})[0]", container.items);
+        // Only through `*` does gdb work out the length of a row that has a variable one.
+        let first = match form {
+            Form::Array(_) => format!("({})[0]", container.items),
+            _ => format!("(*({}))", container.items),
+        };
         let [Some(stride)] = gdb.integers([format!("sizeof({first})")])? else { break };
         let holder = match form {
             Form::Array(length) => Holder::Array((length > 0).then_some(length)),

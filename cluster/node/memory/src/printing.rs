@@ -5,6 +5,7 @@ use haloscope_base::Language;
 use haloscope_grids::expression::Expr;
 use haloscope_grids::task::{Goal, Memory, Task};
 use haloscope_grids::{Block, Declared, Element, Fit, Index, Notation, Patch, Region, written};
+use haloscope_inspection::start_of_operand;
 
 use crate::{Reader, scope, views};
 
@@ -24,23 +25,6 @@ fn in_c(element: Element) -> &'static str {
         Element::I64 => "long",
         Element::U64 => "unsigned long",
     }
-}
-
-/// Where the name or the chain of members that ends this text begins.
-fn start_of_operand(text: &str) -> usize {
-    let (mut depth, mut start) = (0, text.len());
-    for (at, letter) in text.char_indices().rev() {
-        let is_arrow =
-            text[..at + letter.len_utf8()].ends_with("->") || text[at..].starts_with("->");
-        depth += i32::from(")]".contains(letter)) - i32::from("([".contains(letter));
-        if depth < 0
-            || depth == 0 && !(letter.is_alphanumeric() || "_.%:([".contains(letter) || is_arrow)
-        {
-            break;
-        }
-        start = at;
-    }
-    start
 }
 
 /// Reads arrays whole, each from its own first element.
@@ -90,6 +74,13 @@ impl Reader<'_> {
                     let (address, element, _) = self.place(&operand)?;
                     format!("(*({} *){address:#x})", in_c(element))
                 }
+                // gdb cannot step from one row of variable length to the next.
+                Some(Language::C | Language::Cpp)
+                    if head.ends_with(']') && self.has_variable_rows(head) =>
+                {
+                    let Ok((address, element, _)) = self.place(&operand) else { continue };
+                    format!("(*({} *){address:#x})", in_c(element))
+                }
                 // gdb calls an object only by the operator's name.
                 Some(Language::Cpp) if letter == ')' && self.is_record(head) => {
                     format!("{head}.operator(){}", &operand[head.len()..])
@@ -99,6 +90,13 @@ impl Reader<'_> {
             done.replace_range(start.., &meaning);
         }
         Ok(done)
+    }
+
+    fn has_variable_rows(&mut self, row: &str) -> bool {
+        let name = row.split('[').next().unwrap_or_default();
+        let shape = scope::in_selected(self.debugger, self.rank)
+            .and_then(|mut gdb| gdb.shape_unevaluated(name));
+        shape.is_ok_and(|it| it.type_name.contains("(*)[variable length]"))
     }
 
     fn is_record(&mut self, name: &str) -> bool {

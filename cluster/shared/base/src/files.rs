@@ -112,6 +112,14 @@ pub fn parse(log: &[u8]) -> impl Iterator<Item = Access> {
     })
 }
 
+/// The way from a folder to a path. Both are absolute, or relative to one place.
+pub fn way(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.iter().zip(to).take_while(|(one, other)| one == other).count();
+    let way: PathBuf =
+        from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect();
+    if way.as_os_str().is_empty() { ".".into() } else { way }
+}
+
 /// Without `.` and `..`, so that one file has one name.
 pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();

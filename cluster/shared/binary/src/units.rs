@@ -34,20 +34,30 @@ pub fn source_files(program: &Path) -> BTreeSet<PathBuf> {
     let mut found = BTreeSet::new();
     let read = each_unit(program, |unit| {
         let Some(header) = unit.line_program.as_ref().map(|it| it.header()) else { return Ok(()) };
-        let compiled_in = unit.comp_dir.as_ref().map(text).transpose()?.unwrap_or_default();
         for file in header.file_names() {
-            let mut path = PathBuf::from(&*compiled_in);
-            for part in file.directory(header).into_iter().chain([file.path_name()]) {
-                path.push(text(&unit.attr_string(part)?)?);
-            }
-            found.insert(haloscope_base::files::tidy(&path));
+            found.insert(path_of(unit, header, file)?);
         }
         Ok(())
     });
     read.map_or(BTreeSet::new(), |()| found)
 }
 
-fn each_unit(program: &Path, mut visit: impl FnMut(Unit) -> gimli::Result<()>) -> Option<()> {
+pub(crate) fn path_of(
+    unit: Unit,
+    header: &gimli::LineProgramHeader<Bytes>,
+    file: &gimli::FileEntry<Bytes>,
+) -> gimli::Result<PathBuf> {
+    let mut path = PathBuf::from(unit.comp_dir.as_ref().map(text).transpose()?.unwrap_or_default());
+    for part in file.directory(header).into_iter().chain([file.path_name()]) {
+        path.push(text(&unit.attr_string(part)?)?);
+    }
+    Ok(haloscope_base::files::tidy(&path))
+}
+
+pub(crate) fn each_unit(
+    program: &Path,
+    mut visit: impl FnMut(Unit) -> gimli::Result<()>,
+) -> Option<()> {
     let dwarf = debug_information(program)?;
     let mut headers = dwarf.units();
     while let Some(header) = headers.next().ok()? {

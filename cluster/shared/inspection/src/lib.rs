@@ -4,6 +4,7 @@ mod control;
 mod frame;
 mod groups;
 mod loops;
+mod operand;
 mod place;
 mod stacks;
 mod threads;
@@ -17,6 +18,7 @@ pub use control::{
 pub use frame::{Frame, LAUNCH_STUB, Origin};
 pub use groups::group_ranks;
 pub use loops::loop_around;
+pub use operand::start_of_operand;
 pub use place::{Place, mpi_name};
 pub use stacks::{Branch, StackGroup, group_stacks, stack_tree};
 pub use threads::{

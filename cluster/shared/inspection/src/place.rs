@@ -25,6 +25,13 @@ impl Place {
         self.stack.get(self.level)
     }
 
+    /// Which GPU thread it is, counted as the kernel's language counts.
+    pub fn gpu_thread(&self) -> Option<String> {
+        let own = self.stack.iter().find(|frame| frame.is_user());
+        let is_fortran = own.is_some_and(|it| it.language() == haloscope_base::Language::Fortran);
+        self.gpu.as_ref().map(|gpu| if is_fortran { gpu.in_fortran() } else { gpu.to_string() })
+    }
+
     /// The frames worth showing, each with its level.
     pub fn folded(&self) -> Vec<(usize, Frame)> {
         fold_libraries(&self.stack)

@@ -87,6 +87,16 @@ pub struct GpuPlace {
 }
 
 impl GpuPlace {
+    /// As CUDA Fortran counts them, and as its findings do.
+    pub fn in_fortran(&self) -> String {
+        let from_one = |Index(at)| Index(at.iter().map(|index| index + 1).collect());
+        let block = from_one(self.grid.index(self.block));
+        format!(
+            "blockIdx {block}, threadIdx {}",
+            from_one(self.block_size.index(self.thread.into()))
+        )
+    }
+
     pub fn wavefronts_per_block(&self) -> u64 {
         self.block_size.count().div_ceil(self.wavefront_size.into())
     }

@@ -47,6 +47,8 @@ pub enum Look {
     Variables(Subject),
     /// Of the local variables.
     Names,
+    /// The names of an expression's members.
+    Members(String),
     Threads,
     Focus {
         block: Option<Index>,
@@ -64,6 +66,8 @@ pub enum Subject {
     Locals,
     /// A Fortran module's variables.
     Module(String),
+    /// Variables of which some may be unreadable.
+    Listed(Vec<String>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -39,7 +39,7 @@ impl Builds {
         let outcome = std::thread::scope(|scope| {
             let builder = scope.spawn(|| crate::build(subject, options, host, &monitor));
             while !builder.is_finished() {
-                output.progress(&format!("{} ({} s)", monitor.step(), started.elapsed().as_secs()));
+                output.progress(&monitor.step());
                 std::thread::sleep(Duration::from_millis(3));
             }
             builder.join().expect("a build does not panic")

@@ -76,7 +76,7 @@ impl Observer for Watch {
 
     fn has_enough(&mut self, job: &mut Job) -> bool {
         let age = job.started.elapsed();
-        self.output.progress(&format!("{}: {} s", self.title, age.as_secs()));
+        self.output.progress(&self.title);
         if self.first_error.is_none()
             && job.observed().any(|it| it.is_error() && (self.ends_at)(it))
         {

@@ -79,6 +79,12 @@ impl Codec {
         self.encode(vec![kind.to_owned().into()], kind, parent, content)
     }
 
+    /// Buffers follow a message's frames, and are not signed.
+    pub fn with_buffers(mut message: ZmqMessage, buffers: Vec<Vec<u8>>) -> ZmqMessage {
+        buffers.into_iter().for_each(|buffer| message.push_back(buffer.into()));
+        message
+    }
+
     fn encode(
         &self,
         mut frames: Vec<Bytes>,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,23 +23,30 @@ use super::history::History;
 use super::kernel_info;
 use super::message::Request;
 use super::sockets::{Post, shutdown_reply};
-use super::visual::Attendant;
+use super::visual::{Attendant, Wish};
 
 /// Run All sends its cells one by one, and those still on their way must be aborted too.
 const STRAGGLERS: Duration = Duration::from_millis(50);
+/// Each comm of this name carries one question, and is closed with its answer.
+const COMM_TARGET: &str = "haloscope";
 
 struct Shell<'a> {
     session: Session,
     post: Post,
     requests: &'a Receiver<Request>,
-    /// Requests that were waiting when a cell failed.
-    behind_error: VecDeque<Request>,
+    /// Requests that have been taken ahead of their turn.
+    waiting: VecDeque<Request>,
+    /// How many of them were waiting when a cell failed.
+    behind_error: usize,
+    /// Whether a cell is paused in the visual debugger.
+    is_paused: bool,
     history: History,
     attendant: Attendant,
     publisher: Rc<RefCell<Publisher>>,
 }
 
 /// Turns a cell's publications into messages.
+#[derive(Clone)]
 struct Publisher {
     post: Post,
     /// `None` while a cell runs silently.
@@ -75,21 +83,20 @@ pub fn serve(
         session,
         post,
         requests,
-        behind_error: VecDeque::new(),
+        waiting: VecDeque::new(),
+        behind_error: 0,
+        is_paused: false,
         history: History::default(),
         attendant,
         publisher,
     };
     loop {
-        let aborted = shell.behind_error.pop_front();
-        let abort = aborted.is_some();
-        let Some(request) = aborted.or_else(|| requests.recv().ok()) else { return };
-        shell.post.status("busy", &request);
-        match shell.answer(&request, abort) {
-            Some(content) => shell.post.reply(&request, content),
-            None => eprintln!("haloscope: ignored a message of type {}", request.kind()),
-        }
-        shell.post.status("idle", &request);
+        let Some(request) = shell.waiting.pop_front().or_else(|| requests.recv().ok()) else {
+            return;
+        };
+        let abort = shell.behind_error > 0;
+        shell.behind_error -= usize::from(abort);
+        shell.serve(&request, abort);
         if request.kind() == "shutdown_request" {
             return;
         }
@@ -97,6 +104,37 @@ pub fn serve(
 }
 
 impl Shell<'_> {
+    fn serve(&mut self, request: &Request, abort: bool) {
+        self.post.status("busy", request);
+        if request.kind() == "comm_open" {
+            self.answer_comm(request);
+        } else if let Some(content) = self.answer(request, abort) {
+            self.post.reply(request, content);
+        } else {
+            eprintln!("haloscope: ignored a message of type {}", request.kind());
+        }
+        self.post.status("idle", request);
+    }
+
+    fn answer_comm(&mut self, request: &Request) {
+        if request.content["target_name"] != COMM_TARGET {
+            return self.post.close_comm(request, json!({}), Vec::new());
+        }
+        let answer =
+            || self.session.answer(serde_json::from_value(request.content["data"].clone())?);
+        let outcome = catch_unwind(AssertUnwindSafe(answer)).unwrap_or_else(|_| {
+            Err(anyhow::anyhow!("Haloscope itself failed; the kernel's log has the details."))
+        });
+        match outcome {
+            Ok((answer, buffers)) => {
+                self.post.close_comm(request, json!({"answer": answer}), buffers)
+            }
+            Err(error) => {
+                self.post.close_comm(request, json!({"error": format!("{error:#}")}), Vec::new())
+            }
+        }
+    }
+
     fn answer(&mut self, request: &Request, abort: bool) -> Option<Value> {
         let code = request.content["code"].as_str().unwrap_or_default();
         // The protocol counts characters, and Rust counts bytes.
@@ -129,24 +167,54 @@ impl Shell<'_> {
             }
             "comm_info_request" => json!({"status": "ok", "comms": {}}),
             "shutdown_request" => shutdown_reply(request),
-            "comm_open" => {
-                self.post.broadcast(
-                    "comm_close",
-                    request,
-                    json!({"comm_id": request.content["comm_id"], "data": {}}),
-                );
-                return None;
-            }
             _ => return None,
         })
     }
 
+    /// Serves the debugger, and whatever only looks, until the job is to do more than stand still.
+    fn pause(&mut self, cell: &Request) -> anyhow::Result<Wish> {
+        // Cells that were sent along with this one keep their order.
+        self.waiting.extend(self.requests.try_iter());
+        self.attendant.hold(cell);
+        self.is_paused = true;
+        let wish = loop {
+            match self.session.job().map(|job| self.attendant.serve(job)) {
+                Ok(None) => {}
+                Ok(Some(wish)) => break Ok(wish),
+                Err(error) => break Err(error),
+            }
+            let Ok(request) = self.requests.try_recv() else { continue };
+            let must_wait = match request.kind() {
+                "execute_request" => {
+                    !request.content["code"].as_str().is_some_and(|it| self.session.only_looks(it))
+                }
+                kind => kind == "shutdown_request",
+            };
+            if must_wait {
+                self.waiting.push_back(request);
+                continue;
+            }
+            let own = self.publisher.borrow().clone();
+            self.serve(&request, false);
+            *self.publisher.borrow_mut() = own;
+            self.post.status("busy", cell);
+        };
+        self.is_paused = false;
+        self.attendant.release(cell);
+        wish
+    }
+
     /// If `cell` has brought the job to a gutter breakpoint, follows the debugger until it lets go.
     fn debug_visually(&mut self, cell: &Request) -> anyhow::Result<()> {
-        let session = &mut self.session;
-        let mut is_held = session.gutter.take_hit(&mut session.jobs);
-        while is_held && let Some(motion) = self.attendant.attend(session.job()?, cell) {
-            session.gutter.set(self.attendant.sites(), &mut session.jobs);
+        let mut is_held = !self.is_paused && self.session.gutter.take_hit(&mut self.session.jobs);
+        while is_held {
+            let (wish, session) = (self.pause(cell)?, &mut self.session);
+            let motion = match wish {
+                Wish::Move(motion) => motion,
+                Wish::Leave => break,
+                Wish::Terminate => return session.run_code("%kill", |_| {}),
+            };
+            session.gutter.set(self.attendant.sites(&session.host), &mut session.jobs);
             match session.job()?.resume(None, motion).map_err(|error| session.show_failure(error)) {
                 // A step that cannot be made, such as out of `main`, leaves the job where it was.
                 Err(error) if motion != Motion::Continue && session.jobs.open().is_some() => {
@@ -186,23 +254,26 @@ impl Shell<'_> {
             Publisher { post: self.post.clone(), parent, count, progress_id: None, result: None };
         let outcome = match code {
             Some(code) => {
-                self.session.gutter.set(self.attendant.sites(), &mut self.session.jobs);
-                self.session.run_cell(code).and_then(|()| Ok(self.debug_visually(request)?))
+                self.session
+                    .gutter
+                    .set(self.attendant.sites(&self.session.host), &mut self.session.jobs);
+                self.session.run_cell(code)
             }
             None => Err(CellError { name: "Error", message: "the request has no code".into() }),
         };
         if stored {
             self.history.push(code.unwrap_or_default(), self.publisher.borrow_mut().result.take());
         }
-        let Err(error) = outcome else {
+        let Err(error) = outcome.and_then(|()| Ok(self.debug_visually(request)?)) else {
             return json!({"status": "ok", "execution_count": count, "payload": [], "user_expressions": {}});
         };
         let mut reply = notebook::error_fields(&error);
         if !silent {
             self.post.broadcast("error", request, reply.clone());
-            if content["stop_on_error"] != false {
-                self.behind_error
+            if content["stop_on_error"] != false && !self.is_paused {
+                self.waiting
                     .extend(std::iter::from_fn(|| self.requests.recv_timeout(STRAGGLERS).ok()));
+                self.behind_error = self.waiting.len();
             }
         }
         (reply["status"], reply["execution_count"]) = ("error".into(), count.into());

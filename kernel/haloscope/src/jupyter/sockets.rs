@@ -36,6 +36,12 @@ impl Post {
         let _ = self.iopub.send(self.codec.broadcast(kind, parent, content));
     }
 
+    pub fn close_comm(&self, opening: &Request, data: Value, buffers: Vec<Vec<u8>>) {
+        let content = json!({"comm_id": opening.content["comm_id"], "data": data});
+        let message = self.codec.broadcast("comm_close", opening, content);
+        let _ = self.iopub.send(Codec::with_buffers(message, buffers));
+    }
+
     pub fn status(&self, state: &str, parent: &Request) {
         self.broadcast("status", parent, json!({"execution_state": state}));
     }

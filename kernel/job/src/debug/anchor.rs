@@ -46,7 +46,7 @@ impl Anchor {
 }
 
 /// Where a line of `old` is in `new`, and whether it is still there and has not only left a place.
-fn new_line(old: &str, new: &str, line: u32) -> (u32, bool) {
+pub fn new_line(old: &str, new: &str, line: u32) -> (u32, bool) {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.lines().map(str::trim)));
     let index = line as usize - 1;
     let steps = similar::capture_diff_slices(similar::Algorithm::Patience, &old, &new);

@@ -54,6 +54,7 @@ impl Job {
 
     /// Makes expressions see the frame at this level of each rank's stack, until the rank moves.
     pub fn select_frames(&mut self, levels: BTreeMap<Rank, usize>) -> Result<()> {
+        self.debug.levels.extend(&levels);
         self.ask_debugger(Query::Select(levels)).map(drop)
     }
 
@@ -74,6 +75,13 @@ impl Job {
             .collect())
     }
 
+    /// The names of the members of a value on one rank.
+    pub fn member_names(&mut self, expression: &str) -> Result<Vec<String>> {
+        let first = self.choose_to_look(None)?.iter().take(1).collect();
+        let parts = self.look(&first, Look::Members(expression.to_owned()), kind!(Names))?;
+        Ok(answered(parts).into_values().flatten().collect())
+    }
+
     pub fn threads(&mut self, ranks: &RankSet) -> Result<BTreeMap<Rank, Threads>> {
         Ok(answered(self.look(ranks, Look::Threads, kind!(Threads))?))
     }
@@ -84,6 +92,7 @@ impl Job {
         block: Option<Index>,
         thread: Option<Index>,
     ) -> Result<Answers<Focusing>> {
+        self.debug.note_move();
         self.look(ranks, Look::Focus { block, thread }, kind!(Focusing))
     }
 

@@ -15,6 +15,7 @@ mod stop;
 mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use anyhow::Result;
 use haloscope_base::crash::{Cause, Crash};
@@ -22,7 +23,7 @@ use haloscope_base::{Rank, RankSet};
 use haloscope_inspection::{Breakpoint, Change, Reason, Stop};
 use haloscope_wire::debug::{Answer, Notice, Query};
 
-pub use anchor::{Anchor, displacement};
+pub use anchor::{Anchor, displacement, new_line};
 pub use checkpoints::Checkpoint;
 pub use look::Answers;
 pub use stop::position;
@@ -43,6 +44,10 @@ pub struct State {
     /// By the look that is being answered.
     pub(crate) changes: BTreeMap<Rank, Change>,
     checkpoints_added: u32,
+    /// How often ranks have gone on, been changed by hand, or turned to another GPU thread.
+    pub(crate) moves: u64,
+    /// The frames that have been selected since.
+    levels: BTreeMap<Rank, usize>,
     /// Since the last report, how often only some ranks came to a checkpoint.
     unchecked_passes: usize,
     /// No report has yet said that gdb was replaced.
@@ -82,10 +87,16 @@ impl State {
         !self.crashes.is_empty()
     }
 
+    fn note_move(&mut self) {
+        self.moves += 1;
+        self.levels.clear();
+    }
+
     pub(crate) fn absorb(&mut self, notice: Notice) {
         match notice {
             Notice::Stopped(rank, stop) => drop(self.stops.insert(rank, stop)),
             Notice::Resumed(ranks) => {
+                self.note_move();
                 self.stops.retain(|&rank, _| !ranks.contains(rank));
                 self.waiting.retain(|&rank, _| !ranks.contains(rank));
             }
@@ -100,7 +111,15 @@ impl State {
     }
 }
 
+/// Equal ones mean that an expression names the same memory, at the same moment.
+#[derive(PartialEq)]
+pub struct Standpoint(Instant, u64, BTreeMap<Rank, usize>);
+
 impl Job {
+    pub fn standpoint(&self) -> Standpoint {
+        Standpoint(self.started, self.debug.moves, self.debug.levels.clone())
+    }
+
     pub fn running(&self) -> RankSet {
         self.living().iter().filter(|&rank| !self.debug.is_stopped(rank)).collect()
     }

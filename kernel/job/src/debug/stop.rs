@@ -71,7 +71,7 @@ impl Job {
 pub fn position(place: &Place) -> String {
     let Some(frame) = place.frame() else { return "at an unknown place".into() };
     let line = frame.location.as_ref().map(|line| format!(" at {line}")).unwrap_or_default();
-    let thread = place.gpu.as_ref().map(|gpu| format!(", {gpu}")).unwrap_or_default();
+    let thread = place.gpu_thread().map(|gpu| format!(", {gpu}")).unwrap_or_default();
     format!("in `{}`{line}{thread}", frame.function)
 }
 

@@ -26,6 +26,7 @@ impl Job {
     /// Called after each look, with the ranks that it has changed.
     pub(crate) fn note_changes(&mut self, look: Look) -> Result<()> {
         let changes = std::mem::take(&mut self.debug.changes);
+        self.debug.moves += changes.len() as u64;
         if changes.is_empty() || self.past.as_ref().is_none_or(|it| it.travel.is_some()) {
             return Ok(());
         }

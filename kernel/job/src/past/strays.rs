@@ -94,8 +94,14 @@ impl Job {
             let shares = ends
                 .iter()
                 .filter_map(|(rank, &end)| (100 * now.get(rank)?.tick.lines).checked_div(end));
-            let share = shares.min().map(|it| format!(": {}%", it.min(99))).unwrap_or_default();
-            self.output.progress(&format!("Running again{share}"));
+            match shares.min() {
+                Some(percent) => self.output.progress_towards(
+                    "Running again",
+                    percent as f64 / 100.0,
+                    self.started,
+                ),
+                None => self.output.progress("Running again"),
+            }
         }
         Ok(is_lost && is_travel)
     }

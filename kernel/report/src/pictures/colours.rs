@@ -22,7 +22,8 @@ pub(crate) const SERIES: [RGBColor; 5] = [
 ];
 
 /// How numbers become colours.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Scale {
     #[default]
     Linear,
@@ -30,6 +31,17 @@ pub enum Scale {
     Log,
     /// White at zero, for differences.
     Diverging,
+}
+
+impl Scale {
+    /// From the low end to the high, each as red, green and blue.
+    pub fn palette(self) -> Vec<[u8; 3]> {
+        let shade = |step| match self {
+            Scale::Diverging => colorous::RED_BLUE.eval_rational(255 - step, 256),
+            _ => colorous::VIRIDIS.eval_rational(step, 256),
+        };
+        (0..256).map(|step| shade(step).into_array()).collect()
+    }
 }
 
 pub(crate) struct ColourMap {
@@ -44,11 +56,8 @@ impl ColourMap {
             Scale::Log => Axis::around(values, Spacing::Log),
             Scale::Diverging => Axis::around(values.flat_map(|v| [v, -v]), Spacing::Linear),
         };
-        let shade = |step| match scale {
-            Scale::Diverging => colorous::RED_BLUE.eval_rational(255 - step, 256),
-            _ => colorous::VIRIDIS.eval_rational(step, 256),
-        };
-        ColourMap { axis, table: (0..256).map(shade).map(|c| RGBColor(c.r, c.g, c.b)).collect() }
+        let table = scale.palette().into_iter().map(|[r, g, b]| RGBColor(r, g, b)).collect();
+        ColourMap { axis, table }
     }
 
     pub fn colour(&self, value: f64) -> RGBColor {

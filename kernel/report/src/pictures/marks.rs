@@ -32,7 +32,7 @@ impl MarkKind {
         (!value.is_finite()).then_some(kind)
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             MarkKind::Minimum => "minimum",
             MarkKind::Maximum => "maximum",

@@ -100,7 +100,10 @@ impl WaitGraph {
 
         let part = if centres.len() < self.boxes.len() { ", in part" } else { "" };
         let picture = Picture::draw((size.0 as u32, size.1 as u32), |area| {
-            super::canvas::titled(area, &format!("Who waits for whom{part}; the root is filled"))?;
+            super::canvas::titled(
+                area,
+                &format!("Who waits for whom{part}; those that cause it are filled"),
+            )?;
             for (from, to) in &self.waits {
                 let shown = |set: &BTreeSet<usize>| {
                     Vec::from_iter(centres.iter().filter(|(place, _)| set.contains(place)))

@@ -34,6 +34,10 @@ pub struct Setting<'a> {
 struct WorkerLost;
 
 impl Cells {
+    pub fn has_started(&self) -> bool {
+        self.worker.is_some()
+    }
+
     pub fn run(&mut self, code: &str, setting: &Setting) -> Result<()> {
         let code = code.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         self.with_worker(setting, |worker| {

@@ -76,11 +76,10 @@ impl Worker {
             lines,
             workplace,
         };
-        let started = Instant::now();
         let mut complaints = String::new();
         loop {
             output.check_interrupt()?;
-            output.progress(&format!("Starting Rust ({} s)", started.elapsed().as_secs()));
+            output.progress("Starting Rust");
             match worker.lines.recv_timeout(TICK).map(|line| Event::from_line(&line).ok_or(line)) {
                 Ok(Ok(Event::Done(reply))) => break worker.reply = reply,
                 Ok(Ok(Event::Stderr(text)) | Err(text)) => complaints += &(text + "\n"),
@@ -103,7 +102,6 @@ impl Worker {
         let input = self.process.stdin.as_mut().context("it is piped")?;
         // If the worker has gone, the loop below says how.
         let _ = writeln!(input, "{}", serde_json::to_string(request)?);
-        let started = Instant::now();
         let mut step = matches!(request, Request::Run { .. }).then(|| "Compiling".to_owned());
         let (mut running, mut interrupted) = (None, None);
         loop {
@@ -126,7 +124,7 @@ impl Worker {
             }
             output.tick();
             if let Some(step) = &step {
-                output.progress(&format!("{step} ({} s)", started.elapsed().as_secs()));
+                output.progress(step);
             }
             if output.check_interrupt().is_err() && matches!(request, Request::Run { .. }) {
                 // Until the cell runs, stopping cargo is enough, and keeps the variables.

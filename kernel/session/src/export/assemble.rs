@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::journal::{Entry, Gap, Journal};
 use super::layout::Layout;
+use super::prose::Prose;
 use super::writer::Writer;
 use super::{VERSION, environment, gaps, magic_of, writes_source};
 use crate::notebook::{self, Notebook};
@@ -47,7 +48,11 @@ pub fn assemble(
     entries.iter_mut().for_each(|entry| note_gaps(entry, &layout));
     let record = layout.scrubber("".as_ref()).json(&json!(environment::record(host)));
     let mut writer = Writer::new(&layout, title, &record);
-    entries.iter().for_each(|entry| writer.add(entry));
+    let mut prose = Prose::of(host);
+    for entry in &entries {
+        prose.before(&entry.code).iter().for_each(|text| writer.prose(&journal.scrubbed(text)));
+        writer.add(entry);
+    }
 
     let hosts = BTreeSet::from_iter(hosts);
     let notebook = Notebook(json!({
@@ -62,8 +67,11 @@ pub fn assemble(
     Ok(Export { notebook, cells, before_restart, files: writer.files, gaps })
 }
 
-/// Drops earlier exports, and the `%cd` lines that only lead to where the work is.
+/// Drops ties to this kernel, earlier exports, and the `%cd` lines that only lead to where the work is.
 fn tidy(entry: &mut Entry) {
+    for html in entry.outputs.iter_mut().filter_map(|it| it.pointer_mut("/data/text~1html")) {
+        *html = haloscope_report::html::detached(&notebook::joined(html)).into();
+    }
     if entry.code.trim_start().starts_with("%%") {
         return;
     }

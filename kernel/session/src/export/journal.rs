@@ -269,6 +269,11 @@ impl Journal {
         entry
     }
 
+    /// Text of the user's own, without the secrets in it.
+    pub(super) fn scrubbed(&self, text: &str) -> String {
+        self.private.for_code().text(text)
+    }
+
     /// With the running cell last, as `code` and its `outputs` so far.
     pub(super) fn entries(
         &self,

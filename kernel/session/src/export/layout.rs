@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use haloscope_base::files::way;
+
 use super::journal::Entry;
 use super::scrub::Scrubber;
 
@@ -16,14 +18,6 @@ pub struct Layout {
 
 fn shared<'a>(one: &'a Path, other: &Path) -> &'a Path {
     one.ancestors().find(|above| other.starts_with(above)).unwrap_or(one)
-}
-
-/// The way from one folder to a path, both within the replay's folder.
-pub fn way(from: &Path, to: &Path) -> PathBuf {
-    let shared = from.iter().zip(to).take_while(|(one, other)| one == other).count();
-    let way: PathBuf =
-        from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect();
-    if way.as_os_str().is_empty() { ".".into() } else { way }
 }
 
 fn altered(entry: &Entry) -> impl Iterator<Item = &PathBuf> {

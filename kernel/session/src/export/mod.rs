@@ -9,6 +9,7 @@ mod layout;
 mod named;
 mod passing;
 mod privacy;
+mod prose;
 mod scrub;
 mod store;
 mod tracker;

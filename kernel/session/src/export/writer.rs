@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
+use haloscope_base::files::way;
 use haloscope_host::files;
 use haloscope_host::patch::{self, Change};
 use serde_json::{Value, json};
 
 use super::journal::{Edit, Entry};
-use super::layout::{Layout, way};
+use super::layout::Layout;
 use super::{SETUP_TAG, SITE_TAG, magic_of, writes_source};
 use crate::notebook::joined;
 
@@ -73,6 +74,11 @@ impl<'a> Writer<'a> {
             .filter_map(|output| output.get_mut("execution_count"))
             .for_each(|count| *count = self.count.into());
         self.push(json!({"cell_type": "code", "metadata": metadata, "source": source, "outputs": outputs, "execution_count": self.count}));
+    }
+
+    pub fn prose(&mut self, text: &str) {
+        let source = self.layout.scrubber(&self.at).text(text);
+        self.push(json!({"cell_type": "markdown", "metadata": {}, "source": source}));
     }
 
     fn setup(&mut self, source: String) {

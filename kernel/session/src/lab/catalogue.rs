@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use haloscope_host::Host;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use super::definition::{Files, Lab, MANIFEST};
+use super::definition::{Files, Lab, MANIFEST, Manifest};
 
 static EXERCISES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../exercises");
 static NOTEBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../notebooks");
@@ -22,7 +22,7 @@ fn course_folders(host: &Host) -> impl Iterator<Item = PathBuf> {
         .map(|folder| host.path(folder))
 }
 
-/// The names of the course's labs and the built-in ones.
+/// The names of the course's labs and then the built-in ones, in the order to take them.
 pub fn available(host: &Host) -> Vec<String> {
     let course = course_folders(host)
         .flat_map(std::fs::read_dir)
@@ -36,7 +36,26 @@ pub fn available(host: &Host) -> Vec<String> {
         folders.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect();
     names.sort();
     names.dedup();
+    names.sort_by_cached_key(|name| {
+        let in_course =
+            course_folders(host).map(|it| it.join(name).join(MANIFEST)).find(|it| it.exists());
+        let text = match &in_course {
+            Some(path) => haloscope_host::files::read_text(path).ok(),
+            None => EXERCISES
+                .get_file(Path::new(name).join(MANIFEST))
+                .and_then(|it| it.contents_utf8())
+                .map(str::to_owned),
+        };
+        let manifest = text.and_then(|it| toml::from_str::<Manifest>(&it).ok());
+        (in_course.is_none(), manifest.and_then(|it| it.order).unwrap_or(u32::MAX))
+    });
     names
+}
+
+/// The lab to take after this one.
+pub fn after(name: &str, host: &Host) -> Option<Lab> {
+    let mut later = available(host).into_iter().skip_while(|it| it != name).skip(1);
+    later.find_map(|it| find(&it, host).ok())
 }
 
 /// `name` is a lab's name or its folder.

@@ -17,6 +17,7 @@ pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 /// What stands for each `{{name}}` in templates and solutions.
 pub type Values = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub struct Lab {
     pub name: String,
     pub manifest: Manifest,
@@ -24,13 +25,15 @@ pub struct Lab {
     pub is_built_in: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     #[serde(rename = "version")]
     _version: i64,
     pub title: String,
     pub summary: String,
+    /// Its place among a course's labs. Those without one come last.
+    pub order: Option<u32>,
     /// Files that depend on the device at hand.
     #[serde(default)]
     pub templates: Vec<PathBuf>,
@@ -38,7 +41,7 @@ pub struct Manifest {
     pub stages: Vec<Stage>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     pub title: String,
@@ -50,6 +53,9 @@ pub struct Stage {
     pub done_when: String,
     /// The finding, or else the words of the unmet expectation, that the stage starts with.
     pub fails_with: String,
+    /// Codes of findings whose very names answer the question.
+    #[serde(default)]
+    pub withhold: Vec<String>,
     pub solution: PathBuf,
     pub explanation: String,
     #[serde(rename = "check")]
@@ -57,7 +63,7 @@ pub struct Stage {
 }
 
 /// A cell, and what must come of it. Unless it says otherwise, any error finding fails it.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub cell: String,
@@ -66,6 +72,9 @@ pub struct Check {
     /// Lets a later stage's bug show: only `forbid` and the patterns count.
     #[serde(default)]
     pub may_fail: bool,
+    /// Too slow to run again at every later stage.
+    #[serde(default)]
+    pub once: bool,
     /// Codes of findings that must not appear, warnings included.
     #[serde(default)]
     pub forbid: Vec<String>,
@@ -78,6 +87,13 @@ pub struct Check {
     /// Fields of the last report.
     #[serde(default)]
     pub report: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Check {
+    /// Whether it runs on files that the student has not been given.
+    pub fn is_hidden(&self) -> bool {
+        ["$CHECK", "${CHECK}"].iter().any(|it| self.cell.contains(it))
+    }
 }
 
 pub fn pattern(text: &str) -> Result<regex_lite::Regex> {

@@ -1,11 +1,13 @@
 //! Labs: exercises as data, and a student's copy of one.
 
+mod activity;
 mod catalogue;
+pub mod class;
 mod definition;
 mod progress;
 mod work;
 
-pub use catalogue::{available, find};
+pub use catalogue::{after, available, find};
 pub use definition::{Check, pattern};
 pub use progress::{Progress, REPLAY_MARK};
 pub use work::{Start, Work};

@@ -13,7 +13,7 @@ const FILE: &str = ".haloscope/progress.toml";
 pub const REPLAY_MARK: &str = ".haloscope/replay";
 const VERSION: i64 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
     version: i64,
     pub lab: String,

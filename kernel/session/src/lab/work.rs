@@ -9,6 +9,7 @@ use haloscope_host::files::{self, Batch};
 use haloscope_host::patch::Change;
 use haloscope_report::Spoilers;
 
+use super::activity::Activity;
 use super::catalogue;
 use super::definition::{CHECK_FOLDER, Files, Lab, MANIFEST, Stage, Values};
 use super::progress::{Effort, Progress};
@@ -57,7 +58,45 @@ impl Work {
         };
         Some(Spoilers {
             ahead: later.iter().map(|stage| &stage.fails_with).filter(is_new).cloned().collect(),
+            withheld: if work.is_complete() { Vec::new() } else { work.stage().withhold.clone() },
         })
+    }
+
+    /// For the instructor. It must not keep a report from showing either.
+    pub fn note_finding(code: &str, host: &Host) {
+        if let Ok(work) = Work::here(host) {
+            let _ = work.note_activity(Some(code));
+        }
+    }
+
+    fn note_activity(&self, finding: Option<&str>) -> Result<()> {
+        self.put_inside(&Activity::path(Path::new("")))?;
+        Activity::note(&self.folder, self.progress.passed, finding)
+    }
+
+    /// The lab's own notebook, if it has one.
+    pub fn notebook(&self) -> Option<PathBuf> {
+        let all = || {
+            self.lab
+                .files
+                .keys()
+                .filter(|path| is_notebook(path) && !path.starts_with(CHECK_FOLDER))
+        };
+        let namesake = all().find(|path| path.file_stem().is_some_and(|it| *it == *self.lab.name));
+        Some(self.folder.join(namesake.or_else(|| all().next())?))
+    }
+
+    /// A copy in `folder` in which the stages up to the current one have the lab's solutions.
+    pub fn solved_in(&self, folder: &Path) -> Result<Work> {
+        let copy = Work {
+            folder: folder.to_owned(),
+            lab: self.lab.clone(),
+            progress: self.progress.clone(),
+        };
+        self.sources(self.number())?
+            .iter()
+            .try_for_each(|(path, content)| copy.put(path, content))?;
+        Ok(copy)
     }
 
     fn open(folder: &Path) -> Result<Work> {
@@ -139,7 +178,8 @@ impl Work {
     fn save_with(&self, mut batch: Batch) -> Result<()> {
         self.put_inside(&Progress::path(Path::new("")))?;
         self.progress.add_to(&mut batch, &self.folder)?;
-        batch.commit()
+        batch.commit()?;
+        self.note_activity(None)
     }
 
     pub fn is_complete(&self) -> bool {

@@ -1,11 +1,9 @@
 //! Help while typing: Tab, Shift-Tab, and whether a console's input is finished.
 
-use std::path::Path;
-
-use clap::{Command, ValueHint};
 use haloscope_report::Bundle;
 
-use crate::magics::{self, Definition};
+use crate::magics;
+use crate::magics::completion::{arguments, files, is_in_name};
 use crate::session::Session;
 use crate::syntax::{Cell, Statement};
 
@@ -44,79 +42,6 @@ pub fn complete(session: &mut Session, code: &str, cursor: usize) -> (usize, Vec
     matches.sort();
     matches.dedup();
     (cursor - word.len(), matches)
-}
-
-fn arguments<'a>(
-    session: &mut Session,
-    definition: &Definition,
-    line: &str,
-    word: &'a str,
-) -> (&'a str, Vec<String>) {
-    let mut top = definition.command();
-    top.build();
-    let command =
-        line.split_whitespace().skip(1).find_map(|word| top.find_subcommand(word)).unwrap_or(&top);
-    if word.starts_with('-') {
-        let options = command.get_arguments().filter(|argument| !argument.is_hide_set());
-        return (
-            word,
-            options.filter_map(|argument| Some(format!("--{}", argument.get_long()?))).collect(),
-        );
-    }
-    if command.has_subcommands() {
-        return (word, command.get_subcommands().map(|sub| sub.get_name().to_owned()).collect());
-    }
-    let previous = line[..line.len() - word.len()].split_whitespace().last().unwrap_or_default();
-    let choices = option_values(command, previous);
-    if !choices.is_empty() {
-        return (word, choices);
-    }
-    let mut matches = (definition.completions)(session);
-    let name = &word[word.trim_end_matches(is_in_name).len()..];
-    if !matches.iter().any(|candidate| candidate.starts_with(word))
-        && !word.contains('/')
-        && name != word
-        && matches.iter().any(|candidate| candidate.starts_with(name))
-    {
-        // A variable inside a longer expression.
-        return (name, matches);
-    }
-    if command.get_arguments().any(|argument| argument.get_value_hint() == ValueHint::AnyPath) {
-        matches.extend(files(session, word));
-    }
-    (word, matches)
-}
-
-fn option_values(command: &Command, option: &str) -> Vec<String> {
-    let named = command.get_arguments().filter(|argument| {
-        argument.get_long().is_some_and(|long| option.strip_prefix("--") == Some(long))
-    });
-    let values = named
-        .filter(|argument| argument.get_action().takes_values())
-        .flat_map(clap::Arg::get_possible_values);
-    values.map(|value| value.get_name().to_owned()).collect()
-}
-
-fn files(session: &Session, word: &str) -> Vec<String> {
-    let (folder, stem) = word.split_at(word.rfind('/').map_or(0, |at| at + 1));
-    let entries = std::fs::read_dir(session.host.path(Path::new(&folder.replace("\\ ", " "))));
-    let names = entries.into_iter().flatten().flatten().filter_map(|entry| {
-        let name = entry
-            .file_name()
-            .into_string()
-            .ok()
-            .filter(|name| stem.starts_with('.') || !name.starts_with('.'))?;
-        Some(format!(
-            "{folder}{}{}",
-            name.replace(' ', "\\ "),
-            if entry.path().is_dir() { "/" } else { "" }
-        ))
-    });
-    names.collect()
-}
-
-fn is_in_name(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
 }
 
 pub fn inspect(session: &mut Session, code: &str, cursor: usize) -> Option<Bundle> {

@@ -7,7 +7,7 @@ use haloscope_host::Host;
 use haloscope_report::Report;
 
 use crate::session::Session;
-use crate::syntax::{Call, pasted, words};
+use crate::syntax::{Call, Role, pasted, words};
 
 /// A `%name` line. The clap command's name is the magic's, and its doc comment is its help.
 pub trait Magic: clap::Parser {
@@ -15,6 +15,10 @@ pub trait Magic: clap::Parser {
     const TAKES_EXPRESSION: bool = false;
 
     fn run(self, session: &mut Session) -> Result<Report>;
+
+    fn role(&self) -> Role {
+        Role::Other
+    }
 
     /// Words for Tab to offer beside the options. Files are offered for arguments that are paths.
     fn completions(_session: &mut Session) -> Vec<String> {
@@ -30,6 +34,10 @@ pub trait Magic: clap::Parser {
 /// A cell that starts with `%%name`.
 pub trait CellMagic: clap::Parser {
     fn run(self, body: &str, session: &mut Session) -> Result<Report>;
+
+    fn role(self, _body: &str, _host: &Host) -> Role {
+        Role::Other
+    }
 }
 
 pub struct Definition {
@@ -37,8 +45,9 @@ pub struct Definition {
     pub name: String,
     pub completions: fn(&mut Session) -> Vec<String>,
     pub inspect: fn(&str, &mut Session) -> Option<Report>,
-    takes_expression: bool,
+    pub takes_expression: bool,
     command: fn() -> Command,
+    role: fn(&ArgMatches, &str, &Host) -> Result<Role>,
     run: fn(&ArgMatches, &str, &mut Session) -> Result<Report>,
 }
 
@@ -50,6 +59,7 @@ impl Definition {
             inspect: M::inspect,
             takes_expression: M::TAKES_EXPRESSION,
             command: M::command,
+            role: |matches, _, _| Ok(M::from_arg_matches(matches)?.role()),
             run: |matches, _, session| M::from_arg_matches(matches)?.run(session),
         }
     }
@@ -61,6 +71,7 @@ impl Definition {
             inspect: |_, _| None,
             takes_expression: false,
             command: M::command,
+            role: |matches, body, host| Ok(M::from_arg_matches(matches)?.role(body, host)),
             run: |matches, body, session| M::from_arg_matches(matches)?.run(body, session),
         }
     }
@@ -79,6 +90,11 @@ impl Definition {
         let hyphens =
             |name: &str| commands.iter().any(|it| words::has_option(it, name)).then_some(2);
         words::split(&pasted::with_hyphens(arguments, hyphens)?, host)
+    }
+
+    pub fn role(&self, call: &Call, host: &Host) -> Result<Role> {
+        let matches = self.command().try_get_matches_from(self.words(&call.arguments, host)?)?;
+        (self.role)(&matches, call.body.as_deref().unwrap_or_default(), host)
     }
 
     pub fn run(&self, call: &Call, session: &mut Session) -> Result<Report> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show the GPUs, and which rank uses which
 #[derive(clap::Parser)]
@@ -16,6 +17,10 @@ const HEADER: [&str; 8] =
     ["rank", "host", "device", "name", "architecture", "wavefront", "compute units", "memory"];
 
 impl Magic for Devices {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         if let Some(job) = session.jobs.current() {
             job.catch_up()?;

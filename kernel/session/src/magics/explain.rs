@@ -3,6 +3,7 @@ use haloscope_report::{Report, Tone};
 
 use super::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show the last findings with their diagnoses
 ///
@@ -12,6 +13,10 @@ use crate::session::Session;
 pub struct Explain {}
 
 impl Magic for Explain {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         Ok(match session.last_findings().cloned() {
             Some(mut report) => {

@@ -4,6 +4,7 @@ use haloscope_report::{Block, Entry, Report, Table, Tone};
 
 use super::{Definition, GROUPS, Magic};
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// List the magics, or explain one
 ///
@@ -16,6 +17,10 @@ pub struct Help {
 }
 
 impl Magic for Help {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, _: &mut Session) -> Result<Report> {
         describe(&self.magic.unwrap_or_default())
     }

@@ -5,6 +5,7 @@ use haloscope_report::{Block, Excerpt, Report};
 
 use super::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const MOST_LINES: u32 = 500;
 
@@ -21,6 +22,10 @@ pub struct List {
 }
 
 impl Magic for List {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let place = self.place.to_string_lossy();
         let numbered = place.rsplit_once(':').and_then(|(file, lines)| {
@@ -40,7 +45,11 @@ impl Magic for List {
         let (first, last) =
             (first.saturating_sub(context).max(1), last.saturating_add(context).min(count));
         let shown = last.min(first + MOST_LINES - 1);
-        let excerpt = Excerpt { marked, ..Excerpt::of(place.to_string(), &text, first..=shown) };
+        let excerpt = Excerpt {
+            marked,
+            caption: place.to_string(),
+            ..Excerpt::of(file.to_owned(), &text, first..=shown)
+        };
         let mut report = Report::default()
             .block(excerpt)
             .field("file", file)

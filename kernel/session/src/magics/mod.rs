@@ -8,6 +8,7 @@ mod bash;
 pub mod build;
 pub mod cd;
 pub mod cluster;
+mod completion;
 pub mod debug;
 mod definition;
 mod devices;
@@ -37,7 +38,7 @@ use haloscope_report::{Report, shell};
 pub use definition::{CellMagic, Definition, Magic};
 
 use crate::session::Session;
-use crate::syntax::Statement;
+use crate::syntax::{Role, Statement};
 
 /// The magics by purpose, in the order of the help.
 pub static GROUPS: LazyLock<Vec<(&str, Vec<Definition>)>> = LazyLock::new(|| {
@@ -99,9 +100,17 @@ pub(crate) fn run(statement: &Statement, session: &mut Session) -> Result<Report
                 .map(|()| Report::default())
         }
         Statement::Help(name) => help::describe(name),
+        Statement::Magic(call) => find(&call.marked_name())?.run(call, session),
+    }
+}
+
+pub(crate) fn role(statement: &Statement, host: &haloscope_host::Host) -> Role {
+    match statement {
+        Statement::Shell(_) => Role::Other,
+        Statement::Help(_) => Role::Looks,
+        // One that is mistyped does nothing but say so.
         Statement::Magic(call) => {
-            let marks = if call.body.is_some() { "%%" } else { "%" };
-            find(&format!("{marks}{}", call.name))?.run(call, session)
+            find(&call.marked_name()).and_then(|it| it.role(call, host)).unwrap_or(Role::Looks)
         }
     }
 }
@@ -138,8 +147,7 @@ mod tests {
             let Ok(Cell::Statements(statements)) = Cell::parse(text) else { return };
             for statement in statements.iter().take(20) {
                 let Statement::Magic(call) = statement else { continue };
-                let marks = if call.body.is_some() { "%%" } else { "%" };
-                let _ = super::find(&format!("{marks}{}", call.name)).and_then(|definition| {
+                let _ = super::find(&call.marked_name()).and_then(|definition| {
                     let words = definition.words(&call.arguments, &host)?;
                     Ok(definition.command().try_get_matches_from(words)?)
                 });

@@ -3,6 +3,7 @@ use haloscope_report::{Block, Report};
 
 use super::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show the folder that cells work in
 #[derive(clap::Parser)]
@@ -10,6 +11,10 @@ use crate::session::Session;
 pub struct Pwd {}
 
 impl Magic for Pwd {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let folder = session.host.directory.display().to_string();
         Ok(Report::default().field("directory", &folder).block(Block::Code(folder)))

@@ -13,10 +13,11 @@ pre, code { font: 13px/1.4 ui-monospace, monospace; }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0.4rem 0; }
 .input { background: #8881; border: 1px solid #8884; border-radius: 4px; padding: 0.5rem 0.75rem; margin-top: 1rem; }
 .output { padding-left: 0.75rem; }
+.output, .prose { overflow-x: auto; overflow-wrap: break-word; }
 .stderr, .error { background: #e2483e22; }
 table { border-collapse: collapse; }
 th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #8883; }
-img { max-width: 100%; }
+img { max-width: 100%; height: auto; }
 summary { cursor: pointer; }
 ";
 
@@ -48,7 +49,7 @@ fn preformatted(class: &str, text: &Value) -> String {
 
 fn cell(cell: &Value) -> String {
     if cell["cell_type"] == "markdown" {
-        return markdown(&joined(&cell["source"]));
+        return format!("<div class=\"prose\">{}</div>\n", markdown(&joined(&cell["source"])));
     }
     let outputs: String = cell["outputs"].as_array().into_iter().flatten().map(output).collect();
     let mut input = preformatted("input", &cell["source"]);

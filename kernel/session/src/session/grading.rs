@@ -3,27 +3,33 @@
 use anyhow::Result;
 use haloscope_base::Finding;
 use haloscope_host::process::Interrupted;
+use haloscope_host::sweeper;
 use haloscope_report::{JSON_TYPE, Publication};
 use serde_json::Value;
 
 use super::Session;
+use crate::export::Journal;
 use crate::lab::{Check, Work, pattern};
 
 /// Names the folder of the lab's own files for checking.
 const FILES_VARIABLE: &str = "CHECK";
 
 pub struct Failure {
+    /// The stage whose check it is.
+    pub stage: usize,
     /// The expectation that was not met.
     pub reason: String,
     /// What the lab's author says about it.
     pub advice: Option<String>,
     pub findings: Vec<Finding>,
     pub printed: String,
+    /// Whether its numbers are those of a problem that the student has not seen.
+    pub is_hidden: bool,
 }
 
 impl Session {
-    /// Runs the current stage's checks, up to the first that fails. This ends the job.
-    pub fn grade(&mut self, work: &Work) -> Result<Option<Failure>> {
+    /// Runs a stage's checks, up to the first that fails. This ends the job.
+    pub fn grade(&mut self, work: &Work, stage: usize) -> Result<Option<Failure>> {
         // In a session of their own, which the student's breakpoints and grid stay out of.
         let mut own =
             Session::new(self.host.in_folder(&work.folder), self.output.clone(), self.dispatch);
@@ -37,12 +43,45 @@ impl Session {
             std::mem::swap(&mut own.builds, &mut students.builds);
         };
         lend(&mut own, self);
-        let failure = work.stage().checks.iter().find_map(|check| own.run_check(check).transpose());
+        let checks = work.lab.manifest.stages[stage - 1].checks.iter();
+        let mut checks = checks.filter(|check| !check.once || stage == work.number());
+        let failure = checks.find_map(|check| own.run_check(check, stage).transpose());
         lend(&mut own, self);
         failure.transpose()
     }
 
-    fn run_check(&mut self, check: &Check) -> Result<Option<Failure>> {
+    /// Grades the current stage, and then all that the earlier ones have won.
+    pub fn grade_so_far(&mut self, work: &Work) -> Result<Option<Failure>> {
+        if let Some(failure) = self.grade(work, work.number())? {
+            return Ok(Some(failure));
+        }
+        for stage in 1..work.number() {
+            if let Some(failure) = self.grade(work, stage)?
+                && !self.is_outgrown(work, stage)?
+            {
+                return Ok(Some(failure));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the lab's own solutions fail an earlier stage's checks too, as they may where those
+    /// expect the next bug's symptom.
+    fn is_outgrown(&mut self, work: &Work, stage: usize) -> Result<bool> {
+        if work.lab.is_built_in {
+            return Ok(false);
+        }
+        let folder = sweeper::folder_in(&work.folder)?;
+        // An export is to carry nothing of that copy.
+        let apart = Journal::new(&self.host);
+        let journal = std::mem::replace(&mut self.journal, apart);
+        let failure = work.solved_in(folder.path()).and_then(|solved| self.grade(&solved, stage));
+        self.journal = journal;
+        Ok(failure?.is_some())
+    }
+
+    fn run_check(&mut self, check: &Check, stage: usize) -> Result<Option<Failure>> {
+        let is_hidden = check.is_hidden();
         let mut findings = Vec::new();
         let (outcome, publications) = self.output.clone().capture(|| {
             self.run_code(&check.cell, |report| findings.extend(report.findings.clone()))
@@ -70,6 +109,8 @@ impl Session {
                     advice: None,
                     findings,
                     printed,
+                    stage,
+                    is_hidden,
                 }));
             }
             Ok(()) => unmet(check, &findings, &reports, &printed)?,
@@ -80,6 +121,8 @@ impl Session {
             advice: check.otherwise.clone(),
             findings,
             printed,
+            stage,
+            is_hidden,
         }))
     }
 }

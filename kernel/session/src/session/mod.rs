@@ -2,6 +2,7 @@
 
 mod grading;
 mod notebooks;
+mod requests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -9,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use haloscope_allocation::{Cluster, Nodes};
-use haloscope_arrays::Arrays;
+use haloscope_arrays::{Arrays, Scenes};
 use haloscope_diagnose::{Diagnose, Verdict};
 use haloscope_host::{Environment, Host};
 use haloscope_job::{Gutter, Job, Jobs, Launch, LaunchOptions, Start};
@@ -19,14 +20,19 @@ use haloscope_rust_driver::{Cells, Setting};
 use haloscope_toolchain::Builds;
 
 pub use grading::Failure;
+pub use requests::Request;
 
 use crate::export::Journal;
 use crate::lab::Work;
 use crate::notebook::{self, CellError};
-use crate::syntax::{Cell, Statement};
+use crate::syntax::{Cell, Role, Statement, plea};
 
-/// Runs one statement. The magics know the session, so the session is only handed this.
-type Dispatch = fn(&Statement, &mut Session) -> Result<Report>;
+/// The magics know the session, so the session is only handed this.
+#[derive(Clone, Copy)]
+pub(crate) struct Dispatch {
+    pub run: fn(&Statement, &mut Session) -> Result<Report>,
+    pub role: fn(&Statement, &Host) -> Role,
+}
 
 pub struct Session {
     pub host: Host,
@@ -34,6 +40,7 @@ pub struct Session {
     pub jobs: Jobs,
     pub gutter: Gutter,
     pub arrays: Arrays,
+    pub scenes: Scenes,
     pub nodes: Nodes,
     pub rust: Cells,
     pub builds: Builds,
@@ -62,6 +69,7 @@ impl Session {
             last_findings: None,
             gutter: Default::default(),
             arrays: Default::default(),
+            scenes: Default::default(),
             nodes: Default::default(),
             rust: Default::default(),
             loops: Default::default(),
@@ -193,7 +201,9 @@ impl Session {
     }
 
     fn run_statements(&mut self, code: &str, mut observe: impl FnMut(&Report)) -> Result<()> {
-        let statements = match Cell::parse(code)? {
+        // Once there are Rust cells, `help` may be one of their names.
+        let plea = plea(code).filter(|_| !self.rust.has_started());
+        let statements = match Cell::parse(plea.as_deref().unwrap_or(code))? {
             Cell::Statements(statements) => statements,
             Cell::Rust => {
                 return self.recorded(None, |it| {
@@ -206,12 +216,29 @@ impl Session {
             let report = self.recorded(Some(statement), |it| it.run_statement(statement))?;
             observe(&report);
             let is_last = index + 1 == statements.len();
+            let is_passed = report.findings.is_empty() && self.goes_on(&statements[index..]);
+            let report = if is_passed { report.without_listings() } else { report };
             self.publish(report, if is_last { Publication::Result } else { Publication::Display });
             if !is_last {
                 self.output.check_interrupt()?;
             }
         }
         Ok(())
+    }
+
+    /// Whether the job moves on from the first of these before any other looks at it.
+    fn goes_on(&self, statements: &[Statement]) -> bool {
+        let mut roles = statements.iter().map(|it| (self.dispatch.role)(it, &self.host));
+        statements.len() > 1
+            && matches!(roles.next(), Some(Role::Moves | Role::Prepares))
+            && roles.find(|&it| it != Role::Prepares) == Some(Role::Moves)
+    }
+
+    /// Whether a cell would leave every rank where it is.
+    pub fn only_looks(&self, code: &str) -> bool {
+        let stays =
+            |it| matches!((self.dispatch.role)(it, &self.host), Role::Looks | Role::Prepares);
+        matches!(&Cell::parse(code), Ok(Cell::Statements(all)) if all.iter().all(stays))
     }
 
     fn recorded<T>(
@@ -232,7 +259,7 @@ impl Session {
             Statement::Magic(call) => self.magic.clone_from(&call.name),
         }
         let asked = self.jobs.current().map(|job| job.questions_asked());
-        let outcome = (self.dispatch)(statement, self);
+        let outcome = (self.dispatch.run)(statement, self);
         let outcome = match self.jobs.current() {
             Some(job) if asked != Some(job.questions_asked()) => job.add_deaths(outcome),
             _ => outcome,
@@ -263,7 +290,8 @@ impl Session {
             self.last_report = bundle[haloscope_report::JSON_TYPE].clone();
             self.output.publish(wrap(bundle));
         }
-        if !report.findings.is_empty() {
+        if let Some(first) = report.findings.first() {
+            Work::note_finding(&first.code, &self.host);
             self.last_findings = Some((self.jobs.last_start(), report));
         }
     }

@@ -34,6 +34,35 @@ pub struct Call {
     pub body: Option<String>,
 }
 
+/// What a statement does to the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It leaves every rank where it is.
+    Looks,
+    /// It says where the job is to stop.
+    Prepares,
+    Moves,
+    Other,
+}
+
+impl Role {
+    pub fn looks_unless(does_more: bool) -> Role {
+        if does_more { Role::Other } else { Role::Looks }
+    }
+}
+
+/// `%help` and its topic, for a cell in which a newcomer has asked without the `%`.
+pub fn plea(code: &str) -> Option<String> {
+    let text = code.trim().to_lowercase().replace(['(', ')'], " ");
+    match Vec::from_iter(text.split_whitespace())[..] {
+        ["help" | "help?"] => Some("%help".into()),
+        ["help", topic] if topic.chars().all(|it| it.is_alphabetic() || it == '%') => {
+            Some(format!("%help {topic}"))
+        }
+        _ => None,
+    }
+}
+
 impl Cell {
     pub fn parse(code: &str) -> Result<Cell> {
         let mut rest = code;
@@ -66,6 +95,10 @@ impl Cell {
 }
 
 impl Call {
+    pub fn marked_name(&self) -> String {
+        format!("{}{}", if self.body.is_some() { "%%" } else { "%" }, self.name)
+    }
+
     fn new(line: &str, body: Option<String>) -> Result<Call> {
         ensure!(
             line.len() <= LONGEST_MAGIC,

@@ -206,6 +206,9 @@ fn variables(
             vec![if plain == *typed { found } else { Variable { name: typed.clone(), ..found } }]
         }
         Subject::Parts(expression) => debugger.parts(rank, expression)?,
+        Subject::Listed(names) => {
+            names.iter().map(|it| debugger.listed_variable(rank, it)).collect::<Result<_, _>>()?
+        }
         Subject::Locals => debugger.locals(rank)?,
         Subject::Module(module) => debugger.module_variables(rank, module)?,
     };
@@ -230,6 +233,7 @@ fn look(debugger: &mut Debugger, local: &LocalRank, question: &Look) -> debugger
         }),
         Look::Variables(subject) => Seen::Variables(variables(debugger, local, subject)?),
         Look::Names => Seen::Names(debugger.local_names(rank)?),
+        Look::Members(expression) => Seen::Names(debugger.member_names(rank, expression)?),
         Look::Threads => Seen::Threads(debugger.threads(rank)?),
         Look::Focus { block, thread } => {
             Seen::Focusing(debugger.focus(rank, block.as_ref(), thread.as_ref())?)

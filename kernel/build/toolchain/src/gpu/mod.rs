@@ -35,8 +35,7 @@ impl FromStr for Gpu {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> Result<Gpu> {
-        let kinds = [Gpu::Virtual, Gpu::Amd, Gpu::Nvidia];
-        kinds
+        Gpu::ALL
             .into_iter()
             .find(|kind| kind.name().eq_ignore_ascii_case(name))
             .context("use virtual, amd or nvidia")
@@ -157,6 +156,8 @@ fn with_rocm(mut host: Host, options: &Options, arch: Option<&str>) -> Host {
 }
 
 impl Gpu {
+    pub const ALL: [Gpu; 3] = [Gpu::Virtual, Gpu::Amd, Gpu::Nvidia];
+
     /// As in `--gpu`.
     pub fn name(self) -> &'static str {
         match self {

@@ -77,6 +77,7 @@ impl Doctor {
             "Notebooks in a browser".into(),
             jupyter.map(|path| path.display().to_string()),
         ));
+        checks.push(("Array viewer and lab panel".into(), extension(&host)));
         checks.push((
             "SYCL".into(),
             models::sycl_compiler(&host).map(|path| path.display().to_string()),
@@ -98,6 +99,18 @@ impl Doctor {
         super::terminal::say(&text::render(&[table.into()], false));
         Ok(true)
     }
+}
+
+fn extension(host: &Host) -> Result<String> {
+    const NAME: &str = "haloscope-jupyterlab";
+    let listed = host.command("jupyter").args(["labextension", "list"]).output();
+    let is_there = listed
+        .is_ok_and(|it| String::from_utf8_lossy(&[it.stdout, it.stderr].concat()).contains(NAME));
+    anyhow::ensure!(
+        is_there,
+        "JupyterLab lacks {NAME}, so reports are still pictures and text. Install a wheel that was built where Node.js 20 is, or run `make lab` there."
+    );
+    Ok(NAME.into())
 }
 
 fn mpi(host: &Host, flavour: Flavour) -> Result<String> {

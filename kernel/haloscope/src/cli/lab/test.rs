@@ -23,7 +23,7 @@ impl Test {
             let folder =
                 sweeper::folder_in(&session.host.directory).or_else(|_| sweeper::folder())?;
             let work = Work::start(&name, Some(folder.path()), &session.host)?.work;
-            if let Err(error) = prove(work, |work| session.grade(work)) {
+            if let Err(error) = prove(work, |work| session.grade_so_far(work)) {
                 session.output.check_interrupt()?;
                 say(&format!("FAILED {name}: {error:#}"));
                 all_passed = false;

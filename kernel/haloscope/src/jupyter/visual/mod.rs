@@ -9,14 +9,16 @@ mod stopped;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
+pub use stopped::{Attendant, Wish};
+
 use super::message::Request;
 use super::sockets::Post;
 use gutter::Gutter;
-pub use stopped::Attendant;
 
 /// JupyterLab shows one thread, so ranks appear as scopes.
 const THREAD: u32 = 1;
@@ -33,6 +35,9 @@ struct State {
     started: bool,
     /// Whether a cell is taking requests.
     stopped: bool,
+    /// When the debugger was switched off while it was.
+    left: Option<Instant>,
+    is_to_terminate: bool,
     gutter: Gutter,
 }
 
@@ -60,18 +65,29 @@ impl Debugger {
             "debugInfo" => {
                 let mut info = state.gutter.describe();
                 info["isStarted"] = state.started.into();
-                info["stoppedThreads"] = json!(Vec::from_iter(state.stopped.then_some(THREAD)));
+                info["stoppedThreads"] = json!(Vec::from_iter(
+                    (state.stopped && state.left.is_none() && !state.is_to_terminate)
+                        .then_some(THREAD)
+                ));
                 Ok(info)
             }
             "initialize" => {
                 state.started = true;
+                // JupyterLab's Terminate only switches the debugger off and at once on again.
+                state.is_to_terminate |= state.left.take().is_some();
                 Ok(
-                    json!({"supportsConfigurationDoneRequest": true, "exceptionBreakpointFilters": []}),
+                    json!({"supportsConfigurationDoneRequest": true, "supportsTerminateRequest": true, "exceptionBreakpointFilters": []}),
                 )
             }
             "disconnect" => {
                 state.started = false;
+                state.left = state.stopped.then(Instant::now);
+                state.is_to_terminate |= arguments["terminateDebuggee"] == true;
                 state.gutter.clear();
+                Ok(json!({}))
+            }
+            "terminate" if state.stopped => {
+                state.is_to_terminate = true;
                 Ok(json!({}))
             }
             "attach" | "configurationDone" | "setExceptionBreakpoints" => Ok(json!({})),

@@ -48,7 +48,7 @@ fn table(links: &[Link]) -> Table {
     let mut table = Table::new(["", "ranks", "in", "at", "waiting for"]);
     for link in links.iter().take(MOST_ROWS) {
         let part = match link.part {
-            Part::Root => Entry::from("root").toned(Tone::Bad),
+            Part::Root => Entry::from("cause").toned(Tone::Bad),
             Part::Queued => Entry::from("queued"),
         };
         let place = link.location.as_ref().map(ToString::to_string).unwrap_or_default();

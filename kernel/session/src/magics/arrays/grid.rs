@@ -4,6 +4,7 @@ use haloscope_report::{Report, Tone};
 
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Declare how arrays are split among the ranks, and draw it
 ///
@@ -29,6 +30,10 @@ pub struct Grid {
 
 impl Magic for Grid {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Looks
+    }
 
     fn completions(session: &mut Session) -> Vec<String> {
         crate::magics::debug::variable_names(session)

@@ -7,6 +7,7 @@ use haloscope_report::Report;
 use super::lines::{self, Shared};
 use crate::magics::{CellMagic, Magic};
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Compare each ghost cell with the cell that it mirrors
 ///
@@ -38,6 +39,10 @@ pub struct Halos {
 impl Magic for Halo {
     const TAKES_EXPRESSION: bool = true;
 
+    fn role(&self) -> Role {
+        lines::role(&self.when)
+    }
+
     fn completions(session: &mut Session) -> Vec<String> {
         crate::magics::debug::variable_names(session)
     }
@@ -48,6 +53,10 @@ impl Magic for Halo {
 }
 
 impl CellMagic for Halos {
+    fn role(self, body: &str, host: &haloscope_host::Host) -> Role {
+        self.shared.role::<Halo>(body, host)
+    }
+
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
         run(session, self.shared.each_line(body, &session.host)?)
     }

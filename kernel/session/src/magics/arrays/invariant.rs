@@ -12,6 +12,7 @@ use haloscope_report::Report;
 use super::lines::{self, Shared};
 use crate::magics::{CellMagic, Magic};
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Check a rule over the whole domain, or over a log
 ///
@@ -53,6 +54,10 @@ pub struct Invariants {
 impl Magic for Invariant {
     const TAKES_EXPRESSION: bool = true;
 
+    fn role(&self) -> Role {
+        lines::role(&self.when)
+    }
+
     fn completions(session: &mut Session) -> Vec<String> {
         crate::magics::debug::variable_names(session)
     }
@@ -63,6 +68,10 @@ impl Magic for Invariant {
 }
 
 impl CellMagic for Invariants {
+    fn role(self, body: &str, host: &haloscope_host::Host) -> Role {
+        self.shared.role::<Invariant>(body, host)
+    }
+
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
         run(session, self.shared.each_line(body, &session.host)?)
     }

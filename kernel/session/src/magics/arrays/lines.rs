@@ -1,10 +1,12 @@
 //! Cells that take one array or rule a line.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use haloscope_arrays::checks::When;
 use haloscope_host::Host;
 use haloscope_report::Report;
 
-use crate::syntax::{pasted, words};
+use crate::magics::Magic;
+use crate::syntax::{Role, pasted, words};
 
 #[derive(clap::Args)]
 pub struct Shared {
@@ -44,7 +46,21 @@ pub fn parse<M: clap::Parser>(options: &[String], line: &str, host: &Host) -> Re
     Ok(M::from_arg_matches(&matches.with_context(|| format!("in `{line}`"))?)?)
 }
 
+pub fn role(when: &When) -> Role {
+    match (when.go, &when.at) {
+        (true, _) => Role::Moves,
+        (_, Some(_)) => Role::Prepares,
+        _ => Role::Looks,
+    }
+}
+
 impl Shared {
+    /// A cell that is mistyped does nothing but say so.
+    pub fn role<M: Magic>(&self, body: &str, host: &Host) -> Role {
+        let lines = self.each_line::<M>(body, host).unwrap_or_default();
+        Role::looks_unless(lines.iter().any(|it| it.role() == Role::Moves))
+    }
+
     pub fn each_line<M: clap::Parser>(&self, body: &str, host: &Host) -> Result<Vec<M>> {
         meaningful(body)?.iter().map(|line| parse(&self.options, line, host)).collect()
     }

@@ -7,6 +7,7 @@ use haloscope_report::Report;
 use super::lines::{self, Shared};
 use crate::magics::{CellMagic, Magic};
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show an array, stitched across the ranks
 ///
@@ -38,6 +39,10 @@ pub struct Views {
 impl Magic for View {
     const TAKES_EXPRESSION: bool = true;
 
+    fn role(&self) -> Role {
+        lines::role(&self.when)
+    }
+
     fn completions(session: &mut Session) -> Vec<String> {
         crate::magics::debug::variable_names(session)
     }
@@ -48,6 +53,10 @@ impl Magic for View {
 }
 
 impl CellMagic for Views {
+    fn role(self, body: &str, host: &haloscope_host::Host) -> Role {
+        self.shared.role::<View>(body, host)
+    }
+
     fn run(self, body: &str, session: &mut Session) -> Result<Report> {
         run(session, self.shared.each_line(body, &session.host)?)
     }
@@ -63,13 +72,19 @@ fn run(session: &mut Session, views: Vec<View>) -> Result<Report> {
         options.check(when.at.is_some())?;
         let expr = cellwise(&array.unwrap_or_default())?;
         match when.at {
-            Some(_) => later.push((when, Animation::new(options, expr).boxed())),
+            Some(_) => {
+                later.push((when, Animation::new(options, expr, session.scenes.clone()).boxed()))
+            }
             None => now.push((options, expr)),
         }
     }
     let mut reports = Vec::new();
     for (view, expr) in now {
-        reports.push(session.arrays.read(&mut session.jobs, |nodes| view.show(nodes, expr))?);
+        reports.push(
+            session
+                .arrays
+                .read(&mut session.jobs, |nodes| view.show(nodes, expr, &session.scenes))?,
+        );
     }
     reports.extend(session.arrays.arm(&mut session.jobs, later, &session.host)?);
     Ok(lines::joined(reports))

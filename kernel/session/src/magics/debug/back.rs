@@ -5,6 +5,7 @@ use haloscope_report::Report;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Go back to the previous hit of a breakpoint, or to the start
 ///
@@ -34,6 +35,10 @@ pub struct Back {
 }
 
 impl Magic for Back {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let site = self.at.map(|text| session.jobs.site(&text, &session.host)).transpose()?;
         let wish = match (self.finding, site) {

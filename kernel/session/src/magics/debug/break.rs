@@ -7,6 +7,7 @@ use serde_json::json;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Stop at a line or a function, or list the breakpoints
 ///
@@ -37,6 +38,10 @@ pub(super) struct When {
 
 impl Magic for Break {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Prepares
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let Some(text) = &self.place else { return list(session) };

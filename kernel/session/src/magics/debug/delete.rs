@@ -4,6 +4,7 @@ use haloscope_report::{Report, Tone, counted};
 
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Delete breakpoints, watchpoints and tracepoints
 #[derive(clap::Parser)]
@@ -15,6 +16,10 @@ pub struct Delete {
 }
 
 impl Magic for Delete {
+    fn role(&self) -> Role {
+        Role::Prepares
+    }
+
     fn run(mut self, session: &mut Session) -> Result<Report> {
         if self.numbers.is_empty() {
             self.numbers.extend(session.jobs.breakpoints().iter().map(|breakpoint| breakpoint.id));

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Choose the ranks and the GPU thread to look at
 ///
@@ -28,6 +29,10 @@ pub struct Focus {
 }
 
 impl Magic for Focus {
+    fn role(&self) -> Role {
+        Role::looks_unless(self.block.is_some())
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let wanted = match self.ranks.as_deref() {

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const MOST_GROUPS: usize = 4;
 const MOST_ROWS: usize = 24;
@@ -27,6 +28,10 @@ pub struct Frame {
 }
 
 impl Magic for Frame {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let ranks = job.choose_to_look(self.ranks.wanted())?;

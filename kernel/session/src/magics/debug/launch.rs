@@ -4,6 +4,7 @@ use haloscope_report::Report;
 
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Start a program as %run does, and stop it just after MPI_Init
 ///
@@ -20,6 +21,10 @@ pub struct Debug {
 }
 
 impl Magic for Debug {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         session
             .launch(&self.launch, Some(if self.at_main { Start::AtMain } else { Start::Stopped }))
@@ -35,6 +40,10 @@ impl Magic for Debug {
 pub struct Restart {}
 
 impl Magic for Restart {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let (jobs, mut cluster) = session.for_launching();
         jobs.restart(&mut cluster)

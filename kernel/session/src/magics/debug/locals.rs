@@ -9,6 +9,7 @@ use haloscope_wire::debug::Subject;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const LONGEST_VALUE: usize = 80;
 /// With more different values than this, a variable shows the first few and the odd ones.
@@ -24,11 +25,15 @@ pub struct Locals {
     #[command(flatten)]
     ranks: Ranks,
     /// Show the variables of this Fortran module instead
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "MODULE")]
     module: Option<String>,
 }
 
 impl Magic for Locals {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let ranks = job.choose_to_look(self.ranks.wanted())?;
@@ -38,7 +43,10 @@ impl Magic for Locals {
             let function = self.module.clone().or_else(|| Some(place.frame()?.function.clone()))?;
             Some((
                 rank,
-                (function, place.gpu.filter(|_| place.level == 0).map(|gpu| format!(", {gpu}"))),
+                (
+                    function,
+                    place.gpu_thread().filter(|_| place.level == 0).map(|gpu| format!(", {gpu}")),
+                ),
             ))
         });
         let mut report = Report::default();

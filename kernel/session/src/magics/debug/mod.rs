@@ -60,7 +60,10 @@ impl Ranks {
     }
 }
 
-/// The variables in scope, for Tab.
+/// The variables in scope, and the program's globals, for Tab.
 pub fn variable_names(session: &mut Session) -> Vec<String> {
-    session.job().and_then(|job| job.local_names()).unwrap_or_default()
+    let mut names = session.job().and_then(|job| job.local_names()).unwrap_or_default();
+    let globals = session.jobs.last().into_iter().flat_map(|job| &job.names().globals);
+    names.extend(globals.map(|(_, name)| name.clone()));
+    names
 }

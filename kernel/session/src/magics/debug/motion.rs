@@ -7,6 +7,7 @@ use haloscope_report::Report;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Run on to the next breakpoint
 ///
@@ -20,6 +21,10 @@ pub struct Continue {
 }
 
 impl Magic for Continue {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         session.job()?.resume(self.ranks.wanted(), Motion::Continue)
     }
@@ -37,6 +42,10 @@ pub struct Next {
 }
 
 impl Magic for Next {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         session.job()?.resume(self.ranks.wanted(), Motion::Next)
     }
@@ -53,6 +62,10 @@ pub struct Step {
 }
 
 impl Magic for Step {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         session.job()?.resume(self.ranks.wanted(), Motion::Step)
     }
@@ -69,6 +82,10 @@ pub struct Finish {
 }
 
 impl Magic for Finish {
+    fn role(&self) -> Role {
+        Role::Moves
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         session.job()?.resume(self.ranks.wanted(), Motion::Finish)
     }

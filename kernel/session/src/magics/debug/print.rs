@@ -9,6 +9,7 @@ use haloscope_wire::debug::Subject;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const MOST_ROWS: usize = 32;
 
@@ -28,6 +29,10 @@ pub struct Print {
 
 impl Magic for Print {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Looks
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;

@@ -5,6 +5,7 @@ use haloscope_report::{Block, Report};
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show the call stacks of all ranks as one tree
 ///
@@ -21,6 +22,10 @@ pub struct Stacks {
 }
 
 impl Magic for Stacks {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let ranks = job.choose(self.ranks.wanted())?;

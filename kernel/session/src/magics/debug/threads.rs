@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const MOST_RUNS: usize = 8;
 
@@ -23,6 +24,10 @@ pub struct Threads {
 }
 
 impl Magic for Threads {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let ranks = job.choose_to_look(self.ranks.wanted())?;

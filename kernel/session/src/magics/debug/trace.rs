@@ -5,6 +5,7 @@ use haloscope_report::{Report, Tone};
 use super::r#break::When;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Log expressions at a line without stopping, or show the log
 ///
@@ -22,6 +23,10 @@ pub struct Trace {
 
 impl Magic for Trace {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Prepares
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let Some(text) = &self.text else {

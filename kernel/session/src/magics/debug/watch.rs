@@ -5,6 +5,7 @@ use haloscope_report::Report;
 use super::r#break::When;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Stop when a variable or an array element changes
 ///
@@ -22,6 +23,10 @@ pub struct Watch {
 
 impl Magic for Watch {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Prepares
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let (expression, condition) =

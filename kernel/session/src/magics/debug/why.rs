@@ -5,6 +5,7 @@ use haloscope_report::Report;
 use super::Ranks;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show where a value came from
 ///
@@ -29,6 +30,10 @@ pub struct Why {
 
 impl Magic for Why {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        if self.go { Role::Moves } else { Role::Looks }
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;

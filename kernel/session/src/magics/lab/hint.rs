@@ -4,6 +4,7 @@ use haloscope_report::{Block, Report};
 use super::about;
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 /// Show one more hint for the current stage
 #[derive(clap::Parser)]
@@ -11,6 +12,10 @@ use crate::session::Session;
 pub struct Hint {}
 
 impl Magic for Hint {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let mut work = super::current(session)?;
         let count = work.stage().hints.len();

@@ -117,6 +117,7 @@ fn start(name: &str, folder: Option<PathBuf>, session: &mut Session) -> Result<R
             kept.join("`, `")
         )));
     }
+    report.blocks.extend(super::notebook_link(&work, &session.host));
     session.enter(&work.folder)?;
     session.journal.adopt(&work, &session.host)?;
     Ok(about(&work, report.block(briefing(&work))).field("resumed", resumed))

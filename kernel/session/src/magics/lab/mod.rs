@@ -6,10 +6,11 @@ pub mod manage;
 mod solution;
 
 use anyhow::Result;
+use haloscope_host::Host;
 use haloscope_report::{Block, Report};
 
 use super::Definition;
-use crate::lab::Work;
+use crate::lab::{self, Work};
 use crate::session::Session;
 
 pub fn definitions() -> Vec<Definition> {
@@ -43,6 +44,22 @@ fn briefing(work: &Work) -> Block {
         stage.question.trim(),
         stage.done_when.trim()
     ))
+}
+
+/// Where to go from a finished lab.
+fn onward(work: &Work, host: &Host) -> Option<Block> {
+    let next = lab::after(&work.lab.name, host).filter(|_| work.is_complete())?;
+    let title = &next.manifest.title;
+    Some(Block::Text(format!("The next lab is {title}: `%lab start {}`", next.name)))
+}
+
+/// Names the lab's notebook and links to it, unless that is the one in use.
+fn notebook_link(work: &Work, host: &Host) -> Option<Block> {
+    let path = work.notebook().filter(|it| host.notebook().as_ref() != Some(it))?;
+    Some(Block::Link {
+        text: "The notebook that leads you through it is".into(),
+        path: host.way_to(path),
+    })
 }
 
 fn about(work: &Work, report: Report) -> Report {

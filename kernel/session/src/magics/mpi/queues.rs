@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::magics::Magic;
 use crate::session::Session;
+use crate::syntax::Role;
 
 const MOST_ROWS: usize = 40;
 /// The JSON holds more than a reader wants to see, but not without end.
@@ -26,6 +27,10 @@ pub struct Queues {
 }
 
 impl Magic for Queues {
+    fn role(&self) -> Role {
+        Role::Looks
+    }
+
     fn run(self, session: &mut Session) -> Result<Report> {
         let job = session.job()?;
         let size = job.ranks.len() as u32;

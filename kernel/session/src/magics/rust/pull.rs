@@ -4,6 +4,7 @@ use haloscope_report::{Report, Tone};
 
 use crate::magics::{Magic, debug};
 use crate::session::Session;
+use crate::syntax::Role;
 
 const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do dyn else \
     enum extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref \
@@ -26,6 +27,10 @@ pub struct Pull {
 
 impl Magic for Pull {
     const TAKES_EXPRESSION: bool = true;
+
+    fn role(&self) -> Role {
+        Role::Looks
+    }
 
     fn run(self, session: &mut Session) -> Result<Report> {
         let (expression, name) = split_name(&self.expression)?;
