@@ -13,6 +13,7 @@ JUPYTER_FLAGS :=
 lab:
 	setup/install lab
 	cargo build --profile lab --workspace --exclude haloscope-rust-cells
+	setup/build-extension .venv
 	ln -sf ../../setup/get-rust-cells target/lab/
 	ln -sf ../../target/lab/haloscope $(VENV)/
 	$(VENV)/haloscope install --prefix .venv
@@ -35,6 +36,8 @@ lint: test-setup
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	setup/lint-others
+	setup/build-extension
+	npm --prefix kernel/jupyterlab run lint
 
 bench: build
 	PYTHONPATH=tests/support:tests $(VENV)/python -m bench $(ONLY)

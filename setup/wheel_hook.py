@@ -3,6 +3,7 @@
 bin/haloscope
 lib/haloscope/                    the other executables, and the libraries that ranks load
 share/jupyter/kernels/haloscope/
+share/jupyter/labextensions/haloscope-jupyterlab/    where there is Node.js to build it
 
 Headers, labs and site profiles are embedded in the executables.
 """
@@ -76,13 +77,14 @@ class Hook(BuildHookInterface[Any]):
 
         self.staging = tempfile.TemporaryDirectory()
         subprocess.run([haloscope, "install", "--prefix", self.staging.name], check=True)
+        subprocess.run([f"{self.root}/setup/build-extension", self.staging.name], check=True)
         kernelspec = Path(self.staging.name, KERNELSPEC)
         spec = json.loads((kernelspec / "kernel.json").read_text())
         spec["argv"][0] = EXECUTABLE
         (kernelspec / "kernel.json").write_text(json.dumps(spec, indent=2))
 
         data = {str(file): f"lib/haloscope/{name}" for name, file in built.items()}
-        data |= {str(file): f"{KERNELSPEC}/{file.name}" for file in kernelspec.iterdir()}
+        data[str(Path(self.staging.name, "share"))] = "share"
         build_data["shared_data"] = data
         build_data["shared_scripts"] = {str(haloscope): "haloscope"}
         build_data["pure_python"] = False

@@ -65,7 +65,7 @@ def take_lab(lab, prefix, home, path, before=()):
 
     run("lab", "start", lab)
     notebook = home / lab / f"{lab}.ipynb"
-    notebook.write_text(notebook.read_text().replace('"%check"', r'"%solution --apply\n%check"'))
+    notebook.write_text(notebook.read_text().replace('"%check ', r'"%solution --apply\n%check '))
     run("run", notebook, "-o", "done.ipynb")
     cells = nbformat.read(home / "done.ipynb", as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", [])]
@@ -155,3 +155,20 @@ int main() { greet<<<1, 1>>>(); return hipDeviceSynchronize(); }
         for kernel in kernels:
             kernel.__exit__()
     assert printed == [f"[0] student {number % 4}\n" for number in range(40)]
+
+
+def test_without_node_the_build_says_what_it_leaves_out(home):
+    (home / "bin").mkdir()
+    for name in ["bash", "dirname", "realpath"]:
+        (home / "bin" / name).symlink_to(shutil.which(name))
+    script = [ROOT / "setup/build-extension", home]
+    done = subprocess.run(script, env={"PATH": f"{home}/bin"}, capture_output=True, text=True)
+    assert done.returncode == 0 and "Left out: the JupyterLab extension" in done.stderr
+    assert not (home / "share").exists()
+
+
+def test_the_doctor_finds_the_wheels_extension(prefix):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "JUPYTER_PATH": f"{prefix}/share/jupyter"}
+    said = subprocess.check_output([prefix / "bin/haloscope", "doctor"], env=variables, text=True)
+    assert re.search(r"(?m)^ok +Array viewer", said), said
