@@ -20,7 +20,7 @@ EXTENSION = "share/jupyter/labextensions/haloscope-jupyterlab"
 
 
 def install(prefix):
-    """With `HALOSCOPE_BIN`, the kernel stays that build's, with the extension as it was last built."""
+    """With `HALOSCOPE_BIN`, the kernel stays that build's, with the extension as last built."""
     if "HALOSCOPE_BIN" in os.environ:
         shutil.copytree(ROOT / "target/labextension", prefix / EXTENSION)
     else:

@@ -30,7 +30,7 @@ pub(crate) const THREAD_SOUGHT: BreakpointId = BreakpointId::MAX - 4;
 /// Where a Python rank says that it has come to a line. No breakpoint of ours has a lower number.
 pub(crate) const PYTHON_STOP: BreakpointId = BreakpointId::MAX - 5;
 
-const FALSE: [&str; 4] = ["0", "0x0", "false", ".FALSE."];
+pub(crate) const FALSE: [&str; 4] = ["0", "0x0", "false", ".FALSE."];
 
 /// gdb's number for a breakpoint.
 pub(crate) type Number = u32;
@@ -46,6 +46,10 @@ pub(crate) struct Entry {
     pub watches_device: bool,
     /// One that is tested here, and not by gdb.
     pub condition: Option<String>,
+    /// That one and the wavefront's together, for gdb to test if the rank cannot.
+    pub gdbs_condition: Option<String>,
+    /// The ranks that may pass it by themselves.
+    pub sifted: RankSet,
     /// The user has been told that its condition does not fit.
     pub was_refused: bool,
 }
@@ -58,6 +62,8 @@ impl Entry {
             on_device: BTreeMap::new(),
             watches_device: false,
             condition: None,
+            gdbs_condition: None,
+            sifted: RankSet::default(),
             was_refused: false,
         }
     }
@@ -72,7 +78,8 @@ pub(crate) struct Table {
     /// each goes up just before it is reported.
     counts: HashMap<Number, u64>,
     pending: Hits,
-    log: Vec<TraceRow>,
+    pub log: Vec<TraceRow>,
+    pub sieves: crate::sieve::State,
     /// Hits that the kernel has yet to hear of.
     pub noted: Vec<Hit>,
     pub counted: Vec<Counted>,
@@ -85,6 +92,16 @@ pub(crate) struct Hits {
     /// The breakpoints whose counts have gone up, each with its addresses. A watchpoint has none.
     counted: BTreeMap<Number, Vec<u64>>,
     complaint: Option<String>,
+}
+
+impl Hits {
+    pub fn of(number: Number) -> Hits {
+        Hits { counted: [(number, Vec::new())].into(), complaint: None }
+    }
+
+    pub fn numbers(&self) -> Vec<Number> {
+        self.counted.keys().copied().collect()
+    }
 }
 
 /// What the breakpoints make of a thread's stop.
@@ -124,12 +141,14 @@ impl Table {
 
 impl Debugger {
     /// How often each rank has hit each breakpoint.
-    pub fn hits(&self) -> impl Iterator<Item = (BreakpointId, Rank, u64)> {
+    pub fn hits(&mut self) -> impl Iterator<Item = (BreakpointId, Rank, u64)> {
+        self.drain_sieves();
         self.breakpoints.hits.iter().map(|(&(id, rank), &count)| (id, rank, count))
     }
 
     /// What tracepoints have logged since the last call.
     pub fn take_trace(&mut self) -> Vec<TraceRow> {
+        self.drain_sieves();
         std::mem::take(&mut self.breakpoints.log)
     }
 
@@ -164,6 +183,7 @@ impl Debugger {
         mut hits: Hits,
         event: &Value,
     ) -> Result<Verdict> {
+        self.drain_sieves();
         let mut verdict = Verdict::default();
         let here = event["frame"]["addr"].address().unwrap_or_default();
         let is_astray = self.mode.is_astray(self, rank)?;

@@ -40,6 +40,14 @@ impl Clock {
         self.memory.read_exact_at(bytemuck::bytes_of_mut(&mut value), address).ok().map(|()| value)
     }
 
+    pub fn load(&self, address: u64, size: usize) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.memory
+            .read_exact_at(&mut bytes[..size], address)
+            .ok()
+            .map(|()| u64::from_le_bytes(bytes))
+    }
+
     pub fn write<T: Pod>(&self, address: u64, value: T) -> Result<()> {
         let written = self.memory.write_all_at(bytemuck::bytes_of(&value), address);
         written.map_err(|error| Error::Refused(format!("the rank's clock cannot be set: {error}")))

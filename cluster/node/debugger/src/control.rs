@@ -138,6 +138,9 @@ impl Debugger {
         }
         let goal = self.leave_focus(rank, goal)?;
         self.inferior(rank)?.goal = goal;
+        if !self.inferior(rank)?.runs_freely() {
+            self.rest_sieves(rank)?;
+        }
         self.mode.prepare(self, rank)?;
         let leader = self.inferior(rank)?.thread;
         let command = match self.next_move(rank, false)? {

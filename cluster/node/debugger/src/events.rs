@@ -85,10 +85,20 @@ impl Debugger {
             return Ok(());
         }
         let phase = inferior.phase.clone();
-        let mut verdict = match self.hear_alarm(rank, thread, event)? {
-            true => Verdict::default(),
-            false => self.judge(rank, thread, hits, event)?,
-        };
+        let sifted = self.hear_sieve(rank, thread, event)?;
+        let is_alarm = self.hear_alarm(rank, thread, event, sifted.is_some())? && sifted.is_none();
+        let (hits, event) = sifted.unwrap_or_else(|| (hits, event.clone()));
+        let (numbers, event) = (hits.numbers(), &event);
+        let mut verdict =
+            if is_alarm { Verdict::default() } else { self.judge(rank, thread, hits, event)? };
+        let inferior = self.inferior(rank)?;
+        let goes_on = verdict.reason.is_none()
+            && verdict.checkpoints.is_empty()
+            && phase == Phase::Running
+            && inferior.runs_freely();
+        for number in numbers {
+            self.sift(number, (rank, thread), &event["frame"], goes_on)?;
+        }
         let is_leader = self.inferior(rank)?.thread == thread;
 
         let mut onward = "-exec-continue".to_owned();

@@ -47,7 +47,15 @@ pub fn spell_fortran(expression: &str, function: &str) -> String {
             // gdb would take a colon just before the name for a part of it.
             spelled.extend([if before.ends_with(':') { " " } else { "" }, function, "::"]);
         }
-        spelled.push_str(piece);
+        // gdb would take the dot of `1.and.` for a part of the number.
+        let operator = after.strip_prefix('.').and_then(|rest| rest.split_once('.')).map(|it| it.0);
+        let is_joined = word.starts_with(|it: char| it.is_ascii_digit())
+            && operator.is_some_and(|it| it.len() > 1 && it.chars().all(char::is_alphabetic));
+        spelled.extend([
+            word,
+            if is_joined && !is_quoted { " " } else { "" },
+            &piece[word.len()..],
+        ]);
         end += piece.len();
     }
     spelled

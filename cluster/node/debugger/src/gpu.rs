@@ -70,10 +70,15 @@ impl Runtime {
         unsafe { self.read(self.address + offset as u64) }
     }
 
+    /// The address of the word that says that a lane of this wavefront has stopped on this line.
+    pub fn quiet(&self) -> u64 {
+        self.control(offset_of!(Control, quiet))
+    }
+
     /// True unless a lane of this wavefront has already stopped on this line.
     pub fn first_lane_condition(&self, language: Language) -> String {
         let int = if language == Language::Fortran { "integer" } else { "int" };
-        format!("*({int} *){:#x} == 0", self.control(offset_of!(Control, quiet)))
+        format!("*({int} *){:#x} == 0", self.quiet())
     }
 
     pub fn run_on_to(&self, block: u64) -> Result<()> {
@@ -126,7 +131,7 @@ impl Debugger {
     pub(crate) fn quieten(&mut self, rank: Rank) -> Result<()> {
         match self.launch(rank)? {
             Some((runtime, launch)) if launch.stepped == 1 => {
-                runtime.write(runtime.control(offset_of!(Control, quiet)), &1u32.to_ne_bytes())
+                runtime.write(runtime.quiet(), &1u32.to_ne_bytes())
             }
             _ => Ok(()),
         }

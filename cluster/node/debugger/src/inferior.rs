@@ -9,7 +9,7 @@ use haloscope_inspection::{Change, Frame, Stop};
 
 use crate::command::ThreadId;
 use crate::engine::vendor_of;
-use crate::goal::Goal;
+use crate::goal::{Goal, Leg};
 use crate::gpu::Loan;
 use crate::vendor::InKernel;
 
@@ -121,6 +121,11 @@ impl Inferior {
     pub fn context(&self) -> String {
         let stopped = self.threads.iter().find(|(_, state)| **state == Thread::Stopped);
         format!("--thread {}", stopped.map_or(self.thread, |(&thread, _)| thread))
+    }
+
+    /// Whether nothing but a breakpoint or an alarm is to stop it.
+    pub fn runs_freely(&self) -> bool {
+        !self.muted && matches!(self.goal, Goal::Run | Goal::Moment(_, Leg::ToTick))
     }
 
     /// Turns to a thread, and forgets what was seen of the last.

@@ -29,6 +29,7 @@ mod preload;
 mod printers;
 mod python;
 mod shared;
+mod sieve;
 mod stack;
 mod tally;
 mod travel;

@@ -133,11 +133,11 @@ impl Debugger {
         rank: Rank,
         thread: ThreadId,
         frame: &Value,
-        text: &str,
+        typed: &str,
     ) -> Result<Reading> {
         let language = Language::of_file(frame["file"].text());
         let (option, text) =
-            (language_option(language), quote(&spelled(text, language, frame["func"].text())));
+            (language_option(language), quote(&spelled(typed, language, frame["func"].text())));
         let command = format!("-data-evaluate-expression --frame 0 {option} {text}");
         let answer = self.truthfully(rank, 0, |this| {
             let command = match this.inferior(rank)?.kernel {
@@ -148,6 +148,9 @@ impl Debugger {
         });
         match answer {
             Err(Error::Refused(cause)) => Ok(Reading::Unreadable(cause)),
+            Ok(answer) if is_bare_reference(answer["value"].text()) => {
+                self.read_in(rank, thread, frame, &format!("*&({typed})"))
+            }
             other => Ok(Reading::Value(shorten_floats(other?["value"].text()))),
         }
     }
@@ -205,6 +208,10 @@ impl Debugger {
             if command.contains(" --language ") { "" } else { language_option(language) };
         self.on_thread(rank, &with_options(command, &format!("--frame {level} {language}")))
     }
+}
+
+pub(crate) fn is_bare_reference(value: &str) -> bool {
+    value.strip_prefix("@0x").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_hexdigit()))
 }
 
 /// Tells a call that is under way from a gdb that is merely slow.

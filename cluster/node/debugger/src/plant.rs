@@ -63,6 +63,7 @@ impl Debugger {
 
     pub fn remove(&mut self, id: BreakpointId) -> Result<()> {
         self.stop_counting(id)?;
+        self.remove_sieves(|its, _| its == id)?;
         if self.breakpoints.planted.remove(&id).is_some() && id < PYTHON_STOP {
             self.remove_from_python(id)?;
         }
@@ -153,7 +154,8 @@ impl Debugger {
         condition: &str,
     ) -> Result<()> {
         let context = self.inferior(rank)?.context();
-        let command = format!("-break-condition {context} {number} {}", quote(condition));
+        let condition = if condition.is_empty() { String::new() } else { quote(condition) };
+        let command = format!("-break-condition {context} {number} {condition}");
         match self.gdb.run(&command) {
             Err(Error::Refused(cause)) => {
                 Err(Error::Refused(format!("the condition does not fit there: {cause}")))
@@ -177,6 +179,12 @@ impl Debugger {
                 && self.is_device_code(rank, spot.address)?
             {
                 entry.on_device.entry(rank).or_default().push(spot.address);
+            }
+        }
+        for rank in entry.ranks.clone().iter().filter(|_| crate::sieve::is_worth_it(breakpoint)) {
+            let mut own = spots.iter().filter(|it| it.rank == Some(rank));
+            if self.clock(rank)?.is_some_and(|clock| own.all(|it| clock.is_tick(it.address))) {
+                entry.sifted.insert(rank);
             }
         }
         let placements: BTreeSet<Placement> =
@@ -204,8 +212,8 @@ impl Debugger {
                     .entry(number)
                     .and_modify(|it| it.on_device.extend(on_device));
                 let runtime = self.runtime(rank)?.filter(|_| by_wavefront);
-                let whole = match (runtime.map(|it| it.first_lane_condition(language)), &condition)
-                {
+                let first = runtime.map(|it| it.first_lane_condition(language));
+                let whole = match (first.clone(), &condition) {
                     (Some(first), Some(own)) if language == Language::Fortran => {
                         format!("{first} .and. ({own})")
                     }
@@ -213,6 +221,15 @@ impl Debugger {
                     (first, own) => first.or(own.clone()).unwrap_or_default(),
                 };
                 self.set_condition(rank, number, &whole)?;
+                // gdb has switched off each location that the condition does not fit.
+                let fits = |it: &Spot| it.rank != Some(rank) || it.is_twin || it.enabled.is_some();
+                if entry.sifted.contains(rank) && self.spots(number)?.iter().all(fits) {
+                    self.set_condition(rank, number, &first.unwrap_or_default())?;
+                    self.breakpoints.entries.entry(number).and_modify(|it| {
+                        (it.sifted, it.condition) = (rank.into(), breakpoint.condition.clone());
+                        it.gdbs_condition = Some(whole);
+                    });
+                }
                 self.switch_spots(number)?;
             }
         }
@@ -246,14 +263,16 @@ impl Debugger {
 
     /// Enables a breakpoint in its own ranks alone. gdb renumbers locations as it reads libraries.
     pub(crate) fn switch_spots(&mut self, number: Number) -> Result<()> {
-        let entry = self.breakpoints.entries[&number].clone();
+        let Some(entry) = self.breakpoints.entries.get(&number).cloned() else { return Ok(()) };
         let is_armed = |rank: Rank| {
             let is_muted = self.inferiors[&rank].muted && entry.on_device.contains_key(&rank);
             entry.ranks.contains(rank) && !is_muted
         };
         let armed: RankSet = self.live_ranks().iter().filter(|&rank| is_armed(rank)).collect();
         for spot in self.spots(number)? {
-            let wanted = !spot.is_twin && spot.rank.is_some_and(|rank| armed.contains(rank));
+            let is_gdbs = |rank| !self.breakpoints.sieves.has(rank, spot.address, Some(number));
+            let wanted =
+                !spot.is_twin && spot.rank.is_some_and(|it| armed.contains(it) && is_gdbs(it));
             if spot.enabled == Some(!wanted) {
                 let verb = if wanted { "enable" } else { "disable" };
                 self.gdb.run(&format!("-break-{verb} {}", spot.number))?;

@@ -24,11 +24,15 @@ fn offset(slot: usize) -> u64 {
     (offset_of!(Dial, tallies) + slot * size_of::<Tally>()) as u64
 }
 
+/// Where a tick goes aside to.
+pub(crate) fn aside(clock: &Clock, tick: u64) -> u64 {
+    let distance = clock.read::<i32>(tick + TICK_BYTES - 4).unwrap_or_default();
+    (tick + TICK_BYTES).wrapping_add_signed(distance.into())
+}
+
 /// With no `slot`, the tick is as it was built.
-fn patch(clock: &Clock, tick: u64, slot: Option<usize>) -> Result<()> {
-    let jump = tick + DECREMENT.len() as u64;
-    let aside = (tick + TICK_BYTES)
-        .wrapping_add_signed(clock.read::<i32>(jump + 2).unwrap_or_default().into());
+pub(crate) fn patch(clock: &Clock, tick: u64, slot: Option<usize>) -> Result<()> {
+    let (jump, aside) = (tick + DECREMENT.len() as u64, aside(clock, tick));
     clock.write(aside + TALLY_OPERAND, slot.map_or(0, offset) as u32)?;
     clock.write(jump, JUMPS[usize::from(slot.is_some())])
 }
@@ -59,8 +63,9 @@ impl Debugger {
             let others =
                 Vec::from_iter(self.breakpoints.counted.iter().filter(|it| it.rank == rank));
             let slot = (0..MOST_TALLIES).find(|&slot| others.iter().all(|it| it.slot != slot));
-            let is_shared =
-                others.iter().any(|other| other.ticks.iter().any(|it| ticks.contains(it)));
+            let is_shared = ticks.iter().any(|&it| {
+                self.is_counted(rank, it) || self.breakpoints.sieves.has(rank, it, None)
+            });
             match (slot, self.clock(rank)?) {
                 (Some(slot), Some(clock))
                     if !is_shared && ticks.iter().all(|&it| clock.is_tick(it)) =>
@@ -80,6 +85,10 @@ impl Debugger {
             self.breakpoints.counted.push(counted);
         }
         Ok(true)
+    }
+
+    pub(crate) fn is_counted(&self, rank: Rank, tick: u64) -> bool {
+        self.breakpoints.counted.iter().any(|it| it.rank == rank && it.ticks.contains(&tick))
     }
 
     pub(crate) fn stop_counting(&mut self, id: BreakpointId) -> Result<()> {

@@ -85,6 +85,7 @@ impl Debugger {
         rank: Rank,
         thread: ThreadId,
         event: &Value,
+        is_back_in_line: bool,
     ) -> Result<bool> {
         if event["signal-name"] != "SIGTRAP" || !self.clock(rank)?.is_some_and(|it| it.take_ring())
         {
@@ -92,7 +93,7 @@ impl Debugger {
         }
         let inferior = self.inferior(rank)?;
         if let Goal::Moment(_, leg) = &mut inferior.goal {
-            *leg = Leg::Trapped;
+            *leg = if is_back_in_line { Leg::AtTick } else { Leg::Trapped };
             inferior.select(thread);
         }
         Ok(true)

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::command::plain_type;
 use crate::error::unless_refused;
+use crate::look::is_bare_reference;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result, fortran};
 
@@ -25,10 +26,6 @@ struct Shape {
     type_name: String,
     elements: usize,
     members: Vec<String>,
-}
-
-fn is_bare_reference(value: &str) -> bool {
-    value.strip_prefix("@0x").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_hexdigit()))
 }
 
 impl Debugger {

@@ -16,8 +16,8 @@ use haloscope_trail::table::TABLE;
 use crate::inside::alone;
 use crate::registers::Registers;
 use crate::{
-    calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, sought, transcript,
-    unset,
+    calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, sieves, sought,
+    transcript, unset,
 };
 
 static TICK_SITE: Site = Site::of_kind(Kind::Tick);
@@ -92,7 +92,9 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
         Kind::Fork => _ = clock::fork(),
         Kind::Join => lines::join(),
         Kind::Share => lines::share(),
-        Kind::Tick => answer = lines::ticked(*address).into(),
+        Kind::Tick => {
+            answer = lines::ticked(*address, |slot| sieves::lets_by(slot, *frame).is_some()).into()
+        }
         Kind::Stamp => answer = sought::stamp(*address),
         Kind::Function | Kind::Alias | Kind::Variable | Kind::Partial => {}
     });

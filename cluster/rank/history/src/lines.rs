@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Mutex};
 use haloscope_base::Fact;
 use haloscope_base::moment::Tick;
 use haloscope_runtime::marks::Marks;
-use haloscope_trail::dial::{Count, DIAL, Dial, IN_REGION, MAIN, Tally};
+use haloscope_trail::dial::{Count, DIAL, Dial, IN_REGION, MAIN, MOST_TALLIES, Tally};
 
 use crate::locked;
 
@@ -118,14 +118,19 @@ pub fn share() {
 }
 
 /// A tick has gone aside. Returns whether the thread is to trap.
-pub fn ticked(tally: u64) -> bool {
+pub fn ticked(tally: u64, lets_by: impl FnOnce(usize) -> bool) -> bool {
     static COUNTING: Mutex<()> = Mutex::new(());
     let _alone = locked(&COUNTING);
     with_dial(|dial, own| {
         let tick = dial.tick(*own);
         let mut rings = own.counter == 0 && dial.target.lines != 0 && tick.is_some();
-        if let Some(offset) = (tally as usize).checked_sub(offset_of!(Dial, tallies)) {
-            let tally = &mut dial.tallies[offset / size_of::<Tally>()];
+        let offset = (tally as usize).checked_sub(offset_of!(Dial, tallies));
+        let slot = offset.map(|it| it / size_of::<Tally>());
+        if let Some(sieve) = slot.and_then(|it| it.checked_sub(MOST_TALLIES)) {
+            dial.has_rung |= u64::from(rings);
+            return rings || dial.is_off == 0 && !lets_by(sieve);
+        }
+        if let Some(tally) = slot.map(|it| &mut dial.tallies[it]) {
             tally.passes += 1;
             tally.latest = [tick.unwrap_or_default(), tally.latest[0]];
             tally.quick_below *= u64::from(own.role == MAIN);

@@ -5,6 +5,7 @@ mod file;
 pub mod frames;
 mod lines;
 mod names;
+pub mod places;
 mod symbols;
 pub mod types;
 mod units;

@@ -13,8 +13,8 @@ const DEEPEST: usize = 32;
 /// A type, past any typedefs and qualifiers.
 #[derive(Clone)]
 pub struct Type<'a> {
-    unit: UnitRef<'a, Bytes>,
-    entry: Entry,
+    pub(crate) unit: UnitRef<'a, Bytes>,
+    pub(crate) entry: Entry,
     depth: usize,
 }
 
@@ -55,7 +55,7 @@ pub fn children(unit: UnitRef<Bytes>, parent: UnitOffset) -> Vec<Entry> {
     std::iter::from_fn(|| Some(children.next().ok()??.entry().clone())).collect()
 }
 
-fn number(entry: &Entry, name: DwAt) -> Option<i64> {
+pub(crate) fn number(entry: &Entry, name: DwAt) -> Option<i64> {
     match entry.attr_value(name)? {
         AttributeValue::Sdata(number) => Some(number),
         other => other.udata_value().map(|number| number as i64),
@@ -68,11 +68,11 @@ impl<'a> Type<'a> {
         Type { unit, entry: entry.clone(), depth: 0 }.inner()
     }
 
-    fn inner(&self) -> Option<Type<'a>> {
+    pub(crate) fn inner(&self) -> Option<Type<'a>> {
         self.type_of(&self.entry)
     }
 
-    fn type_of(&self, entry: &Entry) -> Option<Type<'a>> {
+    pub(crate) fn type_of(&self, entry: &Entry) -> Option<Type<'a>> {
         let AttributeValue::UnitRef(offset) = attribute(self.unit, entry, gimli::DW_AT_type)?
         else {
             return None;
@@ -164,7 +164,7 @@ impl<'a> Type<'a> {
         u64::try_from(length?).ok()
     }
 
-    fn first_index(&self) -> Option<i64> {
+    pub(crate) fn first_index(&self) -> Option<i64> {
         let root = self.unit.entry(self.unit.header.root_offset()).ok()?;
         let AttributeValue::Language(language) = root.attr_value(gimli::DW_AT_language)? else {
             return None;

@@ -15,10 +15,10 @@ pub struct Module {
     statics: OnceCell<Vec<Static>>,
 }
 
-struct Static {
+pub(crate) struct Static {
     address: u64,
-    unit: usize,
-    entry: UnitOffset,
+    pub unit: usize,
+    pub entry: UnitOffset,
     in_common: bool,
 }
 
@@ -96,8 +96,16 @@ impl Module {
         Some(Module { dwarf, units, statics: OnceCell::new() })
     }
 
+    pub fn has_code(&self, address: u64) -> bool {
+        self.units.iter().any(|unit| covers(unit.unit_ref(&self.dwarf).unit_ranges(), address))
+    }
+
+    pub(crate) fn statics(&self) -> &[Static] {
+        self.statics.get_or_init(|| self.find_statics())
+    }
+
     pub fn statics_at(&self, address: u64) -> Vec<Variable<'_>> {
-        let statics = self.statics.get_or_init(|| self.find_statics());
+        let statics = self.statics();
         let below = &statics[..statics.partition_point(|found| found.address <= address)];
         // An equivalence gives several variables one address.
         let nearest =
@@ -167,7 +175,7 @@ impl Module {
 }
 
 /// The function, and how far its frame base is from the frame's address.
-fn function_at(unit: UnitRef<Bytes>, code: u64) -> Option<(UnitOffset, i64)> {
+pub(crate) fn function_at(unit: UnitRef<Bytes>, code: u64) -> Option<(UnitOffset, i64)> {
     let mut entries = unit.entries();
     while let Some(entry) = entries.next_dfs().ok()? {
         if entry.tag() == gimli::DW_TAG_subprogram && covers(unit.die_ranges(entry), code) {
@@ -192,7 +200,7 @@ fn variable<'a>(unit: UnitRef<'a, Bytes>, entry: &Entry, offset: u64) -> Option<
     Some(Variable { name: name(unit, entry)?, of_type, offset, in_common: false })
 }
 
-fn covers(ranges: gimli::Result<gimli::RangeIter<Bytes>>, code: u64) -> bool {
+pub(crate) fn covers(ranges: gimli::Result<gimli::RangeIter<Bytes>>, code: u64) -> bool {
     let Ok(mut ranges) = ranges else { return false };
     std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&code))
 }

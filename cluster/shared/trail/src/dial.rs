@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use haloscope_base::moment::Tick;
 
 use crate::cells;
+use crate::sieve::{MOST_SIEVES, Sieves};
 
 /// Where a thread keeps its [`Count`] in its control block. The last word is reserved for split stacks,
 /// which code with history cannot have, and glibc leaves the two before it unused.
@@ -27,7 +28,11 @@ pub const MOST_TALLIES: usize = 32;
 /// The [`Tick`] of each store that may be the one sought.
 pub const CANDIDATES: u64 = DIAL + size_of::<Dial>() as u64;
 pub const MOST_CANDIDATES: u64 = 1 << 22;
-pub const END: u64 = CANDIDATES + MOST_CANDIDATES * size_of::<Tick>() as u64;
+/// Room for the file of sieves. Mapped anywhere else, it would move the program's own mappings.
+pub const SIEVES: u64 =
+    (CANDIDATES + MOST_CANDIDATES * size_of::<Tick>() as u64).next_multiple_of(PAGE);
+pub const END: u64 = SIEVES + (size_of::<Sieves>() as u64).next_multiple_of(PAGE);
+const PAGE: u64 = 4096;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -83,7 +88,8 @@ pub struct Dial {
     pub has_rung: u64,
     /// Not 0 while the debugger may call the program's functions, which is no part of the run.
     pub is_off: u64,
-    pub tallies: [Tally; MOST_TALLIES],
+    /// The last ones stay empty, and stand for the sieves.
+    pub tallies: [Tally; MOST_TALLIES + MOST_SIEVES],
 }
 
 impl Dial {

@@ -9,6 +9,7 @@ pub mod dial;
 pub mod journal;
 pub mod record;
 pub mod service;
+pub mod sieve;
 pub mod site;
 pub mod sought;
 pub mod table;

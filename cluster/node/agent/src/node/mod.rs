@@ -200,6 +200,8 @@ impl Node {
                     end_rank(local.pid, &local.folder);
                 }
                 self.send_tape(rank);
+                // For what its tracepoints logged last.
+                debug::poll(&mut self.debug, &self.ranks, &mut teller(&self.lead));
                 self.tell(&Notice::Ended { rank, ending });
             }
             // Its ending is about to come, and belongs to the flush.

@@ -1,0 +1,353 @@
+//! Has ranks pass false conditions, skipped hits and tracepoints by themselves.
+//!
+//! Such a breakpoint starts as gdb's. At a pass where it does not stop, its place in gdb is switched
+//! off and the line's tick is sent to a sieve. A trap from there is judged as a hit of gdb's would be.
+//! Before a step, gdb gets its breakpoint back.
+
+mod compile;
+mod learn;
+mod terms;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+use haloscope_base::Rank;
+use haloscope_binary::places;
+use haloscope_inspection::{Action, Breakpoint, BreakpointId, Reading, TraceRow};
+use haloscope_trail::dial::{Count, MOST_TALLIES, TICK_BYTES};
+use haloscope_trail::sieve::{Counts, FILE, LOG_ROWS, MOST_SIEVES, Row, Sieve, Sieves};
+use serde_json::{Value, json};
+
+use crate::breakpoints::{Hits, Number, PYTHON_STOP};
+use crate::command::ThreadId;
+use crate::error::unless_refused;
+use crate::mi::Field;
+use crate::tally::{aside, patch};
+use crate::{Debugger, Error, Result};
+use learn::{Hit, written};
+
+/// The trap comes within so many bytes of where a tick goes aside.
+const ASIDE_BYTES: u64 = 24;
+
+#[derive(Default)]
+pub(crate) struct State {
+    ranks: BTreeMap<Rank, OfRank>,
+}
+
+struct OfRank {
+    file: File,
+    /// A slot is used again only once all have been, since a thread may still be on its way through one.
+    slots: Vec<Option<Slot>>,
+    /// What has been taken from the file.
+    seen: Counts,
+}
+
+/// One location of one breakpoint.
+struct Slot {
+    id: BreakpointId,
+    number: Number,
+    tick: u64,
+    aside: u64,
+    logged: Vec<places::Number>,
+    /// Hits can be counted in advance only at a breakpoint's one location.
+    is_alone: bool,
+    is_on: bool,
+}
+
+/// Whether most of its passes may be of no interest.
+pub(crate) fn is_worth_it(breakpoint: &Breakpoint) -> bool {
+    let skips = breakpoint.first_hit > 2 || breakpoint.every > 1;
+    breakpoint.id < PYTHON_STOP
+        && (breakpoint.condition.is_some()
+            || skips
+            || matches!(breakpoint.action, Action::Trace(_)))
+}
+
+/// How many hits after number `hit` need nobody.
+fn idle_hits(breakpoint: &Breakpoint, hit: u64) -> u64 {
+    let every = breakpoint.every.max(1);
+    let from = match breakpoint.action {
+        Action::Note => 0,
+        // Going back needs the moment of the one before the first that stops.
+        Action::Stop => breakpoint.first_hit.saturating_sub(every),
+        _ => breakpoint.first_hit,
+    };
+    let next = from.max(hit + 1);
+    next + (breakpoint.first_hit % every + every - next % every) % every - hit - 1
+}
+
+fn unusable(error: std::io::Error) -> Error {
+    Error::Refused(format!("the rank's breakpoints cannot be set: {error}"))
+}
+
+impl OfRank {
+    fn write<T: Pod>(&self, offset: usize, value: &T) -> Result<()> {
+        self.file.write_all_at(bytes_of(value), offset as u64).map_err(unusable)
+    }
+
+    fn sieve(slot: usize) -> usize {
+        offset_of!(Sieves, all) + slot * size_of::<Sieve>()
+    }
+
+    /// The rows and the counts that are new, if they can be read.
+    fn take(&mut self) -> Option<(Vec<Row>, [u64; MOST_SIEVES])> {
+        let mut now = Counts::zeroed();
+        self.file.read_exact_at(bytemuck::bytes_of_mut(&mut now), 0).ok()?;
+        let mut rows =
+            vec![Row::zeroed(); (now.rows.checked_sub(self.seen.rows)? as usize).min(LOG_ROWS)];
+        let first = self.seen.rows as usize % LOG_ROWS;
+        let turn = rows.len().min(LOG_ROWS - first);
+        let (to_end, from_start) = rows.split_at_mut(turn);
+        for (part, row) in
+            [(to_end, first), (from_start, 0)].into_iter().filter(|it| !it.0.is_empty())
+        {
+            let offset = offset_of!(Sieves, log) + row * size_of::<Row>();
+            self.file.read_exact_at(bytemuck::cast_slice_mut(part), offset as u64).ok()?;
+        }
+        self.write(offset_of!(Sieves, taken), &now.rows).ok()?;
+        let before = std::mem::replace(&mut self.seen, now);
+        Some((rows, std::array::from_fn(|slot| now.hits[slot].saturating_sub(before.hits[slot]))))
+    }
+}
+
+impl State {
+    fn slots(&self, rank: Rank) -> impl Iterator<Item = (usize, &Slot)> {
+        let all = self.ranks.get(&rank).into_iter().flat_map(|it| it.slots.iter().enumerate());
+        all.filter_map(|(at, slot)| Some((at, slot.as_ref()?)))
+    }
+
+    /// Whether the tick is sent to a sieve, of this breakpoint of gdb's or with `None` of any.
+    pub fn has(&self, rank: Rank, tick: u64, number: Option<Number>) -> bool {
+        self.slots(rank)
+            .any(|(_, it)| it.is_on && it.tick == tick && number.is_none_or(|own| own == it.number))
+    }
+}
+
+impl Debugger {
+    pub(crate) fn register_of(&mut self, thread: ThreadId, expression: &str) -> Option<u64> {
+        let command = format!(
+            "-data-evaluate-expression --thread {thread} --frame 0 --language c (long)({expression})"
+        );
+        Some(self.gdb.run(&command).ok()?["value"].number::<i64>()? as u64)
+    }
+
+    /// Counts and logs the hits that the ranks have let by.
+    pub(crate) fn drain_sieves(&mut self) {
+        let table = &mut self.breakpoints;
+        for (&rank, own) in &mut table.sieves.ranks {
+            let Some((rows, hits)) = own.take() else { continue };
+            for (slot, count) in own.slots.iter().zip(hits).filter(|it| it.1 > 0) {
+                slot.iter().for_each(|it| *table.hits.entry((it.id, rank)).or_default() += count);
+            }
+            for Row { sieve, values } in rows {
+                let Some(Some(Slot { id, logged, .. })) = own.slots.get(sieve as usize) else {
+                    continue;
+                };
+                let hit = *table.hits.entry((*id, rank)).and_modify(|it| *it += 1).or_insert(1);
+                let values = logged
+                    .iter()
+                    .zip(values)
+                    .map(|(&number, bits)| Reading::Value(written(bits, number)));
+                table.log.push(TraceRow { id: *id, rank, hit, values: values.collect() });
+            }
+        }
+    }
+
+    /// If a stop is a sieve's trap, takes the thread back to its line and words that as a hit of gdb's.
+    pub(crate) fn hear_sieve(
+        &mut self,
+        rank: Rank,
+        thread: ThreadId,
+        event: &Value,
+    ) -> Result<Option<(Hits, Value)>> {
+        let pc = event["frame"]["addr"].address().unwrap_or_default();
+        let has_alarm = || {
+            self.inferiors
+                .get(&rank)
+                .and_then(|it| crate::clock::Clock::of(it.pid))
+                .is_some_and(|it| it.dial.has_rung != 0)
+        };
+        let mut slots =
+            self.breakpoints.sieves.slots(rank).filter(|_| event["signal-name"] == "SIGTRAP");
+        let slot = slots.find(|(_, it)| {
+            (it.aside..it.aside + ASIDE_BYTES).contains(&pc) && (it.is_on || !has_alarm())
+        });
+        let Some((number, back)) = slot.map(|(_, it)| (it.number, it.tick + TICK_BYTES)) else {
+            return Ok(None);
+        };
+        drop(slots);
+        self.register_of(thread, &format!("$pc={back:#x}"));
+        let frame =
+            self.gdb.run(&format!("-stack-info-frame --thread {thread} --frame 0"))?["frame"]
+                .take();
+        Ok(Some((Hits::of(number), json!({"reason": "breakpoint-hit", "frame": frame}))))
+    }
+
+    /// After a hit has been judged. `goes_on` if the thread is about to run freely again.
+    pub(crate) fn sift(
+        &mut self,
+        number: Number,
+        (rank, thread): (Rank, ThreadId),
+        frame: &Value,
+        goes_on: bool,
+    ) -> Result<()> {
+        let Some(entry) =
+            self.breakpoints.entries.get(&number).filter(|it| it.sifted.contains(rank))
+        else {
+            return Ok(());
+        };
+        let Some((breakpoint, clock)) =
+            self.breakpoints.planted.get(&entry.id).cloned().zip(self.clock(rank)?)
+        else {
+            return self.stop_sifting(number, rank);
+        };
+        let pc = frame["addr"].address().unwrap_or_default();
+        let is_here =
+            |it: &Slot| it.number == number && [it.tick, it.tick + TICK_BYTES].contains(&pc);
+        let mut slot = self.breakpoints.sieves.slots(rank).find(|it| is_here(it.1)).map(|it| it.0);
+        let is_taken = self.breakpoints.sieves.has(rank, pc, None) || self.is_counted(rank, pc);
+        if slot.is_none() && goes_on {
+            let hit = Hit { rank, thread, frame, clock: &clock };
+            slot = (clock.is_tick(pc) && !is_taken)
+                .then(|| self.make_sieve(number, &breakpoint, &hit))
+                .transpose()?
+                .flatten();
+            if slot.is_none() {
+                return self.stop_sifting(number, rank);
+            }
+        }
+        let Some(at) = slot else { return Ok(()) };
+        let hit = self.breakpoints.hits.get(&(breakpoint.id, rank)).copied().unwrap_or(0);
+        let own = self.breakpoints.sieves.ranks.get_mut(&rank).expect("it has the slot");
+        let slot = own.slots[at].as_ref().expect("it was just found");
+        let (tick, was_on) = (slot.tick, slot.is_on);
+        let logs = breakpoint.every == 1 && hit + 1 >= breakpoint.first_hit;
+        let logged = if logs { slot.logged.len() as u64 } else { 0 };
+        let allowed =
+            own.seen.hits[at] + if slot.is_alone { idle_hits(&breakpoint, hit) } else { 0 };
+        own.write(OfRank::sieve(at) + offset_of!(Sieve, allowed), &allowed)?;
+        own.write(OfRank::sieve(at) + offset_of!(Sieve, logged), &logged)?;
+        if pc != tick || !(was_on || goes_on && !is_taken) {
+            return Ok(());
+        }
+        // This pass has been judged, and so the thread must not come to the sieve with it.
+        let count = self.count_of(rank, thread, &clock)?;
+        let Some(before) = clock.read::<Count>(count).filter(|it| it.counter != 1) else {
+            return Ok(());
+        };
+        clock.write(count, Count { counter: before.counter.wrapping_sub(1), ..before })?;
+        self.register_of(thread, &format!("$pc={:#x}", tick + TICK_BYTES));
+        self.turn_sieve(rank, at, true)
+    }
+
+    fn make_sieve(
+        &mut self,
+        number: Number,
+        breakpoint: &Breakpoint,
+        hit: &Hit,
+    ) -> Result<Option<usize>> {
+        let (rank, tick) = (hit.rank, hit.frame["addr"].address().unwrap_or_default());
+        let learned = self.learn(breakpoint, hit).zip(self.inferior(rank)?.folder.clone());
+        let Some(((mut sieve, logged), folder)) = learned else { return Ok(None) };
+        let entry = &self.breakpoints.entries[&number];
+        if entry.on_device.contains_key(&rank)
+            && matches!(breakpoint.action, Action::Stop | Action::Note)
+        {
+            sieve.quiet = self.runtime(rank)?.map_or(0, |it| it.quiet());
+        }
+        let is_alone =
+            self.spots(number)?.iter().filter(|it| it.rank == Some(rank) && !it.is_twin).count()
+                == 1;
+        let ranks = &mut self.breakpoints.sieves.ranks;
+        if !ranks.contains_key(&rank) {
+            let file = File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .open(folder.join(FILE));
+            // Written out, since a rank would die of a hole that a full disk cannot fill.
+            let zeros = vec![0; size_of::<Sieves>()];
+            let Ok(file) = file.and_then(|file| file.write_all_at(&zeros, 0).map(|()| file)) else {
+                return Ok(None);
+            };
+            ranks.insert(rank, OfRank { file, slots: Vec::new(), seen: Counts::zeroed() });
+        }
+        let own = ranks.get_mut(&rank).expect("it is there");
+        own.slots.extend((own.slots.len() < MOST_SIEVES).then_some(None));
+        let Some(at) = own.slots.iter().rposition(Option::is_none) else { return Ok(None) };
+        own.write(OfRank::sieve(at), &*sieve)?;
+        let aside = aside(hit.clock, tick);
+        own.slots[at] =
+            Some(Slot { id: breakpoint.id, number, tick, aside, logged, is_alone, is_on: false });
+        Ok(Some(at))
+    }
+
+    fn turn_sieve(&mut self, rank: Rank, at: usize, is_on: bool) -> Result<()> {
+        let slot =
+            self.breakpoints.sieves.ranks.get_mut(&rank).and_then(|it| it.slots[at].as_mut());
+        let Some(slot) = slot.filter(|it| it.is_on != is_on) else { return Ok(()) };
+        slot.is_on = is_on;
+        let (tick, number) = (slot.tick, slot.number);
+        let Ok(Some(clock)) = self.clock(rank) else { return Ok(()) };
+        // Other threads run meanwhile. With the sieve on first, none gets past both.
+        patch(&clock, tick, is_on.then_some(MOST_TALLIES + at))?;
+        self.switch_spots(number)
+    }
+
+    /// Gives gdb its breakpoints back, until each is next passed on a free run.
+    pub(crate) fn rest_sieves(&mut self, rank: Rank) -> Result<()> {
+        let all = Vec::from_iter(self.breakpoints.sieves.slots(rank).map(|it| it.0));
+        all.into_iter().try_for_each(|at| self.turn_sieve(rank, at, false))
+    }
+
+    pub(crate) fn remove_sieves(
+        &mut self,
+        is_gone: impl Fn(BreakpointId, Number) -> bool,
+    ) -> Result<()> {
+        self.drain_sieves();
+        for rank in Vec::from_iter(self.breakpoints.sieves.ranks.keys().copied()) {
+            let slots =
+                self.breakpoints.sieves.slots(rank).filter(|(_, it)| is_gone(it.id, it.number));
+            for at in Vec::from_iter(slots.map(|it| it.0)) {
+                self.turn_sieve(rank, at, false)?;
+                self.breakpoints.sieves.ranks.entry(rank).and_modify(|it| it.slots[at] = None);
+            }
+        }
+        Ok(())
+    }
+
+    /// gdb tests a condition sooner than it could be asked to at each pass.
+    fn stop_sifting(&mut self, number: Number, rank: Rank) -> Result<()> {
+        let entry = self.breakpoints.entries.get_mut(&number).expect("it was hit");
+        entry.sifted.remove(rank);
+        let Some(whole) = entry.gdbs_condition.take() else { return Ok(()) };
+        entry.condition = None;
+        self.remove_sieves(|_, its| its == number)?;
+        unless_refused(self.set_condition(rank, number, &whole))?;
+        self.switch_spots(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use haloscope_inspection::Site;
+
+    use super::*;
+
+    #[test]
+    fn no_hit_that_acts_goes_by() {
+        for (first_hit, every) in [(1, 1), (9, 1), (3, 3), (10, 4), (2, 7)] {
+            let site = Site::Function(String::new());
+            let breakpoint =
+                Breakpoint { first_hit, every, ..Breakpoint::new(1, site, Action::Checkpoint) };
+            for hit in 0..30 {
+                let next = (hit + 1..).find(|&it| breakpoint.acts_at(it)).unwrap();
+                assert_eq!(hit + idle_hits(&breakpoint, hit) + 1, next);
+            }
+        }
+    }
+}
