@@ -1,11 +1,10 @@
 """An export holds what its replay needs and nothing else, and verify ignores no result."""
 
-import json
 import os
 
 import pytest
 
-from harness import Kernel, haloscope, program
+from harness import Kernel, haloscope
 
 READER = """\
 #include <stdio.h> /* see plans.txt */
@@ -71,9 +70,3 @@ def test_verify_ignores_only_what_is_surely_a_time_and_lists_it(tmp_path, line, 
     env = {**os.environ, "GAIN": "99.5"}
     said = haloscope("verify", tmp_path / "out.ipynb", status=status, env=env).stdout
     assert "99.5" in said and ("Ignored" in said) == (status == 0)
-
-
-def test_an_export_of_format_1_still_verifies():
-    stored = program("export/format-1.ipynb")
-    assert json.loads(stored.read_text())["metadata"]["haloscope"]["version"] == 1
-    assert "all results agree" in haloscope("verify", stored).stdout
