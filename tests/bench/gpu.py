@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import Comparison
 from harness import ROOT, Kernel
 
-GOALS = {"saxpy": 1.5, "stencil": 1.5, "reduction": 40, "filter": 1}
+GOALS = {"saxpy": 1.5, "stencil": 1.5, "reduction": 8, "filter": 1, "narrow": 1.5}
 
 
 def kernels(kernel: Kernel) -> Iterator[Comparison]:
@@ -43,7 +43,7 @@ def checks(kernel: Kernel) -> Iterator[Comparison]:
     checked, unchecked = time_of(""), time_of("--no-check")
     yield Comparison("hydro with every check", "s", checked, "`--no-check`", unchecked, 5)
     kernel.run("%build . ARCH=gfx942 --release", timeout=600)
-    yield Comparison("hydro with every check", "s", checked, "`--release`", time_of(""), None)
+    yield Comparison("hydro with every check", "s", checked, "`--release`", time_of(""), 8)
 
 
 def measure(folder: Path) -> Iterator[Comparison]:

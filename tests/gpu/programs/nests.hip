@@ -3,8 +3,8 @@
 // It does so for floating-point work; these sums are whole numbers, and so exact.
 #include "support.h"
 
-// Rows too short for a vector, with a remainder, and of several wavefronts.
-const int WIDTHS[] = {1, 7, 8, 19, 200};
+// Blocks too small for that, rows with a remainder, and rows of several wavefronts.
+const int WIDTHS[] = {1, 19, 32, 43, 200};
 constexpr int THREADS = 333;
 
 template <class Formula> __global__ void apply(int *out, const int *in, int n, Formula formula) {
@@ -179,4 +179,27 @@ CASE(a_loop_under_a_lock) {
   Array<float> cells(32);
   one_at_a_time<<<1, 32>>>(lock.data, cells.data, 5);
   EXPECT(cells.is([](int) { return 10; }));
+}
+
+// Across a barrier, `stride` is the same in a row but not in the block, and `own` in neither.
+__global__ void strides(int *out, int passes) {
+  int stride = 1, own = 0;
+  for (int pass = 0; pass < passes; pass++) {
+    stride += threadIdx.y;
+    if (threadIdx.x < stride)
+      own += stride;
+    __syncthreads();
+  }
+  out[threadIdx.y * blockDim.x + threadIdx.x] = 1000 * own + stride;
+}
+
+CASE(what_only_a_row_holds_alike_across_a_barrier) {
+  Array<int> out(20 * 3);
+  strides<<<1, dim3(20, 3)>>>(out.data, 4);
+  EXPECT(out.is([](int t) {
+    int stride = 1, own = 0;
+    for (int pass = 0; pass < 4; pass++)
+      stride += t / 20, own += t % 20 < stride ? stride : 0;
+    return 1000 * own + stride;
+  }));
 }

@@ -1,4 +1,4 @@
-// Prints the nanoseconds per element of four kernels, and of the plain loops that do the same.
+// Prints the nanoseconds per element of some kernels, and of the plain loops that do the same.
 #include <hip/hip_runtime.h>
 
 #include <algorithm>
@@ -87,6 +87,11 @@ template <class Action> static double nanoseconds(Action action) {
   return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / COUNT;
 }
 
+static double median(std::vector<double> all) {
+  std::sort(all.begin(), all.end());
+  return all[all.size() / 2];
+}
+
 int main(int argc, char **argv) {
   std::vector<float> in(COUNT), result(COUNT);
   for (int i = 0; i < COUNT; i++)
@@ -102,12 +107,12 @@ int main(int argc, char **argv) {
     std::fill(y, y + COUNT, 0), plain();
     if (!std::equal(y, y + COUNT, result.begin()))
       printf("%s is wrong\n", name), exit(1);
-    double ours = 1e9, theirs = 1e9;
+    std::vector<double> ours, theirs;
     for (int round = 0; round < (argc > 1 ? atoi(argv[1]) : 30); round++) {
-      ours = std::min(ours, nanoseconds(kernel));
-      theirs = std::min(theirs, nanoseconds(plain));
+      ours.push_back(nanoseconds(kernel));
+      theirs.push_back(nanoseconds(plain));
     }
-    printf("%s %g %g\n", name, ours, theirs);
+    printf("%s %g %g\n", name, median(ours), median(theirs));
   };
   dim3 tiles(SIDE / 16, SIDE / 16), tile(16, 16);
   compare(
@@ -123,5 +128,10 @@ int main(int argc, char **argv) {
   volatile int taps = 64;
   compare(
       "filter", [&] { hipLaunchKernelGGL(filter, COUNT / BLOCK, BLOCK, 0, 0, COUNT, taps, x, y); },
+      [&] { plain_filter(COUNT, taps, x, y); });
+  // A short loop in small blocks.
+  taps = 2;
+  compare(
+      "narrow", [&] { hipLaunchKernelGGL(filter, COUNT / 2, 2, 0, 0, COUNT, taps, x, y); },
       [&] { plain_filter(COUNT, taps, x, y); });
 }

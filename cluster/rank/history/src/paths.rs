@@ -2,12 +2,12 @@
 
 use std::iter::successors;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use haloscope_runtime::unchecked;
 use haloscope_trail::Memory;
-use haloscope_trail::record::PATHS;
+use haloscope_trail::record::{MIX, PATHS};
 use haloscope_trail::table::{Node, UNSEEN, UNSET_LOCAL, What, node_address};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -67,8 +67,25 @@ pub fn after(parent: u32, what: What, pc: u64, is_passing: bool) -> u32 {
     find(step)
 }
 
-/// A value that is only ever copied would have a longer path at each step.
+/// An instruction that copies values of several paths in turn comes here each time.
+#[inline]
 pub fn copied(parent: u32, pc: u64, is_passing: bool) -> u32 {
+    const BITS: u32 = 12;
+    /// A parent in the upper half, and its successor in the lower.
+    static RECENT: [AtomicU64; 1 << BITS] = [const { AtomicU64::new(0) }; 1 << BITS];
+    let key = u64::from(parent) << 32;
+    let slot = &RECENT[((key ^ pc).wrapping_mul(MIX) >> (64 - BITS)) as usize];
+    let recent = u32::try_from(slot.load(Acquire) ^ key).ok();
+    let fits = |&path: &u32| (node(path).pc, node(path).is_passing) == (pc, is_passing.into());
+    recent.filter(|&path| path != 0).filter(fits).unwrap_or_else(|| {
+        let path = successor(parent, pc, is_passing);
+        slot.store(key | u64::from(path), Release);
+        path
+    })
+}
+
+/// A value that is only ever copied would have a longer path at each step.
+fn successor(parent: u32, pc: u64, is_passing: bool) -> u32 {
     let (mut length, mut repeats) = (0, 0);
     let mut has_gap = false;
     for step in successors(Some(node(parent)), |it| (it.parent != 0).then(|| node(it.parent))) {

@@ -72,6 +72,10 @@ pub enum Style {
     LongRows,
     /// A [`RunRow`] that takes the threads at [`Row::position`] to their next meeting.
     Regions,
+    /// `Regions` that serve only to move a loop, which is not worth it in a small block. Given no
+    /// lanes, it is `Rows`.
+    RowsOrRegions,
+    LongRowsOrRegions,
 }
 
 pub type Arguments = *const *const c_void;

@@ -14,6 +14,9 @@ use crate::grid::{Launch, unflatten, volume};
 const LONG_ROW: u32 = 16384;
 /// After so many steps with no barrier, wavefronts take turns, in case one spins on another.
 const PATIENCE: usize = 4096;
+/// Of a block for which a loop is moved. Its rows must fill a vector.
+const FEWEST_THREADS: u64 = 32;
+const NARROWEST: u32 = 8;
 const WORD: usize = 64;
 
 #[repr(align(64))]
@@ -25,13 +28,20 @@ thread_local! {
 }
 
 pub fn run(launch: &Launch) {
-    if launch.kernel.code.style == Style::Regions {
+    let is_large =
+        volume(launch.shape.block) >= FEWEST_THREADS && launch.shape.block[0] >= NARROWEST;
+    let style = match launch.kernel.code.style {
+        Style::RowsOrRegions | Style::LongRowsOrRegions if is_large => Style::Regions,
+        Style::LongRowsOrRegions => Style::LongRows,
+        other => other,
+    };
+    if style == Style::Regions {
         return workers::share(launch, volume(launch.shape.grid), |blocks| {
             run_regions(launch, blocks)
         });
     }
     let ([blocks, high, deep], [width, height, depth]) = (launch.shape.grid, launch.shape.block);
-    let joined = if launch.kernel.code.style == Style::LongRows { LONG_ROW / width } else { 1 };
+    let joined = if style == Style::LongRows { LONG_ROW / width } else { 1 };
     let strips = [blocks.div_ceil(joined), high, deep];
     workers::share(launch, volume(strips), |units| {
         for [strip, y, z] in units.map(|unit| unflatten(unit, strips)) {
@@ -137,6 +147,10 @@ impl Block<'_> {
         self.advance(0..self.threads, position::START);
         let mut steps = 0;
         loop {
+            while let Some(barrier) = self.plain_barrier_of_all() {
+                self.advance(0..self.threads, barrier);
+                steps = 0;
+            }
             let (lowest, highest) = self.extremes(&all);
             if lowest == position::FINISHED {
                 return;
@@ -151,6 +165,15 @@ impl Block<'_> {
                 steps = 0;
             }
         }
+    }
+
+    /// The usual case, which takes one look at each thread.
+    fn plain_barrier_of_all(&self) -> Option<i16> {
+        let (all, first) = (&self.lanes.positions[..self.threads], self.lanes.positions[0]);
+        let is_plain = first != position::FINISHED
+            && first & (position::BARRIER | position::EXCHANGE) == position::BARRIER;
+        (is_plain && all.iter().fold(0, |differing, &at| differing | (at ^ first)) == 0)
+            .then_some(first)
     }
 
     /// The lowest position, and the highest of a thread that has not finished.

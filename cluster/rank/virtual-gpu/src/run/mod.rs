@@ -50,7 +50,7 @@ impl Launch {
         debug::begin_launch(self);
         match self.kernel.code.style {
             Style::Threads | Style::Fibers => self.run_blocks(),
-            Style::Rows | Style::LongRows | Style::Regions => loops::run(self),
+            _ => loops::run(self),
         }
         debug::end_launch();
     }

@@ -3,6 +3,7 @@
 //! A checked build keeps the code as clang wrote it, and adds calls into the runtime. A release
 //! build inlines everything, and turns each kernel into loops over its threads.
 
+mod arguments;
 mod calls;
 mod copies;
 mod descriptor;
@@ -11,6 +12,7 @@ mod hooks;
 mod instrument;
 mod libraries;
 mod lockstep;
+mod masks;
 mod nests;
 mod origin;
 mod overflow;
@@ -32,7 +34,7 @@ use haloscope_gpu_abi::debug::{FUNCTION_SECTION, KERNEL_SECTION, MAX_THREADS};
 
 pub use refuse::Refusals;
 
-use crate::llvm::{Builder, Linkage, Module, Op, Session, Type, Value};
+use crate::llvm::{Builder, Compare, Linkage, Module, Op, Session, Type, Value};
 use calls::Calls;
 use step::Step;
 
@@ -114,6 +116,7 @@ pub fn compile(session: Session, ir: &str, settings: &Settings) -> Result<Vec<u8
     hooks::number(&program, &Calls::of(&program));
     if settings.checked {
         instrument::add_checks(&program);
+        program.kernels.iter().copied().for_each(arguments::use_in_place);
         for function in program.module.definitions() {
             let is_kernel = program.kernels.contains(&function);
             function.set_section(if is_kernel { KERNEL_SECTION } else { FUNCTION_SECTION });
@@ -128,6 +131,7 @@ pub fn compile(session: Session, ir: &str, settings: &Settings) -> Result<Vec<u8
     symbols::import_the_rest(&program.module);
     if !settings.checked {
         program.module.run("default<O3>")?;
+        masks::skip_empty_stores(&program.module);
     }
     program.module.code(settings.history)
 }
@@ -211,16 +215,41 @@ fn add_entries(program: &Program, kernels: &mut [Compiled]) -> Result<()> {
         if kernel.style == Style::Rows && nests.is_empty() {
             in_rows.push((step, kernel));
         } else {
+            let twin = (kernel.style == Style::Rows).then(|| step.twin(program));
             let regions = regions::make_resumable(program, &step, cuts, &nests);
             (kernel.style, kernel.frame_bytes) = (Style::Regions, regions.frame_bytes);
             kernel.run = resume::entry(program, &step, &regions, &kernel.name);
+            in_rows.extend(twin.map(|it| (it, kernel)));
         }
     }
     program.module.run(&format!("function({TIDY})"))?;
     for (step, kernel) in in_rows {
-        (kernel.style, kernel.run) = rows::entry(program, &step, &kernel.name);
+        let (style, rows) = rows::entry(program, &step, &kernel.name);
+        (kernel.style, kernel.run) = match (kernel.style, style) {
+            (Style::Rows, _) => (style, rows),
+            (_, Style::Rows) => (Style::RowsOrRegions, either(&program.module, rows, kernel.run)),
+            _ => (Style::LongRowsOrRegions, either(&program.module, rows, kernel.run)),
+        };
     }
     Ok(())
+}
+
+/// Runs `rows` if it is given no lanes, and else `regions`.
+fn either(module: &Module, rows: Value, regions: Value) -> Value {
+    let entry = module.add_function("__haloscope_either", Type::void(), &[Type::pointer(); 4]);
+    entry.set_linkage(Linkage::Internal);
+    entry.add_unwind_table();
+    let (builder, parameters) = (Builder::at_end(entry.append_block()), entry.parameters());
+    let ways = [rows, regions].map(|it| (it, builder.new_block()));
+    let has_none = builder.compare(Compare::Equal, parameters[2], Type::pointer().zero());
+    builder.branch(has_none, ways[0].1, ways[1].1);
+    for (function, block) in ways {
+        function.add_attribute("noinline");
+        builder.go_to(block);
+        builder.call(function, &parameters);
+        builder.finish();
+    }
+    entry
 }
 
 /// Unpacks the arguments, and runs one thread.

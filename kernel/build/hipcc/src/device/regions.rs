@@ -2,7 +2,7 @@
 //!
 //! No thread needs a stack: what it keeps across a cut goes to a frame, an array per value.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 
 use haloscope_gpu_abi::code::{Lanes, position};
@@ -11,6 +11,7 @@ use haloscope_gpu_abi::debug::MAX_THREADS;
 use super::Program;
 use super::hooks::Hook;
 use super::nests::{MOST_NESTS, Nest};
+use super::spread::{Spread, Spreads};
 use super::step::{Extra, Step, position_constant};
 use crate::llvm::{Block, Builder, Compare, Op, Type, Value};
 
@@ -30,8 +31,25 @@ pub struct Regions {
     /// The start, the barriers and the meetings.
     pub positions: Vec<i16>,
     pub nests: Vec<Passes>,
+    /// By the position of a barrier, what all threads of a row hold alike there.
+    pub alike: Vec<(i16, Kept)>,
     pub frame_bytes: u64,
     pub steady_bytes: u64,
+}
+
+/// A variable's array in the frame.
+#[derive(Clone, Copy)]
+pub struct Kept {
+    pub of: Type,
+    offset: u64,
+    stride: u64,
+}
+
+impl Kept {
+    pub fn slot(&self, builder: &Builder, frame: Value, thread: Value) -> Value {
+        let array = builder.offset(frame, self.offset as usize);
+        builder.address(Type::int(8).array(self.stride), array, &[thread])
+    }
 }
 
 /// The modes of a nest.
@@ -130,6 +148,23 @@ fn survives_a_cut(variable: Value, resumed: &HashSet<Block>) -> bool {
     !live.is_disjoint(resumed)
 }
 
+/// Such as the counter of a loop around a barrier, with that barrier's position. The optimiser cannot
+/// tell by itself that an index which has been through the frame is the same for all.
+fn alike_at_barriers(step: &Step, cuts: &[Cut]) -> Vec<(i16, Value)> {
+    let spreads = Spreads::of(step, &step.function.blocks());
+    let barriers = Vec::from_iter(cuts.iter().filter(|it| it.position & position::BARRIER != 0));
+    // Threads that may miss a barrier may meet at it in different passes.
+    if barriers.iter().any(|it| spreads.divergent.contains(&it.before)) {
+        return Vec::new();
+    }
+    let all = barriers.iter().map(|it| it.after).collect();
+    let is_alike = |&it: &Value| spreads.get(it) == Spread::Same && survives_a_cut(it, &all);
+    let variables = Vec::from_iter(spreads.variables.iter().copied().filter(is_alike));
+    let pairs = barriers.iter().flat_map(|cut| variables.iter().map(move |&it| (cut, it)));
+    let live = pairs.filter(|(cut, it)| survives_a_cut(*it, &HashSet::from([cut.after])));
+    live.map(|(cut, it)| (cut.position, it)).collect()
+}
+
 /// Makes the step resumable, once every value that leaves its block lives in a variable.
 pub fn make_resumable(
     program: &Program,
@@ -141,10 +176,11 @@ pub fn make_resumable(
     let mut regions = Regions {
         positions: positions.collect(),
         nests: Vec::new(),
+        alike: Vec::new(),
         frame_bytes: 0,
         steady_bytes: 0,
     };
-    let mut cases = Vec::new();
+    let (alike, mut cases) = (alike_at_barriers(step, &cuts), Vec::new());
     for nest in nests {
         let position = (regions.nests.len() as i16 + 1) << 1;
         let before = prepend(nest.opening, &mut cuts);
@@ -164,7 +200,8 @@ pub fn make_resumable(
     let start = step.function.blocks()[0];
     let builder = Builder::at_end(start.prepend());
     let resumed = cases.iter().map(|&(_, block)| block).collect();
-    place_variables(program, step, &builder, &resumed, nests, &mut regions);
+    let kept = place_variables(program, step, &builder, &resumed, nests, &mut regions);
+    regions.alike.extend(alike.iter().filter_map(|(at, it)| Some((*at, *kept.get(it)?))));
     for cut in cuts {
         cut.before.terminator().erase();
         Builder::at_end(cut.before).give_back(position_constant(cut.position));
@@ -182,7 +219,7 @@ pub fn make_resumable(
     regions
 }
 
-/// Each stays on the stack, or moves to the frame or among the steady ones.
+/// Each stays on the stack, or moves to the frame or among the steady ones. Returns those in the frame.
 fn place_variables(
     program: &Program,
     step: &Step,
@@ -190,7 +227,8 @@ fn place_variables(
     resumed: &HashSet<Block>,
     nests: &[Nest],
     regions: &mut Regions,
-) {
+) -> HashMap<Value, Kept> {
+    let mut in_frame = HashMap::new();
     let variables = step.variables().into_iter().map(|v| (v, survives_a_cut(v, resumed)));
     let variables: Vec<_> = variables.collect();
     // A lifetime that is cut in two would mislead the optimiser.
@@ -210,12 +248,14 @@ fn place_variables(
             regions.nests[nest].steady.push((of, offset as usize));
             builder.offset(step.extra.steady, offset as usize)
         } else {
-            let array = builder.offset(step.extra.frame, regions.frame_bytes as usize);
+            let kept = Kept { of, offset: regions.frame_bytes, stride };
+            in_frame.insert(variable, kept);
             // The extra line keeps the arrays from falling on the same sets of the cache.
             regions.frame_bytes += stride * MAX_THREADS as u64 + CACHE_LINE;
-            builder.address(Type::int(8).array(stride), array, &[step.extra.thread])
+            kept.slot(builder, step.extra.frame, step.extra.thread)
         };
         variable.replace_with(slot);
         variable.erase();
     }
+    in_frame
 }

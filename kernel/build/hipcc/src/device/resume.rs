@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use haloscope_gpu_abi::code::Lanes;
 
 use super::Program;
-use super::regions::{Passes, Regions, lane_field};
+use super::regions::{Kept, Passes, Regions, lane_field};
 use super::retarget::SHORT_PARALLEL_LOOP;
 use super::step::{Entry, Step, position_constant};
 use crate::llvm::{Block, Compare, Type, Value};
@@ -27,8 +27,9 @@ pub fn entry(program: &Program, step: &Step, regions: &Regions, name: &str) -> V
     let cases: Vec<_> = positions.map(|&p| (position_constant(p), builder.new_block())).collect();
     builder.switch(entry.row.mode, resume.done, &cases);
     let (plain, nested) = cases.split_at(regions.positions.len());
-    for &(position, block) in plain {
-        resume.once(block, position);
+    for (&(mode, block), &position) in plain.iter().zip(&regions.positions) {
+        let alike = regions.alike.iter().filter(|it| it.0 == position).map(|it| it.1);
+        resume.once(block, mode, &Vec::from_iter(alike));
     }
     for ((nest, copies), &(_, block)) in regions.nests.iter().zip(&copies).zip(nested) {
         resume.through(block, nest, copies);
@@ -45,10 +46,18 @@ struct Resume<'a> {
 }
 
 impl Resume<'_> {
-    fn once(&self, block: Block, mode: Value) {
-        self.entry.builder.go_to(block);
-        self.each_thread(mode, || ());
-        self.entry.builder.jump(self.done);
+    /// Each thread is given the first one's values of what they hold `alike`.
+    fn once(&self, block: Block, mode: Value, alike: &[Kept]) {
+        let Entry { builder, row, .. } = self.entry;
+        builder.go_to(block);
+        let first = builder.add(row.thread, row.indices[0][0]);
+        let load = |it: &Kept| builder.load(it.of, it.slot(builder, row.frame, first));
+        let values = Vec::from_iter(alike.iter().map(load));
+        self.each_thread(mode, |thread| {
+            let slots = alike.iter().map(|it| it.slot(builder, row.frame, thread));
+            slots.zip(&values).map(|(slot, &value)| builder.store(value, slot)).collect()
+        });
+        builder.jump(self.done);
     }
 
     /// Each thread starts a pass from the `copies` of the steady variables, and all end it alike.
@@ -60,7 +69,7 @@ impl Resume<'_> {
         builder.go_to(block);
         let enough = builder.add(row.indices[0][0], Value::int(32, FEWEST_TOGETHER));
         builder.branch(builder.compare(Compare::SignedLess, *end, enough), alone, passes[0].1);
-        self.once(alone, nest.alone);
+        self.once(alone, nest.alone, &[]);
 
         let pairs = || {
             let in_use = nest.steady.iter().map(|&(of, at)| (of, builder.offset(row.steady, at)));
@@ -68,10 +77,11 @@ impl Resume<'_> {
         };
         for &(mode, block) in &passes {
             builder.go_to(block);
-            self.each_thread(mode, || {
+            self.each_thread(mode, |_| {
                 for ((of, variable), copy) in pairs() {
                     builder.store(builder.load(of, copy), variable);
                 }
+                Vec::new()
             });
             for ((of, variable), copy) in pairs() {
                 builder.store(builder.load(of, variable), copy);
@@ -80,15 +90,17 @@ impl Resume<'_> {
         }
     }
 
-    fn each_thread(&self, mode: Value, prepare: impl Fn()) {
+    /// `prepare` takes the thread's linear index, and returns its stores to the frame.
+    fn each_thread(&self, mode: Value, prepare: impl Fn(Value) -> Vec<Value>) {
         let Entry { builder, row, end, .. } = self.entry;
         self.entry.for_each_thread(row.indices[0][0], *end, |x| {
-            prepare();
+            let thread = builder.add(row.thread, x);
+            let mut accesses = prepare(thread);
             let next = self.entry.call(x, mode);
             builder.store(next, self.next);
-            let thread = builder.add(row.thread, x);
             let slot = lane_field(builder, row, thread, offset_of!(Lanes, positions), 16);
-            vec![next, builder.store(builder.resize(next, Type::int(16)), slot)]
+            accesses.extend([next, builder.store(builder.resize(next, Type::int(16)), slot)]);
+            accesses
         });
     }
 }

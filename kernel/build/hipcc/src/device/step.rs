@@ -46,25 +46,35 @@ pub fn position_constant(position: i16) -> Value {
 }
 
 impl Step {
-    /// Takes the kernel's body, and erases the kernel.
-    pub fn from_kernel(program: &Program, kernel: Value) -> Step {
-        let (int, own) = (Type::int(32), kernel.parameters());
-        let own_types = own.iter().map(|parameter| parameter.type_of());
+    /// With parameters like these, and no body.
+    fn declare(program: &Program, own: Vec<(Value, Option<Type>)>) -> Step {
+        let (int, own_types) = (Type::int(32), own.iter().map(|it| it.0.type_of()));
         let types: Vec<_> = own_types.chain([int; 14]).chain([Type::pointer(); 3]).collect();
         let function = program.module.add_function("__haloscope_step", int, &types);
         function.add_attribute("nounwind");
         let all = function.parameters();
-        let parameters =
-            own.iter().zip(&all).map(|(old, &new)| (new, old.by_value_type())).collect();
+        let parameters = own.iter().zip(&all).map(|(old, &new)| (new, old.1)).collect();
         let rest = &all[own.len()..];
         let indices = std::array::from_fn(|i| std::array::from_fn(|axis| rest[3 * i + axis]));
         let &[.., mode, thread, lanes, frame, steady] = rest else { unreachable!() };
-        let extra = Extra { indices, mode, thread, lanes, frame, steady };
+        Step { function, extra: Extra { indices, mode, thread, lanes, frame, steady }, parameters }
+    }
 
+    /// Once every value that leaves its block lives in a variable.
+    pub fn twin(&self, program: &Program) -> Step {
+        let twin = Step::declare(program, self.parameters.clone());
+        twin.function.copy_blocks_from(self.function);
+        twin
+    }
+
+    /// Takes the kernel's body, and erases the kernel.
+    pub fn from_kernel(program: &Program, kernel: Value) -> Step {
+        let own = kernel.parameters();
+        let step = Step::declare(program, own.iter().map(|it| (*it, it.by_value_type())).collect());
+        let function = step.function;
         function.take_blocks_from(kernel);
-        own.iter().zip(&all).for_each(|(old, &new)| old.replace_with(new));
+        own.iter().zip(&step.parameters).for_each(|(old, new)| old.replace_with(new.0));
         kernel.erase();
-        let step = Step { function, extra, parameters };
         step.localise_indices(program);
         for exit in function.instructions().into_iter().filter(|i| i.op() == Op::Return) {
             Builder::before(exit).give_back(position_constant(position::FINISHED));

@@ -259,6 +259,7 @@ functions! { safe {
     PointerTypeInContext(context: Handle, space: c_uint) -> Type;
     FunctionType(result: Type, parameters: *const Type, count: c_uint, variadic: Bool) -> Type;
     GetIntTypeWidth(of: Type) -> c_uint;
+    GetVectorSize(of: Type) -> c_uint;
     ConstStruct(fields: *const Value, count: c_uint, packed: Bool) -> Value;
     ConstString(text: *const u8, length: c_uint, bare: Bool) -> Value;
     GetValueName2(value: Value, length: *mut usize) -> Text;

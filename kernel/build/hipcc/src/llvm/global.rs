@@ -1,9 +1,10 @@
 //! Functions and global variables.
 
+use std::collections::HashMap;
 use std::ptr::null_mut;
 
 use super::value::counted;
-use super::{Block, Linkage, Type, Value, api, c_string};
+use super::{Block, Builder, Linkage, Type, Value, api, c_string};
 
 /// The index of a function's own attributes.
 const FUNCTION: u32 = u32::MAX;
@@ -169,6 +170,23 @@ impl Value {
         for block in other.blocks() {
             api::RemoveBasicBlockFromParent(block);
             api::AppendExistingBasicBlock(self, block);
+        }
+    }
+
+    /// Of a function with the same parameters, and no phi nodes.
+    pub fn copy_blocks_from(self, other: Value) {
+        let mut twins: HashMap<_, _> =
+            other.parameters().into_iter().zip(self.parameters()).collect();
+        for block in other.blocks() {
+            let twin = self.append_block();
+            twins.insert(api::BasicBlockAsValue(block), api::BasicBlockAsValue(twin));
+            let builder = Builder::at_end(twin);
+            twins.extend(block.instructions().into_iter().map(|it| (it, builder.repeat(it, &[]))));
+        }
+        for instruction in self.instructions() {
+            for (index, operand) in instruction.operands().iter().enumerate() {
+                twins.get(operand).into_iter().for_each(|&it| instruction.set_operand(index, it));
+            }
         }
     }
 }

@@ -100,6 +100,12 @@ impl Type {
         (api::GetTypeKind(self) == 8).then(|| unsafe { api::GetIntTypeWidth(self) })
     }
 
+    /// Of a vector.
+    pub fn lanes(self) -> Option<u32> {
+        // SAFETY: kind 13 is that of vectors.
+        (api::GetTypeKind(self) == 13).then(|| unsafe { api::GetVectorSize(self) })
+    }
+
     /// The width of `half`, `float` or `double`.
     pub fn float_bits(self) -> Option<u32> {
         let kind = api::GetTypeKind(self);
