@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import Comparison, medians, seconds
-from harness import Kernel
+from harness import ROOT, Kernel
 
 GRID = "%grid --cells nx,ny --origin 0,bottom --ghost 1"
 COLUMNS = 4096
@@ -81,6 +81,15 @@ def checked_steps(kernel: Kernel, line: str) -> float:
     return elapsed
 
 
+def made_up_blocks() -> Iterator[Comparison]:
+    example = ["-p", "haloscope-grids", "--example", "made_up_blocks"]
+    command = ["cargo", "run", "--quiet", "--release", *example, "100000"]
+    times = subprocess.check_output(command, cwd=ROOT).split()
+    for what, time_taken in zip(["whole", "with a gap"], times, strict=True):
+        what = f"Checking 100,000 made-up blocks, {what}"
+        yield Comparison(what, "s", float(time_taken), "a second", 1, 1)
+
+
 def measure(folder: Path) -> Iterator[Comparison]:
     with Kernel(folder) as kernel:
         kernel.build("arrays/heat.c")
@@ -92,7 +101,7 @@ def measure(folder: Path) -> Iterator[Comparison]:
             lambda: in_gdb(folder, script, RANKS, f"128 128 {STEPS + 1}"),
         )
     what = f"3 rules and a halo check at {STEPS} steps on {RANKS} ranks"
-    yield Comparison(what, "s", ours, "gdb's stop and continue", gdbs, 3)
+    yield Comparison(what, "s", ours, "gdb's stop and continue", gdbs, 0.5)
 
     script = DUMP.format(line=line, rounds=ROUNDS, cells=COLUMNS * ROWS_IN_64_MIB)
     dump = in_gdb(folder, script, 1, f"{COLUMNS} {ROWS_IN_64_MIB} 1")
@@ -102,3 +111,4 @@ def measure(folder: Path) -> Iterator[Comparison]:
     yield Comparison("%view of 640 MiB", "s", large, "ten views of 64 MiB", 10 * small, 1.1)
     what = "kernel's peak memory at 640 MiB"
     yield Comparison(what, "MB", large_memory, "at 64 MiB", small_memory, 1.1)
+    yield from made_up_blocks()

@@ -14,10 +14,12 @@ from typing import NamedTuple
 import psutil
 
 from bench import Comparison, medians, seconds
+from bench.mpi import bare, defaults
 from harness import ROOT, Kernel
 
 MDB = "mdb-debugger==1.0.7"
 PAUSES = 5
+MANY = 64
 # Both sides let the program run this long before each pause.
 RUN_SECONDS = 0.3
 
@@ -40,7 +42,8 @@ def with_haloscope(kernel: Kernel, ranks: int) -> Figures:
 
     def pause() -> float:
         request = kernel.start("%continue")
-        time.sleep(RUN_SECONDS)
+        # Many ranks take longer to get going.
+        time.sleep(RUN_SECONDS * max(1, ranks / 16))
         start = time.perf_counter()
         kernel.interrupt()
         groups = kernel.finish(request).report["groups"]
@@ -157,6 +160,16 @@ def with_mdb(folder: Path, ranks: int, first_line: int) -> Figures:
         mdb.close()
 
 
+def many_ranks(kernel: Kernel) -> Iterator[Comparison]:
+    kernel.write("empty.f90", "use mpi\ncall MPI_Init(i)\ncall MPI_Finalize(i)\nend\n")
+    kernel.run("%build empty.f90 --mpi openmpi --release")
+    env = defaults(kernel, MANY)
+    (peer,) = medians(3, lambda: seconds(lambda: bare(kernel.folder, env, MANY, "./empty")))
+    ours = with_haloscope(kernel, MANY)
+    yield Comparison(f"Launch to stopped, {MANY} ranks", "s", ours.launch, "mpirun", peer, 1.5)
+    yield Comparison(f"Pause to merged stacks, {MANY} ranks", "s", ours.pause, "a second", 1, 1)
+
+
 def merge_microseconds(ranks: int) -> float:
     """For each rank."""
     command = ["cargo", "run", "-q", "--release", "-p", "haloscope-inspection"]
@@ -180,9 +193,7 @@ def measure(folder: Path) -> Iterator[Comparison]:
             ours, peer = with_haloscope(kernel, ranks), with_mdb(folder, ranks, first_line)
             for (what, unit, goal), our, their in zip(rows, ours, peer, strict=True):
                 yield Comparison(f"{what}, {ranks} ranks", unit, our, "mdb", their, goal)
-        many = with_haloscope(kernel, 64)
-        for (what, unit, _), our, fewer in zip(rows, many, ours, strict=True):
-            yield Comparison(f"{what}, 64 ranks", unit, our, "itself on 16", fewer, None)
+        yield from many_ranks(kernel)
 
     large, small = medians(
         5, lambda: merge_microseconds(100_000), lambda: merge_microseconds(10_000)

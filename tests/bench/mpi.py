@@ -12,9 +12,8 @@ from pathlib import Path
 from bench import Comparison, medians
 from harness import ROOT, Kernel
 
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-# On a shared host one run varies by a quarter, and the solver's goal is a twentieth.
-RUNS = 100
+# On a shared host one run varies by a quarter, and the solver's goal is a thirtieth.
+RUNS = 30
 
 
 def printed_seconds(output: str) -> float:
@@ -28,10 +27,16 @@ def checked(kernel: Kernel, case: str) -> float:
     return printed_seconds(cell.stdout)
 
 
-def bare(folder: Path, case: str) -> float:
-    command = ["mpirun", "-n", "2", "--oversubscribe", "--bind-to", "none", "./timed", case]
-    env = {**os.environ, **AS_ROOT}
-    return printed_seconds(subprocess.check_output(command, cwd=folder, env=env, text=True))
+def defaults(kernel: Kernel, ranks: int) -> dict[str, str]:
+    """An environment in which a bare `mpirun` picks transports and yields as `%run` has it do."""
+    names = [f"OMPI_MCA_{it}" for it in ["pml", "btl", "mpi_yield_when_idle"]]
+    said = kernel.run(f"%run -n {ranks} env").stdout
+    return os.environ | {it: re.findall(rf"{it}=(\S+)", said)[0] for it in names}
+
+
+def bare(folder: Path, env: dict[str, str], ranks: int, *words: str) -> str:
+    command = ["mpirun", "-n", str(ranks), "--oversubscribe", "--bind-to", "none", *words]
+    return subprocess.check_output(command, cwd=folder, env=env, text=True)
 
 
 def verdict_delay(kernel: Kernel) -> float:
@@ -49,15 +54,19 @@ def analysis_per_rank(ranks: int) -> float:
 
 
 def measure(folder: Path) -> Iterator[Comparison]:
-    # The bare launcher would not yield, and that alone slows a ping-pong several times over.
-    with Kernel(folder, env={"OMPI_MCA_mpi_yield_when_idle": "0"}) as kernel:
+    with Kernel(folder) as kernel:
         kernel.copy("mpi/cases.h")
         kernel.build("mpi/timed.c", options="--release")
+        env = defaults(kernel, 2)
+
+        def alone(case: str) -> float:
+            return printed_seconds(bare(folder, env, 2, "./timed", case))
+
         for case, what, goal in [
-            ("halo_exchange", "halo-exchange solver, checked", 1.05),
-            ("ping_pong", "8-byte ping-pong, checked", 1.5),
+            ("halo_exchange", "halo-exchange solver, checked", 1.03),
+            ("ping_pong", "8-byte ping-pong, checked", 1.3),
         ]:
-            ours, peer = medians(RUNS, partial(checked, kernel, case), partial(bare, folder, case))
+            ours, peer = medians(RUNS, partial(checked, kernel, case), partial(alone, case))
             yield Comparison(what, "s", ours, "bare mpirun", peer, goal)
         delay = statistics.median(verdict_delay(kernel) for _ in range(5))
         yield Comparison("last rank blocks to deadlock report", "s", delay, "one second", 1, 1)

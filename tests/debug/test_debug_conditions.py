@@ -5,6 +5,8 @@ With gdb at every pass, the long runs here would take many times the tests' pati
 
 import pytest
 
+from harness import role
+
 MANY = 3_000_000
 IN_CPP = [
     "i == 500",
@@ -126,3 +128,15 @@ def test_a_kernels_nan_is_found_in_the_last_step(kernel):
     # A wavefront is one hit.
     kernel.run(f"%delete\n%restart\n%break {at('PASS')} --hit {64 * 50 + 2}\n%continue", timeout=60)
     assert [printed(kernel, it) for it in ["step", "i"]] == ["51", "64"]
+
+
+def test_more_ranks_than_one_gdb_takes(kernel):
+    kernel.build("faults/steps.c")
+    line = kernel.line("steps.c", "// each step")
+    kernel.run(f"%debug -n 18 ./steps 9\n%break steps.c:{line} if step == 3\n%continue")
+    assert [role(it) for it in kernel.family()].count("gdb") == 2
+    values = kernel.run("%print 100 * step + rank").report["values"]
+    assert values == {str(rank): str(300 + rank) for rank in range(18)}
+    (group,) = kernel.run("%next\n%stacks").report["groups"]
+    assert len(group["ranks"]) == 18 and group["frames"][0]["line"] == line + 1
+    assert kernel.run("%delete\n%continue").report["state"] == "exited"

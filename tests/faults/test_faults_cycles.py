@@ -8,6 +8,7 @@ from waiting import wait_until
 CYCLES = 1000 if SOAK else 20
 # MPI takes several times as long to start, and adds nothing that the kernel does not also do alone.
 MPI_EVERY = 10
+DIAGNOSE_EVERY = 50 if SOAK else MPI_EVERY
 # The history that Jupyter can ask for keeps each cell's text, and the start of its result.
 BYTES_A_CYCLE = 1024
 # The allocator takes memory from the system in steps.
@@ -30,7 +31,12 @@ def test_the_kernel_stays_flat(sandbox):
                 f"{looks}%print u[0]"
             )
             assert cell.report["values"]["0"] == str(number)
+            if ranks > 1:
+                assert "steps.c:20" in kernel.run("%why u[0]").text
+                kernel.run("%delete\n%back --at steps.c:20 --hit 1\n%trace steps.c:20 i if i == 3")
             assert kernel.run("%delete\n%continue").report["state"] == "exited"
+            if number % DIAGNOSE_EVERY == 0:
+                assert kernel.run("%diagnose -n 2 ./steps 2").codes == []
 
         def counts():
             return process.num_fds(), process.num_threads(), len(process.children())

@@ -57,6 +57,7 @@ def rehearsed(tmp_path_factory):
                 "%print step",
                 "%stacks",
                 "%view u --ranks 0",
+                "%why u[0]",
                 "%next",
                 "%continue",
             ]

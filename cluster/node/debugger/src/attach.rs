@@ -47,10 +47,8 @@ impl Debugger {
         let stops: Vec<(Rank, Stop)> = self.inferiors.iter().map(stop_of).collect::<Result<_>>()?;
         self.breakpoints.entries.clear();
         self.remove_sieves(|_, _| true)?;
-        let sieves = std::mem::take(&mut self.breakpoints.sieves);
         self.gdb = Gdb::start(&self.engine, self.wake.clone())?;
         let breakpoints = std::mem::take(&mut self.breakpoints);
-        self.breakpoints.sieves = sieves;
         let earlier = std::mem::take(&mut self.inferiors);
         for ((rank, stop), was) in stops.into_iter().zip(earlier.into_values()) {
             self.attach(rank, was.pid)?;

@@ -79,7 +79,6 @@ pub(crate) struct Table {
     counts: HashMap<Number, u64>,
     pending: Hits,
     pub log: Vec<TraceRow>,
-    pub sieves: crate::sieve::State,
     /// Hits that the kernel has yet to hear of.
     pub noted: Vec<Hit>,
     pub counted: Vec<Counted>,

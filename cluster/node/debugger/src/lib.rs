@@ -58,6 +58,7 @@ pub struct Debugger {
     gdb: gdb::Gdb,
     inferiors: BTreeMap<Rank, inferior::Inferior>,
     breakpoints: breakpoints::Table,
+    sieves: sieve::State,
 }
 
 impl Debugger {
@@ -70,6 +71,7 @@ impl Debugger {
             wake,
             inferiors: BTreeMap::new(),
             breakpoints: breakpoints::Table::default(),
+            sieves: sieve::State::default(),
         })
     }
 

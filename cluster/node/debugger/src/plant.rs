@@ -270,7 +270,7 @@ impl Debugger {
         };
         let armed: RankSet = self.live_ranks().iter().filter(|&rank| is_armed(rank)).collect();
         for spot in self.spots(number)? {
-            let is_gdbs = |rank| !self.breakpoints.sieves.has(rank, spot.address, Some(number));
+            let is_gdbs = |rank| !self.sieves.has(rank, spot.address, Some(number));
             let wanted =
                 !spot.is_twin && spot.rank.is_some_and(|it| armed.contains(it) && is_gdbs(it));
             if spot.enabled == Some(!wanted) {

@@ -63,9 +63,9 @@ impl Debugger {
             let others =
                 Vec::from_iter(self.breakpoints.counted.iter().filter(|it| it.rank == rank));
             let slot = (0..MOST_TALLIES).find(|&slot| others.iter().all(|it| it.slot != slot));
-            let is_shared = ticks.iter().any(|&it| {
-                self.is_counted(rank, it) || self.breakpoints.sieves.has(rank, it, None)
-            });
+            let is_shared = ticks
+                .iter()
+                .any(|&it| self.is_counted(rank, it) || self.sieves.has(rank, it, None));
             match (slot, self.clock(rank)?) {
                 (Some(slot), Some(clock))
                     if !is_shared && ticks.iter().all(|&it| clock.is_tick(it)) =>

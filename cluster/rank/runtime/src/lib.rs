@@ -71,13 +71,17 @@ pub fn own_call(returns: &[usize]) -> u64 {
 
 /// If the rank is to be held here, returns only when the agent releases it.
 pub fn hold(here: Hold) {
+    const SOONEST: Duration = Duration::from_millis(2);
+    const LATEST: Duration = Duration::from_millis(40);
     let is_wanted = std::env::var(settings::HOLD).is_ok_and(|place| place == here.name());
     let Some(file) = rank_dir().filter(|_| is_wanted).map(|dir| here.file(&dir)) else { return };
     if let Err(error) = std::fs::write(&file, "") {
         eprintln!("haloscope: cannot hold this rank for the debugger: {error}");
     }
+    // The debugger's attaching waits for the processor that many ranks would spend here.
+    let since = std::time::Instant::now();
     while file.exists() {
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep((since.elapsed() / 32).clamp(SOONEST, LATEST));
     }
 }
 

@@ -93,6 +93,29 @@ fn corners(region: &Region) -> [[f64; 3]; 2] {
     [region.start, region.end].map(|corner| corner.map(|at| at as f64))
 }
 
+/// Many parts are first divided between two halves, since each would be compared with every hole.
+fn uncovered(whole: Region, parts: Vec<Region>) -> Vec<Region> {
+    const FEW: usize = 32;
+    let starts = |axis: usize| {
+        let inside = parts.iter().map(|it| it.start[axis]).filter(|&it| it > whole.start[axis]);
+        (axis, Vec::from_iter(inside))
+    };
+    let busiest = (parts.len() > FEW).then(|| (0..3).map(starts).max_by_key(|it| it.1.len()));
+    let Some((axis, mut starts)) = busiest.flatten().filter(|it| !it.1.is_empty()) else {
+        return parts.iter().fold(vec![whole], |holes, part| {
+            holes.into_iter().flat_map(|hole| hole.without(part)).collect()
+        });
+    };
+    let middle = starts.len() / 2;
+    let cut = *starts.select_nth_unstable(middle).1;
+    let halves = [whole.start[axis]..cut, cut..whole.end[axis]].map(|it| whole.with(axis, it));
+    let within = |half: Region| {
+        let met = parts.iter().filter(|it| !it.intersect(&half).is_empty());
+        uncovered(half, met.copied().collect())
+    };
+    halves.into_iter().flat_map(within).collect()
+}
+
 impl Decomposition {
     /// `None` if no block has cells.
     pub fn new(dims: usize, periodic: [bool; 3], mut blocks: Vec<Block>) -> Option<Decomposition> {
@@ -202,9 +225,7 @@ impl Decomposition {
         {
             return Vec::new();
         }
-        self.blocks.iter().fold(vec![self.domain], |holes, block| {
-            holes.into_iter().flat_map(|hole| hole.without(&block.owned())).collect()
-        })
+        uncovered(self.domain, self.blocks.iter().map(Block::owned).collect())
     }
 
     fn gap(&self) -> Option<Finding> {
@@ -267,6 +288,18 @@ mod tests {
         assert!(symptoms(&strips(&[(1, 4), (6, 4)], 1))[0].contains("no rank owns x 5, y 1 to 4"));
         let wide = symptoms(&strips(&[(1, 4), (5, 1)], 2));
         assert!(wide.len() == 1 && wide[0].starts_with("Rank 0's x+ halo is 2"), "{wide:?}");
+    }
+
+    #[test]
+    fn the_holes_among_many_blocks_are_the_missing_ones() {
+        let block = |n: u32| {
+            Block::new(n, [n % 30 * 4, n / 30 * 3, 0].map(i64::from), [4, 3, 1], [1, 1, 0])
+        };
+        let missing = [47, 333, 898];
+        let blocks = (0..900).filter(|n| !missing.contains(n)).map(block).collect();
+        let mut holes = Decomposition::new(2, [false; 3], blocks).unwrap().holes();
+        holes.sort_by_key(|it| it.start[1]);
+        assert_eq!(holes, missing.map(|n| block(n).owned()));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Messages about arrays.
 
+use std::collections::BTreeMap;
+
 use haloscope_base::{Rank, RankSet};
 use haloscope_grids::task::{Outcome, Task};
 use haloscope_grids::{Block, BlockId, Cartesian, Declared};
@@ -34,6 +36,22 @@ pub struct Batch {
     pub dims: usize,
     pub blocks: Vec<Block>,
     pub tasks: Vec<Task>,
+}
+
+/// Each node's part of the work. It keeps every batch, by which its tasks are numbered.
+pub fn deal<Node: Ord>(
+    batches: &[Batch],
+    node_of: impl Fn(Rank) -> Option<Node>,
+) -> BTreeMap<Node, Vec<Batch>> {
+    let blank = |it: &Batch| Batch { dims: it.dims, blocks: Vec::new(), tasks: it.tasks.clone() };
+    let mut parts = BTreeMap::<Node, Vec<Batch>>::new();
+    for (index, batch) in batches.iter().enumerate() {
+        for (node, block) in batch.blocks.iter().filter_map(|it| Some((node_of(it.rank)?, it))) {
+            let part = parts.entry(node).or_insert_with(|| batches.iter().map(blank).collect());
+            part[index].blocks.push(*block);
+        }
+    }
+    parts
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

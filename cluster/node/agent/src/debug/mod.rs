@@ -107,8 +107,8 @@ impl State {
         news: &mut Vec<debug::Notice>,
     ) -> debugger::Result<()> {
         if self.holds {
-            // It starts while the ranks do.
-            self.debuggers.shared()?;
+            // They start while the ranks do.
+            self.debuggers.provide(ranks.len())?;
         }
         let mut held = Vec::new();
         for local in living(ranks) {

@@ -54,26 +54,23 @@ impl State {
         match query {
             Query::Begin => {
                 self.attach(living(ranks))?;
-                for local in living(ranks).filter(|local| is_held(local)) {
-                    self.debuggers.of(local.rank)?.get_ready(local.rank, None)?;
-                }
-                for local in living(ranks).filter(|local| is_held(local)) {
-                    let debugger = self.debuggers.of(local.rank)?;
-                    let at_entry = Hold::of(&local.folder) == Some(Hold::AtEntry);
-                    Hold::release(&local.folder);
-                    resumed.insert(local.rank);
-                    match at_entry {
-                        true => debugger.run_to_main(local.rank)?,
-                        false => debugger.leave_library(local.rank)?,
-                    }
-                }
+                let held = living(ranks).filter(|local| is_held(local)).map(|local| local.rank);
+                let held = RankSet::from_iter(held);
+                self.debuggers.each_rank(&held, |debugger, rank| debugger.get_ready(rank, None))?;
+                resumed.extend(held.iter());
+                self.debuggers.each_rank(&held, |debugger, rank| {
+                    let at_entry = Hold::of(&ranks[&rank].folder) == Some(Hold::AtEntry);
+                    Hold::release(&ranks[&rank].folder);
+                    if at_entry { debugger.run_to_main(rank) } else { debugger.leave_library(rank) }
+                })?;
             }
             Query::Pause(wanted) => {
                 let unattached: RankSet =
                     wanted.iter().filter(|&rank| self.status(rank).is_none()).collect();
                 living(ranks).filter(|local| unattached.contains(local.rank)).for_each(freeze);
                 self.frozen.extend(unattached.iter());
-                self.debuggers.all().try_for_each(|debugger| debugger.pause(&wanted))?;
+                let outcomes = self.debuggers.each(&wanted, |debugger, own| debugger.pause(&own));
+                outcomes.into_iter().collect::<Result<(), _>>()?;
             }
             Query::Resume(motions) => {
                 self.attach(living(ranks))?;
@@ -85,7 +82,12 @@ impl State {
                     }
                 }
                 for (wanted, motion) in motions {
-                    self.debuggers.all().try_for_each(|it| resume(it, &wanted, motion, resumed))?;
+                    let outcomes = self.debuggers.each(&wanted, |debugger, own| {
+                        let mut moved = RankSet::default();
+                        (resume(debugger, &own, motion, &mut moved), moved)
+                    });
+                    resumed.extend(outcomes.iter().flat_map(|it| it.1.iter()));
+                    outcomes.into_iter().try_for_each(|it| it.0)?;
                 }
                 self.frozen = RankSet::default();
             }
@@ -140,19 +142,27 @@ impl State {
                 let asked = || living(ranks).filter(|local| wanted.contains(local.rank));
                 // A rank that cannot be attached says so below, and does not hide the others.
                 let _ = self.attach(asked());
-                let mut answers = Vec::new();
+                let (mut attached, mut all) = (RankSet::default(), Vec::new());
                 for local in asked() {
-                    let seen = self
-                        .attach([local].into_iter())
-                        .and_then(|()| look(self.debuggers.of(local.rank)?, local, &question));
+                    match self.attach([local].into_iter()) {
+                        Ok(()) => drop(attached.insert(local.rank)),
+                        Err(error) => all.push((local.rank, Err(error))),
+                    }
+                }
+                let looks = self.debuggers.each(&attached, |debugger, own| {
+                    let seen = |rank| (rank, look(debugger, &ranks[&rank], &question));
+                    Vec::from_iter(own.iter().map(seen))
+                });
+                let mut answers = Vec::new();
+                for (rank, seen) in all.into_iter().chain(looks.into_iter().flatten()) {
                     match seen {
-                        Ok(Seen::Focusing(Focusing::RunningOn)) => drop(resumed.insert(local.rank)),
+                        Ok(Seen::Focusing(Focusing::RunningOn)) => drop(resumed.insert(rank)),
                         Err(error @ (Error::GdbDied | Error::NoGdb { .. })) => {
                             return Err(error.into());
                         }
                         _ => {}
                     }
-                    answers.push((local.rank, seen.map_err(|error| error.to_string())));
+                    answers.push((rank, seen.map_err(|error| error.to_string())));
                 }
                 return Ok(Answer::Seen(answers.into_iter().collect()));
             }

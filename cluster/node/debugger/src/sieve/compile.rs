@@ -109,7 +109,7 @@ impl<'t, 'a> Parser<'t, 'a> {
         let first = self.next;
         match self.word()? {
             "-" => self.unary()?.negated(self.is_fortran),
-            "!" => Some(self.unary()?.is_zero()),
+            "!" => Some(self.unary()?.negation()),
             "(" => self.closed_by(")"),
             "true" => Some(Term::whole(1)),
             "false" => Some(Term::whole(0)),

@@ -9,6 +9,7 @@ mod learn;
 mod terms;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
@@ -137,7 +138,7 @@ impl Debugger {
     /// Counts and logs the hits that the ranks have let by.
     pub(crate) fn drain_sieves(&mut self) {
         let table = &mut self.breakpoints;
-        for (&rank, own) in &mut table.sieves.ranks {
+        for (&rank, own) in &mut self.sieves.ranks {
             let Some((rows, hits)) = own.take() else { continue };
             for (slot, count) in own.slots.iter().zip(hits).filter(|it| it.1 > 0) {
                 slot.iter().for_each(|it| *table.hits.entry((it.id, rank)).or_default() += count);
@@ -170,8 +171,7 @@ impl Debugger {
                 .and_then(|it| crate::clock::Clock::of(it.pid))
                 .is_some_and(|it| it.dial.has_rung != 0)
         };
-        let mut slots =
-            self.breakpoints.sieves.slots(rank).filter(|_| event["signal-name"] == "SIGTRAP");
+        let mut slots = self.sieves.slots(rank).filter(|_| event["signal-name"] == "SIGTRAP");
         let slot = slots.find(|(_, it)| {
             (it.aside..it.aside + ASIDE_BYTES).contains(&pc) && (it.is_on || !has_alarm())
         });
@@ -207,8 +207,8 @@ impl Debugger {
         let pc = frame["addr"].address().unwrap_or_default();
         let is_here =
             |it: &Slot| it.number == number && [it.tick, it.tick + TICK_BYTES].contains(&pc);
-        let mut slot = self.breakpoints.sieves.slots(rank).find(|it| is_here(it.1)).map(|it| it.0);
-        let is_taken = self.breakpoints.sieves.has(rank, pc, None) || self.is_counted(rank, pc);
+        let mut slot = self.sieves.slots(rank).find(|it| is_here(it.1)).map(|it| it.0);
+        let is_taken = self.sieves.has(rank, pc, None) || self.is_counted(rank, pc);
         if slot.is_none() && goes_on {
             let hit = Hit { rank, thread, frame, clock: &clock };
             slot = (clock.is_tick(pc) && !is_taken)
@@ -221,7 +221,7 @@ impl Debugger {
         }
         let Some(at) = slot else { return Ok(()) };
         let hit = self.breakpoints.hits.get(&(breakpoint.id, rank)).copied().unwrap_or(0);
-        let own = self.breakpoints.sieves.ranks.get_mut(&rank).expect("it has the slot");
+        let own = self.sieves.ranks.get_mut(&rank).expect("it has the slot");
         let slot = own.slots[at].as_ref().expect("it was just found");
         let (tick, was_on) = (slot.tick, slot.is_on);
         let logs = breakpoint.every == 1 && hit + 1 >= breakpoint.first_hit;
@@ -261,8 +261,8 @@ impl Debugger {
         let is_alone =
             self.spots(number)?.iter().filter(|it| it.rank == Some(rank) && !it.is_twin).count()
                 == 1;
-        let ranks = &mut self.breakpoints.sieves.ranks;
-        if !ranks.contains_key(&rank) {
+        let ranks = &mut self.sieves.ranks;
+        if let Entry::Vacant(vacant) = ranks.entry(rank) {
             let file = File::options()
                 .read(true)
                 .write(true)
@@ -274,7 +274,7 @@ impl Debugger {
             let Ok(file) = file.and_then(|file| file.write_all_at(&zeros, 0).map(|()| file)) else {
                 return Ok(None);
             };
-            ranks.insert(rank, OfRank { file, slots: Vec::new(), seen: Counts::zeroed() });
+            vacant.insert(OfRank { file, slots: Vec::new(), seen: Counts::zeroed() });
         }
         let own = ranks.get_mut(&rank).expect("it is there");
         own.slots.extend((own.slots.len() < MOST_SIEVES).then_some(None));
@@ -287,8 +287,7 @@ impl Debugger {
     }
 
     fn turn_sieve(&mut self, rank: Rank, at: usize, is_on: bool) -> Result<()> {
-        let slot =
-            self.breakpoints.sieves.ranks.get_mut(&rank).and_then(|it| it.slots[at].as_mut());
+        let slot = self.sieves.ranks.get_mut(&rank).and_then(|it| it.slots[at].as_mut());
         let Some(slot) = slot.filter(|it| it.is_on != is_on) else { return Ok(()) };
         slot.is_on = is_on;
         let (tick, number) = (slot.tick, slot.number);
@@ -300,7 +299,7 @@ impl Debugger {
 
     /// Gives gdb its breakpoints back, until each is next passed on a free run.
     pub(crate) fn rest_sieves(&mut self, rank: Rank) -> Result<()> {
-        let all = Vec::from_iter(self.breakpoints.sieves.slots(rank).map(|it| it.0));
+        let all = Vec::from_iter(self.sieves.slots(rank).map(|it| it.0));
         all.into_iter().try_for_each(|at| self.turn_sieve(rank, at, false))
     }
 
@@ -309,12 +308,11 @@ impl Debugger {
         is_gone: impl Fn(BreakpointId, Number) -> bool,
     ) -> Result<()> {
         self.drain_sieves();
-        for rank in Vec::from_iter(self.breakpoints.sieves.ranks.keys().copied()) {
-            let slots =
-                self.breakpoints.sieves.slots(rank).filter(|(_, it)| is_gone(it.id, it.number));
+        for rank in Vec::from_iter(self.sieves.ranks.keys().copied()) {
+            let slots = self.sieves.slots(rank).filter(|(_, it)| is_gone(it.id, it.number));
             for at in Vec::from_iter(slots.map(|it| it.0)) {
                 self.turn_sieve(rank, at, false)?;
-                self.breakpoints.sieves.ranks.entry(rank).and_modify(|it| it.slots[at] = None);
+                self.sieves.ranks.entry(rank).and_modify(|it| it.slots[at] = None);
             }
         }
         Ok(())

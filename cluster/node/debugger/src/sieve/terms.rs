@@ -53,7 +53,7 @@ impl Term {
         }
     }
 
-    pub fn is_zero(self) -> Term {
+    pub fn negation(self) -> Term {
         match self.is_real() {
             true => self.then(&[Op::Constant.with(0), Op::EqualReal.step()], INT),
             false => self.then(&[Op::IsZero.step()], INT),
@@ -62,7 +62,7 @@ impl Term {
 
     /// 1 or 0.
     pub fn truth(self) -> Term {
-        self.is_zero().is_zero()
+        self.negation().negation()
     }
 
     pub fn negated(self, is_fortran: bool) -> Option<Term> {
@@ -110,12 +110,12 @@ impl Term {
                     self.truth().then(&[skip.with(rest.len() as u64)], INT).then(&rest, INT),
                 );
             }
-            "!=" => return Some(self.with("==", other, is_fortran)?.is_zero()),
+            "!=" => return Some(self.with("==", other, is_fortran)?.negation()),
             ">" => return other.with("<", self, is_fortran),
             ">=" => return other.with("<=", self, is_fortran),
             // With a NaN, neither is at most the other.
             "<=" if !self.is_real() && !other.is_real() => {
-                return Some(other.with("<", self, is_fortran)?.is_zero());
+                return Some(other.with("<", self, is_fortran)?.negation());
             }
             _ => {}
         }
