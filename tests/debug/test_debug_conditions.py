@@ -3,6 +3,8 @@
 With gdb at every pass, the long runs here would take many times the tests' patience.
 """
 
+import time
+
 import pytest
 
 from harness import role
@@ -140,3 +142,20 @@ def test_more_ranks_than_one_gdb_takes(kernel):
     (group,) = kernel.run("%next\n%stacks").report["groups"]
     assert len(group["ranks"]) == 18 and group["frames"][0]["line"] == line + 1
     assert kernel.run("%delete\n%continue").report["state"] == "exited"
+
+
+def test_a_pause_in_the_midst_of_a_condition_is_at_its_line(kernel):
+    place = debug(kernel, "passes.cpp", 10**9)("PASS")
+    kernel.run(f"%break {place} if mesh.u[i % 8] < -1e300")
+    lines = []
+    for _ in range(16):
+        request = kernel.start("%continue")
+        kernel.follow(request, lambda message: message["msg_type"] == "execute_input", 60)
+        time.sleep(0.1)
+        kernel.interrupt()
+        kernel.finish(request)
+        (group,) = kernel.run("%stacks").report["groups"]
+        lines.append(group["frames"][0]["line"])
+        assert kernel.run("%next").report["state"] == "stopped"
+    # The condition takes most of the time.
+    assert lines.count(kernel.line("passes.cpp", "PASS")) >= 3, lines

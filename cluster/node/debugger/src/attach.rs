@@ -13,6 +13,9 @@ use crate::{Debugger, Error, Result};
 impl Debugger {
     /// Attaches to a process and leaves it paused. Attach to all ranks before planting.
     pub fn attach(&mut self, rank: Rank, pid: u32) -> Result<()> {
+        if self.pid(rank).is_some_and(|before| before != pid) {
+            self.forget_sieves(rank);
+        }
         self.mode.attach(self, rank, pid)
     }
 

@@ -17,6 +17,9 @@ pub(crate) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 impl Debugger {
     /// Sets a stopped rank going. One that has crashed stays where it is.
     pub fn resume(&mut self, rank: Rank, motion: Motion) -> Result<()> {
+        if matches!(motion, Motion::Onward | Motion::Continue) && self.end_stay(rank)? {
+            return Ok(());
+        }
         let goal = self.goal_of(rank, motion)?;
         self.take_turn(rank, goal)
     }
@@ -53,6 +56,11 @@ impl Debugger {
     }
 
     pub(crate) fn halt(&mut self, rank: Rank, stop: Stop) -> Result<()> {
+        match self.summon(rank) {
+            // gdb's news of that is next to be heard.
+            Err(Error::Exited(_)) => {}
+            summoned => summoned?,
+        }
         if self.inferior(rank)?.muted {
             // A pause may catch any GPU thread, so a step of one cannot be taken up again.
             let inferior = self.inferior(rank)?;
@@ -201,8 +209,8 @@ impl Debugger {
         }
     }
 
-    /// gdb 13 aborts when `finish` fetches a returned enum, such as an `Option`. `until` also stops when
-    /// its frame returns, and fetches nothing. An inlined frame has no return of its own, and no value.
+    /// gdb 13 aborts when `finish` summonses a returned enum, such as an `Option`. `until` also stops when
+    /// its frame returns, and summonses nothing. An inlined frame has no return of its own, and no value.
     fn way_out_of_rust(&mut self, rank: Rank, level: usize) -> Result<String> {
         let mut register = |level: usize, name: &str| -> Result<String> {
             let expression = format!("--frame {level} --language c \"(long)${name}\"");
@@ -216,6 +224,8 @@ impl Debugger {
     }
 
     pub(crate) fn go(&mut self, rank: Rank, thread: ThreadId, command: &str) -> Result<()> {
+        self.forget_stay(rank);
+        self.put_back_aside(rank, thread);
         let (command, moved) = self.mode.aim(self, rank, thread, command)?;
         let inferior = self.inferior(rank)?;
         inferior.threads.extend(moved.iter().map(|&it| (it, Thread::Running)));

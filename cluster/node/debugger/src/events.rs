@@ -11,6 +11,7 @@ use crate::command::ThreadId;
 use crate::goal::{Goal, Move};
 use crate::inferior::{Phase, Thread};
 use crate::mi::{Field, Record};
+use crate::sieve::Outlook;
 use crate::{Debugger, Result};
 
 /// A busy tracepoint must not keep the owner from its other work.
@@ -27,6 +28,7 @@ impl Debugger {
                 return Ok(());
             }
         }
+        self.hear_bells()?;
         self.repeat_halts()
     }
 
@@ -92,12 +94,15 @@ impl Debugger {
         let mut verdict =
             if is_alarm { Verdict::default() } else { self.judge(rank, thread, hits, event)? };
         let inferior = self.inferior(rank)?;
-        let goes_on = verdict.reason.is_none()
-            && verdict.checkpoints.is_empty()
-            && phase == Phase::Running
-            && inferior.runs_freely();
+        let is_free = verdict.reason.is_none() && phase == Phase::Running && inferior.runs_freely();
+        let is_main = inferior.threads.keys().next() == Some(&thread);
+        let outlook = match verdict.checkpoints[..] {
+            [] if is_free => Outlook::RunsFreely,
+            [_] if is_free && is_main && inferior.goal == Goal::Run => Outlook::IsChecked,
+            _ => Outlook::Other,
+        };
         for number in numbers {
-            self.sift(number, (rank, thread), &event["frame"], goes_on)?;
+            self.sift(number, (rank, thread), &event["frame"], outlook)?;
         }
         let is_leader = self.inferior(rank)?.thread == thread;
 

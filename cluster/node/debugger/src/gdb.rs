@@ -171,6 +171,33 @@ impl Gdb {
         self.backlog.pop_front().map_or_else(|| self.receive(deadline), |record| Ok(Some(record)))
     }
 
+    /// A thread's next stop, or `None` if it ends. All other events keep their order.
+    pub fn await_stop(&mut self, thread: u32) -> Result<Option<Value>> {
+        let (deadline, mut seen) = (Instant::now() + PATIENCE, 0);
+        let is_its = |field: &Value| field.number() == Some(thread);
+        loop {
+            match self.backlog.get_mut(seen) {
+                Some(Record::Event { class, fields })
+                    if class == "stopped" && is_its(&fields["thread-id"]) =>
+                {
+                    let stop = fields.take();
+                    self.backlog.remove(seen);
+                    return Ok(Some(stop));
+                }
+                Some(Record::Event { class, fields })
+                    if class == "thread-exited" && is_its(&fields["id"]) =>
+                {
+                    return Ok(None);
+                }
+                Some(_) => seen += 1,
+                None => {
+                    let record = self.receive(deadline)?.ok_or_else(|| self.give_up())?;
+                    self.backlog.push_back(record);
+                }
+            }
+        }
+    }
+
     /// Drops the stop that has ended a call. Read after the rank is set going, it would halt that.
     pub fn forget_interrupt(&mut self) {
         self.backlog.retain(

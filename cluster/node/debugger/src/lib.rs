@@ -104,6 +104,7 @@ impl Debugger {
     }
 
     fn stopped(&mut self, rank: Rank) -> Result<&mut inferior::Inferior> {
+        self.summon(rank)?;
         let inferior = self.inferior(rank)?;
         match (inferior.threads.get(&inferior.thread), &inferior.phase) {
             (Some(inferior::Thread::Stopped), _) => Ok(inferior),

@@ -34,6 +34,9 @@ pub(crate) struct Spot {
 impl Debugger {
     /// Plants a breakpoint in stopped ranks, and tells where it went.
     pub fn plant(&mut self, breakpoint: &Breakpoint) -> Result<Vec<Placement>> {
+        if breakpoint.id < PYTHON_STOP {
+            self.rest_checkpoints()?;
+        }
         let ranks = self.live_ranks().iter().filter(|&rank| breakpoint.covers(rank)).collect();
         let in_python = self.plant_in_python(breakpoint, &ranks).transpose();
         let placed = match &breakpoint.site {

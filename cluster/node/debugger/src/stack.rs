@@ -137,6 +137,9 @@ impl Debugger {
             let nameless = frames.items().iter().filter(|frame| frame["func"] == "??");
             let mut met = nameless.map(|frame| frame["from"].text());
             let Some(unread) = met.find(|&library| libraries.get(library) == Some(&false)) else {
+                if self.bring_in_line(rank, thread, &frames) {
+                    continue;
+                }
                 return Ok(frames);
             };
             // What other ranks have met, this one is likely to meet next.

@@ -181,9 +181,8 @@ impl Recipe {
         let head = &self.head;
         let mut base = match self.layers.first() {
             None => return Ok(Array::scalar(gdb.number(head)?, self.element, Notation::C)),
-            Some(_) if self.is_pointer => gdb.integer(&format!("(long)({head})"))?,
-            Some(_) => gdb.integer(&format!("(long)&({head})"))?,
-        } as u64;
+            Some(_) => gdb.base(head, self.is_pointer)?,
+        };
         let (mut steps, mut axes, mut room) = (Vec::new(), Vec::new(), None);
         let mut before: Vec<i64> = Vec::new();
         for (depth, (layer, pick)) in self.layers.iter().zip(&self.picks).enumerate() {
@@ -228,7 +227,7 @@ impl Recipe {
             }
             match pick {
                 Some(index) => {
-                    let index = gdb.integer(index)?;
+                    let index = gdb.subscript(index)?;
                     let inside = extent.is_none_or(|extent| (0..extent).contains(&index));
                     ensure!(inside, "the subscript {index} is out of bounds");
                     steps.push(Step::Offset(index.wrapping_mul(stride)));

@@ -21,6 +21,8 @@ pub struct Recipe {
     is_array: bool,
     /// Arrays met before, by bounds and address. Programs swap a few of them back and forth.
     known: Vec<([Option<Vec<i64>>; 3], Whole)>,
+    /// The same, by what the debugger sees of them without gdb.
+    by_layout: Vec<(Vec<u64>, Whole)>,
 }
 
 #[derive(Clone)]
@@ -97,6 +99,7 @@ impl Recipe {
             member: member.to_owned(),
             element: Element::F64,
             known: Vec::new(),
+            by_layout: Vec::new(),
         };
         let mut first = recipe.head.clone();
         if recipe.is_array {
@@ -132,6 +135,17 @@ impl Recipe {
     }
 
     fn whole(&mut self, gdb: &mut Gdb) -> Result<Whole> {
+        let Some(layout) = gdb.layout(&self.head) else { return self.ask(gdb) };
+        if let Some((_, whole)) = self.by_layout.iter().find(|it| it.0 == layout) {
+            return Ok(whole.clone());
+        }
+        let whole = self.ask(gdb)?;
+        self.by_layout.truncate(7);
+        self.by_layout.insert(0, (layout, whole.clone()));
+        Ok(whole)
+    }
+
+    fn ask(&mut self, gdb: &mut Gdb) -> Result<Whole> {
         let facts =
             gdb.integers(["lbound", "ubound", "loc"].map(|it| format!("{it}({})", self.head)))?;
         if let Some((_, whole)) = self.known.iter().find(|(known, _)| *known == facts) {
@@ -182,7 +196,7 @@ impl Recipe {
         for (dimension, (axis, stride)) in dimensions.into_iter().enumerate() {
             match self.picks.get(dimension) {
                 Some(Some(index)) => {
-                    let index = gdb.integer(index)?;
+                    let index = gdb.subscript(index)?;
                     let inside = (0..axis.extent.unwrap_or(i64::MAX))
                         .contains(&index.saturating_sub(axis.lower));
                     ensure!(inside, "the subscript {index} is out of bounds");

@@ -102,8 +102,39 @@ impl Gdb<'_> {
         Ok(self.debugger.mi(rank, &command)?["value"].text().to_owned())
     }
 
+    /// Whether the debugger can tell by itself, at a checkpoint, what gdb would say.
+    fn may_glance(&self) -> bool {
+        let Scope { level, language, is_foreign } = self.scope;
+        level == 0 && !is_foreign && ![Language::Rust, Language::Python].contains(&language)
+    }
+
+    fn glance(&mut self, expression: &str) -> Option<String> {
+        self.may_glance().then(|| self.debugger.glance_at_value(self.rank, expression))?
+    }
+
+    /// The address and an array's bounds, where these can be had without gdb.
+    pub fn layout(&mut self, expression: &str) -> Option<Vec<u64>> {
+        self.may_glance().then(|| self.debugger.glance_at_place(self.rank, expression))?
+    }
+
+    /// As [`Gdb::integer`], for what is asked at every pass.
+    pub fn subscript(&mut self, expression: &str) -> Result<i64> {
+        let seen = self.glance(expression).and_then(|it| it.parse().ok());
+        seen.map_or_else(|| self.integer(expression), Ok)
+    }
+
+    /// Of C's: where a pointer points, or else where the thing itself is.
+    pub fn base(&mut self, expression: &str, is_pointer: bool) -> Result<u64> {
+        let hexadecimal = |it: String| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok();
+        let (seen, sign) = match is_pointer {
+            true => (self.glance(expression).and_then(hexadecimal), ""),
+            false => (self.layout(expression).map(|it| it[0]), "&"),
+        };
+        seen.map_or_else(|| Ok(self.integer(&format!("(long){sign}({expression})"))? as u64), Ok)
+    }
+
     pub fn number(&mut self, expression: &str) -> Result<f64> {
-        let text = self.value(expression)?;
+        let text = self.glance(expression).map_or_else(|| self.value(expression), Ok)?;
         number(&text).with_context(|| format!("its value is {text}, which is not a number"))
     }
 

@@ -93,7 +93,8 @@ extern "C" fn dispatch(registers: &mut Registers, vectors: &[[u64; 2]; 16]) {
         Kind::Join => lines::join(),
         Kind::Share => lines::share(),
         Kind::Tick => {
-            answer = lines::ticked(*address, |slot| sieves::lets_by(slot, *frame).is_some()).into()
+            let lets_by = |slot, is_main| sieves::lets_by(slot, *frame, is_main).is_some();
+            answer = lines::ticked(*address, lets_by).into()
         }
         Kind::Stamp => answer = sought::stamp(*address),
         Kind::Function | Kind::Alias | Kind::Variable | Kind::Partial => {}

@@ -118,7 +118,7 @@ pub fn share() {
 }
 
 /// A tick has gone aside. Returns whether the thread is to trap.
-pub fn ticked(tally: u64, lets_by: impl FnOnce(usize) -> bool) -> bool {
+pub fn ticked(tally: u64, lets_by: impl FnOnce(usize, bool) -> bool) -> bool {
     static COUNTING: Mutex<()> = Mutex::new(());
     let _alone = locked(&COUNTING);
     with_dial(|dial, own| {
@@ -128,7 +128,7 @@ pub fn ticked(tally: u64, lets_by: impl FnOnce(usize) -> bool) -> bool {
         let slot = offset.map(|it| it / size_of::<Tally>());
         if let Some(sieve) = slot.and_then(|it| it.checked_sub(MOST_TALLIES)) {
             dial.has_rung |= u64::from(rings);
-            return rings || dial.is_off == 0 && !lets_by(sieve);
+            return rings || dial.is_off == 0 && !lets_by(sieve, own.role == MAIN);
         }
         if let Some(tally) = slot.map(|it| &mut dial.tallies[it]) {
             tally.passes += 1;

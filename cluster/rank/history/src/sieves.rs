@@ -1,13 +1,18 @@
 //! The rank's side of `haloscope_trail::sieve`.
 
+use std::ffi::CString;
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::io::{Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use bytemuck::bytes_of;
 use haloscope_trail::dial::SIEVES;
-use haloscope_trail::sieve::{FILE, LOG_ROWS, Row, Sieves, evaluate};
+use haloscope_trail::sieve::{ANSWER, Arrival, BELL, FILE, GO, LOG_ROWS, Row, Sieves, evaluate};
 
 use crate::clock::MAIN_STACK;
 use crate::memory::word;
@@ -71,8 +76,34 @@ impl Reader<'_> {
     }
 }
 
+/// Anew each time, since a program may close what it has not opened. No other library hears of it.
+fn pipe(name: &str) -> Option<File> {
+    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(haloscope_runtime::rank_dir);
+    let path = CString::new(FOLDER.as_ref()?.join(name).into_os_string().into_vec()).ok()?;
+    let flags = libc::O_RDWR | libc::O_CLOEXEC;
+    // SAFETY: the path is a C string, and the descriptor is new.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags);
+        (descriptor >= 0).then(|| File::from_raw_fd(descriptor as _))
+    }
+}
+
+/// Rings, and waits to be told whether to go by. As in gdb, no signal's handler runs meanwhile.
+fn stay(arrival: Arrival) -> Option<()> {
+    let (mut bell, mut answer, mut word) = (pipe(BELL)?, pipe(ANSWER)?, [0]);
+    // SAFETY: a set of signals is plain bits.
+    unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let heard = bell.write_all(bytes_of(&arrival)).and_then(|()| answer.read_exact(&mut word));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        heard.ok().filter(|()| word == [GO])
+    }
+}
+
 /// `Some` if the thread may go by. One thread at a time may call it.
-pub fn lets_by(slot: usize, frame: u64) -> Option<()> {
+pub fn lets_by(slot: usize, frame: u64, is_main: bool) -> Option<()> {
     let (address, memory) = MAPPED.as_ref()?;
     // SAFETY: it is made of numbers, and the debugger changes no sieve that is in use but for `allowed`.
     let sieves = unsafe { &mut *(*address as *mut Sieves) };
@@ -93,6 +124,9 @@ pub fn lets_by(slot: usize, frame: u64) -> Option<()> {
     }
     if sieve.logged == 0 {
         let hits = &mut sieves.counts.hits[slot];
+        if *hits >= sieve.allowed && sieve.rings != 0 && is_main {
+            return stay(Arrival { sieve: slot as u64, frame });
+        }
         (*hits < sieve.allowed).then(|| *hits += 1)?;
     } else {
         let rows = sieves.counts.rows;

@@ -264,6 +264,20 @@ impl<'a> Place<'a> {
         self.at(code, element)
     }
 
+    /// All that says where it lies: its address, and an array's bounds and strides.
+    pub fn layout(&self) -> Option<Vec<Code>> {
+        use gimli::{DW_AT_byte_stride, DW_AT_count, DW_AT_lower_bound, DW_AT_upper_bound};
+        let mut all = vec![self.address()?];
+        for axis in self.axes().iter().filter(|_| self.of_type.is_array()) {
+            for which in [DW_AT_lower_bound, DW_AT_upper_bound, DW_AT_count, DW_AT_byte_stride] {
+                if axis.has_attr(which) {
+                    all.push(self.quantity(axis, which)?);
+                }
+            }
+        }
+        Some(all)
+    }
+
     /// The number that is there.
     pub fn value(&self) -> Option<(Code, Number)> {
         let size = self.of_type.size().filter(|it| (1..=WORD).contains(it))?;

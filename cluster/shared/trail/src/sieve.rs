@@ -6,6 +6,11 @@
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 pub const FILE: &str = "sieves";
+/// Named pipes: for a rank's [`Arrival`] at a checkpoint, and for the answer, [`GO`] or [`TRAP`].
+pub const BELL: &str = "bell";
+pub const ANSWER: &str = "answer";
+pub const GO: u8 = 1;
+pub const TRAP: u8 = 2;
 pub const MOST_SIEVES: usize = 16;
 pub const MOST_STEPS: usize = 512;
 pub const MOST_LOGGED: usize = 8;
@@ -149,6 +154,8 @@ pub struct Sieve {
     pub quiet: u64,
     /// How many values a hit logs.
     pub logged: u64,
+    /// Not 0 if the main thread rings and waits, where it would trap.
+    pub rings: u64,
     /// Where each piece of code ends: the condition's, which may be empty, and each logged value's.
     pub ends: [u64; 1 + MOST_LOGGED],
     pub steps: [Step; MOST_STEPS],
@@ -166,6 +173,13 @@ impl Sieve {
 pub struct Row {
     pub sieve: u64,
     pub values: [u64; MOST_LOGGED],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Arrival {
+    pub sieve: u64,
+    pub frame: u64,
 }
 
 /// What the rank writes.

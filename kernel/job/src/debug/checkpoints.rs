@@ -50,31 +50,39 @@ impl Job {
     /// Makes the checks at each pass and lets the ranks go on, until they halt for another reason.
     pub(super) fn pass_through(&mut self, mut lull: Lull, since: Instant) -> Result<Lull> {
         while matches!(lull, Lull::Stopped) {
-            let living = self.living();
-            let stops = self.debug.stops.iter_mut().filter(|(rank, _)| living.contains(**rank));
-            let arrivals: Vec<_> =
-                stops.map(|(&rank, stop)| (rank, std::mem::take(&mut stop.checkpoints))).collect();
-            let arrivals: Vec<_> =
-                arrivals.into_iter().filter(|(_, ids)| !ids.is_empty()).collect();
-            let Some((_, first)) = arrivals.first().filter(|_| !self.debug.has_crashed()) else {
-                break;
-            };
-            let has_all = |id: &BreakpointId| {
-                arrivals.iter().filter(|(_, ids)| ids.contains(id)).count() == living.len()
-            };
-            let complete: Vec<_> = first.iter().copied().filter(has_all).collect();
-            let is_held = |rank: &u32| self.debug.reason(*rank) == Some(&Reason::Checkpoint);
-            let held: RankSet = arrivals.iter().map(|(rank, _)| *rank).filter(is_held).collect();
-            self.debug.unchecked_passes += usize::from(complete.is_empty());
-            let must_stop = !complete.is_empty()
-                && self.consult(false, |it, job, stop| {
-                    Ok(it.at_checkpoints(job, &complete) || stop)
-                })?;
-            if must_stop || held.is_empty() {
-                break;
+            match self.make_checks()? {
+                Some(held) if !held.is_empty() => lull = self.go(held, Motion::Onward, since)?,
+                _ => break,
             }
-            lull = self.go(held, Motion::Onward, since)?;
         }
         Ok(lull)
+    }
+
+    /// The ranks at a pass whose checks are yet to be made, as after an interrupt.
+    pub(super) fn due(&self) -> RankSet {
+        let living = self.living();
+        let due = self.debug.stops.iter().filter(|(_, stop)| !stop.checkpoints.is_empty());
+        due.map(|(&rank, _)| rank).filter(|&rank| living.contains(rank)).collect()
+    }
+
+    /// Returns the ranks that were held only for them, unless the job must stop here.
+    pub(super) fn make_checks(&mut self) -> Result<Option<RankSet>> {
+        let (due, living) = (self.due(), self.living());
+        let stops = self.debug.stops.iter_mut().filter(|(rank, _)| due.contains(**rank));
+        let arrivals = Vec::from_iter(stops.map(|(_, stop)| std::mem::take(&mut stop.checkpoints)));
+        let Some(first) = arrivals.first().filter(|_| !self.debug.has_crashed()) else {
+            return Ok(Some(RankSet::default()));
+        };
+        let has_all = |id: &BreakpointId| {
+            arrivals.iter().filter(|ids| ids.contains(id)).count() == living.len()
+        };
+        let complete: Vec<_> = first.iter().copied().filter(has_all).collect();
+        let is_held = |rank: &u32| self.debug.reason(*rank) == Some(&Reason::Checkpoint);
+        let held = due.iter().filter(is_held).collect();
+        self.debug.unchecked_passes += usize::from(complete.is_empty());
+        let must_stop = !complete.is_empty()
+            && self
+                .consult(false, |it, job, stop| Ok(it.at_checkpoints(job, &complete) || stop))?;
+        Ok((!must_stop).then_some(held))
     }
 }

@@ -19,13 +19,19 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 impl Job {
     /// Moves these ranks, or all, and reports once the job has halted.
     pub fn resume(&mut self, ranks: Option<&RankSet>, motion: Motion) -> Result<Report> {
-        let ranks = self.choose(ranks)?;
+        let mut ranks = self.choose(ranks)?;
         let moved = ranks.iter().chain(self.debug.waiting.keys().copied()).collect();
         // Either all move or none does.
         if motion != Motion::Continue {
             for (rank, answer) in self.look(&ranks, Look::CanResume(motion), |_| Some(()))? {
                 answer.map_err(|cause| anyhow!("rank {rank} cannot do that: {cause}"))?;
             }
+        }
+        let due = self.due();
+        if motion == Motion::Continue && ranks == self.living() {
+            ranks = ranks.iter().filter(|&rank| !due.contains(rank)).collect();
+        } else if self.make_checks()?.is_none() {
+            return self.conclude(Lull::Stopped, &due);
         }
         let since = Instant::now();
         let lull = self.go(ranks, motion, since)?;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use haloscope_binary::places::{Number, Place};
+use haloscope_binary::places::{Code, Number, Place};
 use haloscope_trail::sieve::Step;
 use regex_lite::Regex;
 
@@ -62,6 +62,23 @@ struct Parser<'t, 'a> {
 }
 
 pub fn compile(text: &str, is_fortran: bool, witness: &mut dyn Witness) -> Option<Term> {
+    let mut parser = parser(text, is_fortran, witness)?;
+    parser.binary(0).filter(|_| parser.next == parser.tokens.len())
+}
+
+/// For the layout of a variable, a member or an element.
+pub fn compile_place(text: &str, is_fortran: bool, witness: &mut dyn Witness) -> Option<Vec<Code>> {
+    let mut parser = parser(text, is_fortran, witness)?;
+    let name = parser.word()?;
+    let layout = parser.place(name).filter(|_| parser.next == parser.tokens.len())?.layout()?;
+    (witness.run(&layout[0])? == witness.address(text)?).then_some(layout)
+}
+
+fn parser<'t, 'a>(
+    text: &'t str,
+    is_fortran: bool,
+    witness: &'t mut dyn Witness<'a>,
+) -> Option<Parser<'t, 'a>> {
     let (mut tokens, mut start) = (Vec::new(), 0);
     while let Some(found) = TOKEN.find_at(text, start) {
         let word = found.as_str();
@@ -76,9 +93,7 @@ pub fn compile(text: &str, is_fortran: bool, witness: &mut dyn Witness) -> Optio
         start = found.start() + length;
         tokens.push((in_c, found.start(), start));
     }
-    (tokens.len() <= LONGEST).then_some(())?;
-    let mut parser = Parser { text, tokens, next: 0, is_fortran, witness };
-    parser.binary(0).filter(|_| parser.next == parser.tokens.len())
+    (tokens.len() <= LONGEST).then_some(Parser { text, tokens, next: 0, is_fortran, witness })
 }
 
 impl<'t, 'a> Parser<'t, 'a> {

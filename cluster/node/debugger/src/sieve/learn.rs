@@ -34,7 +34,7 @@ pub struct Hit<'a> {
     pub clock: &'a Clock,
 }
 
-struct Standing<'a, 'm> {
+pub struct Standing<'a, 'm> {
     debugger: &'a mut Debugger,
     hit: &'a Hit<'a>,
     module: &'m Module,
@@ -44,7 +44,7 @@ struct Standing<'a, 'm> {
 }
 
 impl Standing<'_, '_> {
-    fn read(&mut self, text: &str) -> Option<String> {
+    pub fn read(&mut self, text: &str) -> Option<String> {
         let Hit { rank, thread, frame, .. } = *self.hit;
         match self.debugger.read_in(rank, thread, frame, text).ok()? {
             Reading::Value(value) => Some(value),
@@ -103,12 +103,11 @@ pub fn written(bits: u64, number: Number) -> String {
 }
 
 impl Debugger {
-    /// With the types of what it can log, which is nothing unless it is all that the breakpoint traces.
-    pub(super) fn learn(
+    pub(super) fn with_witness<T>(
         &mut self,
-        breakpoint: &Breakpoint,
         hit: &Hit,
-    ) -> Option<(Box<Sieve>, Vec<Number>)> {
+        work: impl FnOnce(&mut Standing, Language) -> Option<T>,
+    ) -> Option<T> {
         let pc = hit.frame["addr"].address()?;
         let InFile { file, offset } = InFile::of(pc, &mappings(self.pid(hit.rank)?))?;
         let load = |file: &String| Module::load(Path::new(file)).map(Rc::new);
@@ -124,24 +123,33 @@ impl Debugger {
             frame_pointer,
             addresses: HashMap::new(),
         };
-        let language = Language::of_file(hit.frame["file"].text());
+        work(&mut standing, Language::of_file(hit.frame["file"].text()))
+    }
+}
+
+impl Standing<'_, '_> {
+    /// With the types of what it can log, which is nothing unless it is all that the breakpoint traces.
+    pub fn sieve(
+        &mut self,
+        breakpoint: &Breakpoint,
+        language: Language,
+    ) -> Option<(Box<Sieve>, Vec<Number>)> {
         let term = |text: &str, standing: &mut Standing| {
-            let text = spelled(text, language, hit.frame["func"].text());
+            let text = spelled(text, language, standing.hit.frame["func"].text());
             compile(&text, language == Language::Fortran, standing)
         };
 
         let mut pieces = vec![Vec::new()];
         if let Some(condition) = &breakpoint.condition {
-            pieces[0] = term(condition, &mut standing)?.truth().code;
-            let holds = !FALSE.contains(&&*standing.read(condition)?);
-            (standing.run(&pieces[0])? == u64::from(holds)).then_some(())?;
+            pieces[0] = term(condition, self)?.truth().code;
+            let holds = !FALSE.contains(&&*self.read(condition)?);
+            (self.run(&pieces[0])? == u64::from(holds)).then_some(())?;
         }
         let traced = if let Action::Trace(all) = &breakpoint.action { &all[..] } else { &[] };
         let logged = traced.iter().map(|text| {
             // A pointer is written with what it points to.
-            let term = term(text, &mut standing).filter(|it| it.number != Number::Pointer)?;
-            (written(standing.run(&term.code)?, term.number) == standing.read(text)?)
-                .then_some(term)
+            let term = term(text, self).filter(|it| it.number != Number::Pointer)?;
+            (written(self.run(&term.code)?, term.number) == self.read(text)?).then_some(term)
         });
         let logged = logged
             .collect::<Option<Vec<_>>>()

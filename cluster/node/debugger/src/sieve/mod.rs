@@ -4,12 +4,15 @@
 //! off and the line's tick is sent to a sieve. A trap from there is judged as a hit of gdb's would be.
 //! Before a step, gdb gets its breakpoint back.
 
+mod aside;
 mod compile;
+mod glance;
 mod learn;
+mod stay;
 mod terms;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
@@ -28,7 +31,9 @@ use crate::error::unless_refused;
 use crate::mi::Field;
 use crate::tally::{aside, patch};
 use crate::{Debugger, Error, Result};
+use glance::{Glance, Wanted};
 use learn::{Hit, written};
+use stay::{Door, GDBS_PASSES, Stay};
 
 /// The trap comes within so many bytes of where a tick goes aside.
 const ASIDE_BYTES: u64 = 24;
@@ -44,6 +49,11 @@ struct OfRank {
     slots: Vec<Option<Slot>>,
     /// What has been taken from the file.
     seen: Counts,
+    /// Once it has a checkpoint's sieve.
+    door: Option<Door>,
+    stay: Option<Stay>,
+    /// For each thread that has been brought in line, the assignment that undoes it.
+    moved: HashMap<ThreadId, String>,
 }
 
 /// One location of one breakpoint.
@@ -56,6 +66,19 @@ struct Slot {
     /// Hits can be counted in advance only at a breakpoint's one location.
     is_alone: bool,
     is_on: bool,
+    /// At a checkpoint: how often the rank has stayed, and how often gdb was needed all the same.
+    stays: u64,
+    summonses: u64,
+    glances: HashMap<(Wanted, String), Option<Glance>>,
+}
+
+/// What becomes of a thread whose hit has been judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Outlook {
+    RunsFreely,
+    /// It is the main thread, and will once the checks are made.
+    IsChecked,
+    Other,
 }
 
 /// Whether most of its passes may be of no interest.
@@ -64,7 +87,7 @@ pub(crate) fn is_worth_it(breakpoint: &Breakpoint) -> bool {
     breakpoint.id < PYTHON_STOP
         && (breakpoint.condition.is_some()
             || skips
-            || matches!(breakpoint.action, Action::Trace(_)))
+            || matches!(breakpoint.action, Action::Trace(_) | Action::Checkpoint))
 }
 
 /// How many hits after number `hit` need nobody.
@@ -93,6 +116,13 @@ impl OfRank {
         offset_of!(Sieves, all) + slot * size_of::<Sieve>()
     }
 
+    /// Tells a sieve how many hits after number `hit` may go by.
+    fn allow(&self, at: usize, breakpoint: &Breakpoint, hit: u64) -> Result<()> {
+        let is_alone = self.slots[at].as_ref().is_some_and(|it| it.is_alone);
+        let allowed = self.seen.hits[at] + if is_alone { idle_hits(breakpoint, hit) } else { 0 };
+        self.write(OfRank::sieve(at) + offset_of!(Sieve, allowed), &allowed)
+    }
+
     /// The rows and the counts that are new, if they can be read.
     fn take(&mut self) -> Option<(Vec<Row>, [u64; MOST_SIEVES])> {
         let mut now = Counts::zeroed();
@@ -108,7 +138,9 @@ impl OfRank {
             let offset = offset_of!(Sieves, log) + row * size_of::<Row>();
             self.file.read_exact_at(bytemuck::cast_slice_mut(part), offset as u64).ok()?;
         }
-        self.write(offset_of!(Sieves, taken), &now.rows).ok()?;
+        if !rows.is_empty() {
+            self.write(offset_of!(Sieves, taken), &now.rows).ok()?;
+        }
         let before = std::mem::replace(&mut self.seen, now);
         Some((rows, std::array::from_fn(|slot| now.hits[slot].saturating_sub(before.hits[slot]))))
     }
@@ -186,13 +218,13 @@ impl Debugger {
         Ok(Some((Hits::of(number), json!({"reason": "breakpoint-hit", "frame": frame}))))
     }
 
-    /// After a hit has been judged. `goes_on` if the thread is about to run freely again.
+    /// After a hit has been judged.
     pub(crate) fn sift(
         &mut self,
         number: Number,
         (rank, thread): (Rank, ThreadId),
         frame: &Value,
-        goes_on: bool,
+        outlook: Outlook,
     ) -> Result<()> {
         let Some(entry) =
             self.breakpoints.entries.get(&number).filter(|it| it.sifted.contains(rank))
@@ -208,6 +240,14 @@ impl Debugger {
         let is_here =
             |it: &Slot| it.number == number && [it.tick, it.tick + TICK_BYTES].contains(&pc);
         let mut slot = self.sieves.slots(rank).find(|it| is_here(it.1)).map(|it| it.0);
+        let hit = self.breakpoints.hits.get(&(breakpoint.id, rank)).copied().unwrap_or(0);
+        let is_checkpoint = breakpoint.action == Action::Checkpoint;
+        let may_stay = is_checkpoint && hit >= GDBS_PASSES && clock.dial.inside.region == 0;
+        let goes_on = outlook == Outlook::RunsFreely || outlook == Outlook::IsChecked && may_stay;
+        // The checks of a pass are made before another breakpoint of that line stops the job.
+        if is_checkpoint && goes_on && self.has_company(number, rank, pc)? {
+            return self.stop_sifting(number, rank);
+        }
         let is_taken = self.sieves.has(rank, pc, None) || self.is_counted(rank, pc);
         if slot.is_none() && goes_on {
             let hit = Hit { rank, thread, frame, clock: &clock };
@@ -220,15 +260,12 @@ impl Debugger {
             }
         }
         let Some(at) = slot else { return Ok(()) };
-        let hit = self.breakpoints.hits.get(&(breakpoint.id, rank)).copied().unwrap_or(0);
         let own = self.sieves.ranks.get_mut(&rank).expect("it has the slot");
         let slot = own.slots[at].as_ref().expect("it was just found");
         let (tick, was_on) = (slot.tick, slot.is_on);
         let logs = breakpoint.every == 1 && hit + 1 >= breakpoint.first_hit;
         let logged = if logs { slot.logged.len() as u64 } else { 0 };
-        let allowed =
-            own.seen.hits[at] + if slot.is_alone { idle_hits(&breakpoint, hit) } else { 0 };
-        own.write(OfRank::sieve(at) + offset_of!(Sieve, allowed), &allowed)?;
+        own.allow(at, &breakpoint, hit)?;
         own.write(OfRank::sieve(at) + offset_of!(Sieve, logged), &logged)?;
         if pc != tick || !(was_on || goes_on && !is_taken) {
             return Ok(());
@@ -243,6 +280,17 @@ impl Debugger {
         self.turn_sieve(rank, at, true)
     }
 
+    fn has_company(&mut self, number: Number, rank: Rank, address: u64) -> Result<bool> {
+        let entries = self.breakpoints.entries.iter().filter(|(it, _)| **it != number);
+        let others = entries.filter(|(_, it)| it.id < PYTHON_STOP && it.ranks.contains(rank));
+        for other in Vec::from_iter(others.map(|(&it, _)| it)) {
+            if self.spots(other)?.iter().any(|it| it.rank == Some(rank) && it.address == address) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn make_sieve(
         &mut self,
         number: Number,
@@ -250,7 +298,8 @@ impl Debugger {
         hit: &Hit,
     ) -> Result<Option<usize>> {
         let (rank, tick) = (hit.rank, hit.frame["addr"].address().unwrap_or_default());
-        let learned = self.learn(breakpoint, hit).zip(self.inferior(rank)?.folder.clone());
+        let learned = self.with_witness(hit, |it, language| it.sieve(breakpoint, language));
+        let learned = learned.zip(self.inferior(rank)?.folder.clone());
         let Some(((mut sieve, logged), folder)) = learned else { return Ok(None) };
         let entry = &self.breakpoints.entries[&number];
         if entry.on_device.contains_key(&rank)
@@ -274,15 +323,36 @@ impl Debugger {
             let Ok(file) = file.and_then(|file| file.write_all_at(&zeros, 0).map(|()| file)) else {
                 return Ok(None);
             };
-            vacant.insert(OfRank { file, slots: Vec::new(), seen: Counts::zeroed() });
+            vacant.insert(OfRank {
+                file,
+                slots: Vec::new(),
+                seen: Counts::zeroed(),
+                door: None,
+                stay: None,
+                moved: HashMap::new(),
+            });
         }
         let own = ranks.get_mut(&rank).expect("it is there");
         own.slots.extend((own.slots.len() < MOST_SIEVES).then_some(None));
         let Some(at) = own.slots.iter().rposition(Option::is_none) else { return Ok(None) };
+        if breakpoint.action == Action::Checkpoint {
+            own.door = own.door.take().or_else(|| Door::new(&folder, self.wake.clone()).ok());
+            sieve.rings = own.door.is_some().into();
+        }
         own.write(OfRank::sieve(at), &*sieve)?;
         let aside = aside(hit.clock, tick);
-        own.slots[at] =
-            Some(Slot { id: breakpoint.id, number, tick, aside, logged, is_alone, is_on: false });
+        own.slots[at] = Some(Slot {
+            id: breakpoint.id,
+            number,
+            tick,
+            aside,
+            logged,
+            is_alone,
+            is_on: false,
+            stays: 0,
+            summonses: 0,
+            glances: HashMap::new(),
+        });
         Ok(Some(at))
     }
 
@@ -301,6 +371,26 @@ impl Debugger {
     pub(crate) fn rest_sieves(&mut self, rank: Rank) -> Result<()> {
         let all = Vec::from_iter(self.sieves.slots(rank).map(|it| it.0));
         all.into_iter().try_for_each(|at| self.turn_sieve(rank, at, false))
+    }
+
+    /// Before a breakpoint is planted, which may be on a checkpoint's line.
+    pub(crate) fn rest_checkpoints(&mut self) -> Result<()> {
+        for rank in self.live_ranks().iter() {
+            self.summon(rank)?;
+            let planted = &self.breakpoints.planted;
+            let is_one = |id| planted.get(&id).is_some_and(|it| it.action == Action::Checkpoint);
+            let slots = self.sieves.slots(rank).filter(|(_, it)| is_one(it.id));
+            for at in Vec::from_iter(slots.map(|it| it.0)) {
+                self.turn_sieve(rank, at, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rank has gone on to another program.
+    pub(crate) fn forget_sieves(&mut self, rank: Rank) {
+        self.drain_sieves();
+        self.sieves.ranks.remove(&rank);
     }
 
     pub(crate) fn remove_sieves(
