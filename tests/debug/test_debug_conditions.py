@@ -155,7 +155,7 @@ def test_a_pause_in_the_midst_of_a_condition_is_at_its_line(kernel):
         kernel.interrupt()
         kernel.finish(request)
         (group,) = kernel.run("%stacks").report["groups"]
-        lines.append(group["frames"][0]["line"])
+        lines.append(next(it["line"] for it in group["frames"] if it["line"]))
         assert kernel.run("%next").report["state"] == "stopped"
     # The condition takes most of the time.
     assert lines.count(kernel.line("passes.cpp", "PASS")) >= 3, lines

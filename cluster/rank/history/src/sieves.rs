@@ -15,7 +15,7 @@ use haloscope_trail::dial::SIEVES;
 use haloscope_trail::sieve::{ANSWER, Arrival, BELL, FILE, GO, LOG_ROWS, Row, Sieves, evaluate};
 
 use crate::clock::MAIN_STACK;
-use crate::memory::word;
+use crate::memory::{open, word};
 
 /// A descriptor's fields, or neighbouring elements, then take one read. It never spans two pages.
 const WINDOW: usize = 256;
@@ -53,9 +53,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn load(&mut self, address: u64, size: usize) -> Option<u64> {
         let (mut bytes, offset) = ([0; 8], address as usize % WINDOW);
-        if self.stack.contains(&address) {
-            // SAFETY: the stack reaches further than a word beyond this range.
-            bytes = unsafe { (address as *const [u8; 8]).read_volatile() };
+        let is_on_gpu = [address, address.wrapping_add(8)].iter().all(|&it| open(it) != it);
+        if is_on_gpu || self.stack.contains(&address) {
+            // SAFETY: the stack reaches further than a word beyond this range, and all of the virtual
+            // GPU's second mapping can be read.
+            bytes = unsafe { (open(address) as *const [u8; 8]).read_volatile() };
             return Some(u64::from_le_bytes(bytes) & u64::MAX >> (64 - 8 * size));
         }
         let start = address - offset as u64;
