@@ -84,7 +84,8 @@ class Hook(BuildHookInterface[Any]):
         (kernelspec / "kernel.json").write_text(json.dumps(spec, indent=2))
 
         data = {str(file): f"lib/haloscope/{name}" for name, file in built.items()}
-        data[str(Path(self.staging.name, "share"))] = "share"
+        staged = (it for it in Path(self.staging.name).rglob("*") if it.is_file())
+        data |= {str(it): str(it.relative_to(self.staging.name)) for it in staged}
         build_data["shared_data"] = data
         build_data["shared_scripts"] = {str(haloscope): "haloscope"}
         build_data["pure_python"] = False
