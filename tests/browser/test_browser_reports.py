@@ -45,7 +45,7 @@ def test_a_cell_shows_one_listing_and_its_pictures_suit_the_dark(lab):
     expect(listings).to_have_count(1)
     expect(listings).to_contain_text("exchanged")
     output = lab.run(1)
-    expect(output).not_to_contain_text("root")
+    expect(output.get_by_role("cell", name="cause", exact=True)).to_be_visible()
     expect(output.locator("img")).to_have_css("filter", "none")
     lab.go_dark()
     expect(output.locator("img")).to_have_css("filter", re.compile("invert"))

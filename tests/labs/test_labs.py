@@ -157,4 +157,5 @@ def test_a_later_stages_finding_is_kept_out_of_sight(kernel):
     assert "Pending, on the communicator from MPI_Cart_create" in kernel.run("%queues").text
     cell = kernel.run("%solution --apply\n%check\n%run -n 4 ./hydro")
     assert cell.codes == ["gpu.wrong-arch", "gpu.shared-device"]
-    assert "fill_region did not run" in cell.text and "gfx90a" not in cell.text
+    assert "answer to this stage" in cell.text and "gfx90a" not in cell.text
+    assert "fill_region did not run" in kernel.run("%explain").text

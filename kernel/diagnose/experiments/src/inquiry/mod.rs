@@ -323,7 +323,7 @@ fn ended(run: &Run) -> Report {
 fn saying(mut halt: Report, cause: Finding, blocks: Vec<Block>) -> Report {
     halt.findings = vec![cause];
     halt.blocks = Vec::from_iter(
-        (!blocks.is_empty()).then_some(Block::Spoiler { name: "The place", blocks }),
+        (!blocks.is_empty()).then_some(Block::Spoiler { name: "Place", blocks }),
     );
     halt
 }
