@@ -322,8 +322,7 @@ fn ended(run: &Run) -> Report {
 /// Keeps a halt's fields, and shows only the cause and its place.
 fn saying(mut halt: Report, cause: Finding, blocks: Vec<Block>) -> Report {
     halt.findings = vec![cause];
-    halt.blocks = Vec::from_iter(
-        (!blocks.is_empty()).then_some(Block::Spoiler { name: "Place", blocks }),
-    );
+    halt.blocks =
+        Vec::from_iter((!blocks.is_empty()).then_some(Block::Spoiler { name: "Place", blocks }));
     halt
 }
