@@ -27,6 +27,7 @@ use crate::sketch::Sketch;
 
 /// Numbers and blocks in all scenes together. Beyond it the oldest are forgotten.
 const MOST_KEPT: usize = 4 << 20;
+const MOST_SCENES: usize = 200;
 /// In one answer, whatever a front end asks for.
 const MOST_BINS: u64 = 1 << 20;
 
@@ -73,6 +74,7 @@ pub struct Scene {
     part: Part,
     /// The first frame's, for what all have in common.
     style: Value,
+    scale: Scale,
     is_line: bool,
     frames: Vec<(String, Tile)>,
     /// `None` for an animation.
@@ -130,13 +132,13 @@ impl Scene {
         let is_line = axes.len() == 1;
         let marks = marks.iter().map(|(kind, cell, _)| json!({"name": kind.name(), "cell": cell}));
         let style = json!({
-            "axes": axes, "names": names, "scale": scale, "palette": scale.palette(), "range": range,
+            "axes": axes, "names": names, "scale": scale, "range": range,
             "marks": marks.collect::<Value>(),
         });
         let frames = sketches.iter().map(|it| (it.title.clone(), Tile::of(&it.bins, is_line)));
         // A saved notebook outlives its kernel, and must not meet another's scene under its name.
         let name = format!("{:016x}", RandomState::new().hash_one(()));
-        Scene { name, part, style, is_line, frames: frames.collect(), standpoint }
+        Scene { name, part, style, scale: *scale, is_line, frames: frames.collect(), standpoint }
     }
 
     fn size(&self) -> usize {
@@ -151,8 +153,11 @@ impl Scene {
         );
         let frames =
             self.frames.iter().map(|(title, it)| json!({"title": title, "region": it.region}));
+        // As JSON it takes tens of kilobytes, and so is not kept.
+        let mut style = self.style.clone();
+        style["palette"] = json!(self.scale.palette());
         json!({
-            "style": self.style, "array": expr.to_string(), "dims": field.grid.dims,
+            "style": style, "array": expr.to_string(), "dims": field.grid.dims,
             "domain": field.grid.domain, "shift": shift, "blocks": blocks.collect::<Value>(),
             "block": ghosts.then_some(0), "frames": frames.collect::<Value>(), "live": is_live,
         })
@@ -236,7 +241,7 @@ impl Scenes {
     pub fn keep(&self, scene: Scene, still: Block) -> Block {
         let (scenes, name) = (&mut *self.0.borrow_mut(), scene.name.clone());
         let mut size = scene.size() + scenes.iter().map(Scene::size).sum::<usize>();
-        while size > MOST_KEPT
+        while (size > MOST_KEPT || scenes.len() >= MOST_SCENES)
             && let Some(oldest) = scenes.pop_front()
         {
             size -= oldest.size();
