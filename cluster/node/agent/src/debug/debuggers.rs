@@ -73,7 +73,8 @@ impl Debuggers {
         self.shared.iter_mut().chain(self.own.values_mut())
     }
 
-    /// Has the debuggers work side by side, each on those of `ranks` that are its own, if any.
+    /// Has each debugger work on those of `ranks` that are its own, if any. The gdbs work side by side.
+    /// The vendors' take turns, since a GPU that several step at once can lose a warp.
     pub fn each<T: Send>(
         &mut self,
         ranks: &RankSet,
@@ -85,10 +86,11 @@ impl Debuggers {
                 parts[seat].insert(rank);
             }
         }
+        let shared = self.shared.iter_mut().zip(parts).filter(|it| !it.1.is_empty());
+        let mut outcomes = at_once(shared.collect(), |(debugger, part)| work(debugger, part));
         let own = self.own.iter_mut().filter(|(rank, _)| ranks.contains(**rank));
-        let own = own.map(|(&rank, debugger)| (debugger, rank.into()));
-        let all = self.shared.iter_mut().zip(parts).filter(|it| !it.1.is_empty()).chain(own);
-        at_once(all.collect(), |(debugger, part)| work(debugger, part))
+        outcomes.extend(own.map(|(&rank, debugger)| work(debugger, rank.into())));
+        outcomes
     }
 
     /// The same for work on one rank at a time. A debugger stops at its first failure.
