@@ -1,7 +1,5 @@
 """Checks at a line that is passed many times, where the ranks stay without gdb."""
 
-import time
-
 import pytest
 
 from harness import role, still_alive
@@ -65,11 +63,7 @@ def test_interrupts_lose_no_pass_and_count_none_twice(kernel):
     array, line = debug(kernel, "swap.c")
     kernel.run(f"%gdb set var steps = 30000\n%invariant finite {array} --at {line}")
     for _ in range(8):
-        request = kernel.start("%continue")
-        kernel.follow(request, lambda message: message["msg_type"] == "execute_input", 60)
-        time.sleep(0.05)
-        kernel.interrupt()
-        kernel.finish(request)
+        kernel.run_for("%continue", 0.05)
     late = f"swap.c:{kernel.line('swap.c', 'LATER')}"
     report = kernel.run(f"%break {late} --hit 30\n%continue").report
     assert report["checks"][0]["result"]["passes"] == step(kernel)

@@ -3,8 +3,6 @@
 With gdb at every pass, the long runs here would take many times the tests' patience.
 """
 
-import time
-
 import pytest
 
 from harness import role
@@ -149,11 +147,7 @@ def test_a_pause_in_the_midst_of_a_condition_is_at_its_line(kernel):
     kernel.run(f"%break {place} if mesh.u[i % 8] < -1e300")
     lines = []
     for _ in range(16):
-        request = kernel.start("%continue")
-        kernel.follow(request, lambda message: message["msg_type"] == "execute_input", 60)
-        time.sleep(0.1)
-        kernel.interrupt()
-        kernel.finish(request)
+        kernel.run_for("%continue", 0.1)
         (group,) = kernel.run("%stacks").report["groups"]
         lines.append(next(it["line"] for it in group["frames"] if it["line"]))
         assert kernel.run("%next").report["state"] == "stopped"

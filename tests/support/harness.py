@@ -240,6 +240,14 @@ class Kernel:
     def interrupt(self) -> None:
         self.manager.interrupt_kernel()
 
+    def run_for(self, code: str, seconds: float) -> Cell:
+        """Interrupts a cell so long after it has begun."""
+        request = self.start(code)
+        self.follow(request, lambda message: message["msg_type"] == "execute_input", 60)
+        time.sleep(seconds)
+        self.interrupt()
+        return self.finish(request)
+
 
 def role(process: psutil.Process) -> str:
     """A program's name, or what one of Haloscope's own executables is acting as."""

@@ -209,8 +209,8 @@ impl Debugger {
         }
     }
 
-    /// gdb 13 aborts when `finish` summonses a returned enum, such as an `Option`. `until` also stops when
-    /// its frame returns, and summonses nothing. An inlined frame has no return of its own, and no value.
+    /// gdb 13 aborts when `finish` fetches a returned enum, such as an `Option`. `until` also stops when
+    /// its frame returns, and fetches nothing. An inlined frame has no return of its own, and no value.
     fn way_out_of_rust(&mut self, rank: Rank, level: usize) -> Result<String> {
         let mut register = |level: usize, name: &str| -> Result<String> {
             let expression = format!("--frame {level} --language c \"(long)${name}\"");

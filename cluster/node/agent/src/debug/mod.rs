@@ -68,7 +68,8 @@ impl State {
 
     /// Also where a script has gone on to another program, and that has crashed or is held.
     fn needs_attaching(&self, local: &LocalRank) -> bool {
-        let is_checked = matches!(self.status(local.rank), Some(Status::Stopped(stop)) if stop.reason == Reason::Checkpoint);
+        // This is asked many times at each pass of a check, and `is_held` looks at files.
+        let is_checked = self.stop_of(local.rank).is_some_and(|it| it.reason == Reason::Checkpoint);
         let has_halted = || self.crashes.contains_key(&local.rank) || !is_checked && is_held(local);
         self.debuggers.pid(local.rank).is_none_or(|pid| has_halted() && pid != self.process(local))
     }
