@@ -16,6 +16,17 @@ program stops
   call MPI_Finalize(ierror)
 end program
 """
+GREETS = """\
+#include <stdio.h>
+__attribute__((constructor)) static void greet(void) { puts("starting"); }
+"""
+HOST = """\
+#include <dlfcn.h>
+int main(int argc, char **argv) {
+  int (*solve)(int, char **) = dlsym(dlopen("./plugin.so", RTLD_NOW | RTLD_LOCAL), "main");
+  return solve(argc, argv);
+}
+"""
 TEAM = """\
 #include <stdio.h>
 int main(void) {
@@ -55,6 +66,22 @@ def test_an_exception_comes_before_what_its_destructors_cause(endings):
     first = endings.run("%run -n 3 endings destructor").report["findings"][0]
     assert place(first) == ("run.exit", [1], endings.line("endings.cpp", "@throw"))
     assert "`std::runtime_error`" in first["message"] and "no such material" in first["message"]
+
+
+def test_an_exit_does_not_start_a_library_again(kernel):
+    kernel.write("greets.c", GREETS)
+    kernel.write("leaves.c", "#include <stdlib.h>\nint main(void) { exit(0); }\n")
+    kernel.run("!cc -shared -fPIC greets.c -o libgreets.so")
+    kernel.run("!cc leaves.c -o leaves -L. -Wl,--no-as-needed,-rpath,. -lgreets")
+    assert kernel.run("%run ./leaves").stdout.count("starting") == 1
+
+
+def test_an_early_exit_is_frozen_where_a_plugin_has_brought_mpi(kernel):
+    kernel.copy("launch/endings.cpp")
+    kernel.write("host.c", HOST)
+    kernel.run("!mpicxx -g -shared -fPIC endings.cpp -o plugin.so && cc -g host.c -o host")
+    (finding,) = kernel.run("%run -n 3 ./host exit").report["findings"]
+    assert place(finding) == ("run.exit", [1], kernel.line("endings.cpp", "@exit"))
 
 
 @pytest.mark.parametrize(("how", "status"), [("caught", 0), ("late", 4)])

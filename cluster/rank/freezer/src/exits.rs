@@ -27,11 +27,12 @@ pub fn install() {
     unsafe { on_exit(exiting, ptr::null_mut()) };
 }
 
-pub fn is_amid_mpi() -> bool {
+/// `caller` is an address in code that has called MPI.
+pub fn is_amid_mpi(caller: Option<usize>) -> bool {
     let has = |name: &CStr| {
         let mut answer = 0;
         // SAFETY: both functions have this type, and may be called at any time.
-        let ask = symbols::next(name, None)
+        let ask = symbols::next(name, caller)
             .map(|it| unsafe { mem::transmute::<usize, extern "C" fn(&mut c_int)>(it) });
         ask.inspect(|ask| ask(&mut answer));
         answer != 0
@@ -39,9 +40,9 @@ pub fn is_amid_mpi() -> bool {
     has(c"PMPI_Initialized") && !has(c"PMPI_Finalized")
 }
 
-/// The tracer calls it sooner, before it declares the rank gone.
+/// The tracer calls it sooner, before it declares the rank gone, and says who has called MPI.
 #[unsafe(export_name = "haloscope_exiting")]
-extern "C" fn exiting(code: c_int, _: *mut c_void) {
+extern "C" fn exiting(code: c_int, caller: *mut c_void) {
     static IS_JUDGED: AtomicBool = AtomicBool::new(false);
     if IS_JUDGED.swap(true, Ordering::Relaxed) {
         return;
@@ -60,7 +61,8 @@ extern "C" fn exiting(code: c_int, _: *mut c_void) {
     // Once `main` has returned, only `_start` is left.
     let is_called = callers.len() > 1 && !MPI_LIBRARIES.iter().any(|it| callers[0][0].contains(it));
     let is_rank = RANK.get().is_some_and(|it| it.pid as u32 == std::process::id());
-    if is_called && is_rank && is_amid_mpi() && must_stay() {
+    let caller = Some(caller as usize).filter(|&it| it != 0);
+    if is_called && is_rank && is_amid_mpi(caller) && must_stay() {
         exceptions::tell_if_handling();
         freeze(Cause::Exit { code }, how.as_bytes());
     }

@@ -1,18 +1,32 @@
 //! Finding the function that a preloaded library stands in front of.
 
 use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::modules::{describe, segments};
+
+/// To open a library after its destructors have run would run its constructors again.
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_END: extern "C" fn() = note_end;
+
+extern "C" fn note_end() {
+    IS_ENDING.store(true, Relaxed);
+}
 
 /// The definition of `name` that the calling library hides.
 ///
 /// That is usually the next in the loader's order. A library that was opened privately, as Python
-/// and plugins do, is not in that order, so those are searched too: first from the code at `caller`.
+/// and plugins do, is not in that order, so those are searched too: first from the code at `caller`,
+/// and only from there once the process is ending.
 #[inline(always)]
 pub fn next(name: &CStr, caller: Option<usize>) -> Option<usize> {
     in_plain_sight(name).or_else(|| {
-        let mut loaded =
-            Vec::from_iter(segments().iter().map(|it| it.module.display().to_string()));
+        let others = if IS_ENDING.load(Relaxed) { Vec::new() } else { segments() };
+        let mut loaded = Vec::from_iter(others.iter().map(|it| it.module.display().to_string()));
         loaded.dedup();
         let own = caller.map(|address| describe(address)[0]).into_iter();
         own.chain(loaded.iter().map(String::as_str)).find_map(|file| defined_from(file, name))

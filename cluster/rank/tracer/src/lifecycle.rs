@@ -197,7 +197,8 @@ extern "C" fn exited() {
         && let Some(&status) = EXIT_STATUS.get()
     {
         // SAFETY: it is an exit handler.
-        unsafe { std::mem::transmute::<usize, extern "C" fn(c_int, Word)>(freezer)(status, 0) };
+        let exiting = unsafe { std::mem::transmute::<usize, extern "C" fn(c_int, Word)>(freezer) };
+        exiting(status, library::first_caller().unwrap_or(0));
     }
     // A library that aborts the job exits from inside a call.
     let aborting = || crate::THREAD.with(|thread| thread.inside.get());
