@@ -1,10 +1,8 @@
 //! A copy takes over its source's record, with one more step on its path.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bytemuck::Pod;
 use haloscope_trail::record::{
-    CLEAN, CLOCK_SHIFT, CLOCKS, COPY, Extra, REMOTE, Record, WIDE, is_non_finite,
+    CLEAN, CLOCKS, COPY, Extra, REMOTE, Record, UPPER, WIDE, is_non_finite,
 };
 use haloscope_trail::site::{FLOAT, PRIVATE, Site, THROUGH};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
@@ -13,7 +11,7 @@ use haloscope_trail::{Memory, Source};
 
 use crate::memory::{self, Own, exactly, value, words};
 use crate::unset::{self, Here};
-use crate::{blocks, clock, frames, ghosts, guards, paths, sought, transcript};
+use crate::{blocks, clock, frames, ghosts, guards, paths, shortcuts, sought, transcript};
 
 /// One instruction or call that copies.
 pub struct Copier {
@@ -137,6 +135,7 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     } else if source.is_none_or(|it| unset::is_unset(it.record)) {
         let loaded = Loaded { address: from, size, bits, here };
         source = unset::source_in(&loaded, from, here).filter(|_| from.is_multiple_of(4));
+        let mut is_unseen = source.is_none() && from.is_multiple_of(size);
         if size == 8 && source.is_none_or(|it| !it.record.has(WIDE)) {
             let upper = unset::source_in(&loaded, from + 4, here);
             let is_one = source
@@ -155,8 +154,12 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
                 }
                 return;
             }
+            is_unseen &= upper.is_none();
             source = source.filter(|_| is_one);
             widen(from, source, bits);
+        }
+        if is_unseen && !is_non_finite(bits, size) {
+            note_unseen(from, bits, size);
         }
     }
     let origin = if site.has(THROUGH) { source.map_or(0, |it| it.from()) } else { from };
@@ -169,8 +172,7 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     let is_plain = source
         .is_some_and(|it| it.record.0 == old && it.offset == 0 && old & (CLEAN | REMOTE) == CLEAN);
     if is_plain && (old ^ record.0) & WIDE == 0 && !sought::is_at(here.pc) && !is_transcribed {
-        const PATH_AND_FLAGS: u64 = (1 << CLOCK_SHIFT) - 1;
-        site.cache.store(old & PATH_AND_FLAGS | ((old ^ record.0) & PATH_AND_FLAGS) << 32, Relaxed);
+        shortcuts::learn(site, Record(old), record);
     }
     ghosts::set(to, record, extra, here);
 }
@@ -185,6 +187,17 @@ fn widen(address: u64, source: Option<Source>, bits: u64) {
             Record::new(CLEAN | WIDE, record.path(), record.clock(), bits),
             Extra::new(0, 0),
         );
+    }
+}
+
+/// Likewise for a value with no history, such as a kernel's argument, which every thread copies.
+fn note_unseen(address: u64, bits: u64, size: u64) {
+    let is_blank = |at| [0, UNSEEN].contains(&memory::record(at).path());
+    let is_upper = |at| at != address && memory::record(address).has(WIDE);
+    let is_free = |at| is_upper(at) || is_blank(at) && !memory::record(at).has(UPPER);
+    if words(address..address + size).all(is_free) {
+        let flags = CLEAN | if size == 8 { WIDE } else { 0 };
+        memory::set(address, Record::new(flags, UNSEEN, clock::now(), bits), Extra::new(0, 0));
     }
 }
 

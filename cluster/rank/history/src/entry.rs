@@ -16,8 +16,8 @@ use haloscope_trail::table::TABLE;
 use crate::inside::alone;
 use crate::registers::Registers;
 use crate::{
-    calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, sieves, sought,
-    transcript, unset,
+    calls, clock, copies, faults, ghosts, guards, lines, memory, non_finite, shortcuts, sieves,
+    sought, transcript, unset,
 };
 
 static TICK_SITE: Site = Site::of_kind(Kind::Tick);
@@ -33,11 +33,15 @@ global_asm!(
     mix = const MIX,
     source_bits = const SOURCE_BITS,
     check_shift = const CHECK_SHIFT,
-    path_and_flags = const (1 << CLOCK_SHIFT) - 1,
+    path_and_flags = const shortcuts::PATH_AND_FLAGS,
+    scatter = const shortcuts::SCATTER,
+    way_bits = const shortcuts::WAY_BITS,
     wide = const WIDE,
     copy = const COPY,
     through = const THROUGH,
     flags = const offset_of!(Site, flags),
+    kind = const offset_of!(Site, kind),
+    copies = const Kind::Copy as u8,
     tick_site = sym TICK_SITE,
     stamp_site = sym STAMP_SITE,
     sought_clock = sym sought::CLOCK,

@@ -61,7 +61,7 @@ function haloscope_history_hook
 	.cfi_endproc
 
 # The source and the value are on the stack. The site remembers the last path that it copied, and
-# what turns that into its successor.
+# what turns that into its successor. One that meets several paths has a table of those, as its tag.
 function haloscope_history_copy
 	keep %rax
 	keep %rcx
@@ -79,8 +79,8 @@ function haloscope_history_copy
 	movl %eax, %edx
 	andl ${path_and_flags}, %edx
 	cmpl %esi, %edx
-	jne 3f
-	shrq $32, %rsi
+	jne 4f
+5:	shrq $32, %rsi
 	xorq %rax, %rsi
 	movl $8, %edx
 	testb ${wide}, %al
@@ -103,6 +103,18 @@ function haloscope_history_copy
 	.endr
 	ret $16
 	.cfi_def_cfa_offset 40
+4:	cmpb ${copies}, {kind}(%r10)
+	jne 3f
+	movq (%r10), %rsi
+	testq %rsi, %rsi
+	jz 3f
+	imull ${scatter}, %edx, %edx
+	shrl $(32 - {way_bits}), %edx
+	movq (%rsi,%rdx,8), %rsi
+	movl %eax, %edx
+	andl ${path_and_flags}, %edx
+	cmpl %esi, %edx
+	je 5b
 3:	.irp register, %rsi, %rdx, %rcx, %rax
 	restore \register
 	.endr

@@ -24,6 +24,7 @@ mod non_finite;
 mod operands;
 mod paths;
 mod registers;
+mod shortcuts;
 mod sieves;
 mod sought;
 mod transcript;

@@ -45,7 +45,8 @@ pub const NOT_FINITE: [u64; 2] = [0xffe0_0000_0000_0000, 0xff00_0000];
 
 #[repr(C)]
 pub struct Site {
-    /// Flags and a path, ready to be part of a record. The library fills it in.
+    /// Flags and a path, ready to be part of a record. The library fills it in. A copy has its
+    /// table of shortcuts here.
     pub tag: AtomicU64,
     /// A copy's last path and its successor; a variable's size; whether a call or loop needs no hook.
     pub cache: AtomicU64,

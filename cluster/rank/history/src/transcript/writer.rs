@@ -86,7 +86,7 @@ impl Writer {
             self.push(Event::new(if is_on { Kind::Begin } else { Kind::End }, 0, 0, [0; 3]));
         }
         let copies = self.sites.iter().copied().flatten().filter(|it| it.kind == SiteKind::Copy);
-        copies.filter(|it| wants_copies(it)).for_each(|it| it.cache.store(u64::MAX, Relaxed));
+        copies.filter(|it| wants_copies(it)).for_each(crate::shortcuts::forget);
         modules::divert_uses(is_on);
         modules::divert_stores(is_on || IS_SAMPLING.load(Relaxed));
     }
