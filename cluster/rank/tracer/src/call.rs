@@ -50,7 +50,7 @@ impl Call {
     }
 
     /// Makes the call, by the name that the program used: another tool may be next in line.
-    #[inline]
+    #[inline(always)]
     pub fn forward(&self) -> i32 {
         let name = || {
             let prefix = if self.number & PROFILING != 0 { "P" } else { "" };

@@ -29,6 +29,7 @@ mod history;
 mod homes;
 mod library;
 mod lifecycle;
+mod lock;
 mod marks;
 mod one_sided;
 mod operators;
@@ -45,7 +46,6 @@ mod wtime;
 
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use haloscope_mpi_record::{Fault, InCall, MOST_THREADS, Mode, Record, SiteId, Writer};
 use haloscope_runtime::marks::Marks;
@@ -55,6 +55,7 @@ use crate::call::Call;
 use crate::comms::Comms;
 use crate::datatypes::Datatypes;
 use crate::library::Word;
+use crate::lock::{Guard, Lock};
 use crate::one_sided::Windows;
 use crate::operators::Operators;
 use crate::pending::{PROBE_PLACE, Pending, VACANT};
@@ -75,7 +76,7 @@ thread_local! {
     static THREAD: Thread = const { Thread { inside: Cell::new(false), place: Cell::new(None) } };
 }
 
-static TRACER: Mutex<Option<Tracer>> = Mutex::new(None);
+static TRACER: Lock<Option<Tracer>> = Lock::new(None);
 
 struct Tracer {
     pub record: Writer,
@@ -120,10 +121,11 @@ struct Tracer {
 // SAFETY: the `Rc`s in it are cloned and dropped only under the lock.
 unsafe impl Send for Tracer {}
 
-struct Locked(MutexGuard<'static, Option<Tracer>>);
+struct Locked(Guard<'static, Option<Tracer>>);
 
 fn install(record: Writer) {
-    *TRACER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Tracer {
+    TRACER.favour_this_thread();
+    *TRACER.lock() = Some(Tracer {
         record,
         sites: Sites::default(),
         comms: Comms::default(),
@@ -157,14 +159,14 @@ fn install(record: Writer) {
     });
 }
 
-#[inline]
+#[inline(always)]
 fn lock() -> Locked {
-    Locked::new(TRACER.lock().unwrap_or_else(PoisonError::into_inner))
+    Locked::new(TRACER.lock())
 }
 
 /// For code that may run while this very thread holds the lock.
 fn try_lock() -> Option<Locked> {
-    TRACER.try_lock().ok().filter(|tracer| tracer.is_some()).map(Locked::new)
+    TRACER.try_lock().filter(|tracer| tracer.is_some()).map(Locked::new)
 }
 
 /// Locks, and finds where the call comes from.
@@ -262,7 +264,7 @@ fn fault(code: &str, site: SiteId, symptom: String, diagnosis: &str) -> Fault {
 
 impl Locked {
     #[inline]
-    fn new(guard: MutexGuard<'static, Option<Tracer>>) -> Locked {
+    fn new(guard: Guard<'static, Option<Tracer>>) -> Locked {
         let mut locked = Locked(guard);
         locked.serial = locked.record.begin();
         locked
@@ -300,7 +302,10 @@ unsafe extern "C-unwind" fn arrive(
     caller: usize,
 ) -> i32 {
     let mut call = Call::new(number, caller, stack as usize);
-    call.args[..IN_REGISTERS].copy_from_slice(registers);
+    for (argument, register) in call.args.iter_mut().zip(registers) {
+        // SAFETY: it is a reference. A wider load would wait until the words have been stored.
+        *argument = unsafe { std::ptr::read_volatile(register) };
+    }
     for place in IN_REGISTERS..call.spec.arity {
         // SAFETY: the caller put the arguments beyond the registers on its stack, a word each.
         call.args[place] = unsafe { *stack.add(place - IN_REGISTERS) };
