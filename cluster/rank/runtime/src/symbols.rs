@@ -4,7 +4,9 @@ use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::modules::{describe, segments};
+use crate::modules::{describe, naming};
+
+const OURS: &str = "libhaloscope_";
 
 /// To open a library after its destructors have run would run its constructors again.
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
@@ -25,11 +27,13 @@ extern "C" fn note_end() {
 #[inline(always)]
 pub fn next(name: &CStr, caller: Option<usize>) -> Option<usize> {
     in_plain_sight(name).or_else(|| {
-        let others = if IS_ENDING.load(Relaxed) { Vec::new() } else { segments() };
-        let mut loaded = Vec::from_iter(others.iter().map(|it| it.module.display().to_string()));
-        loaded.dedup();
-        let own = caller.map(|address| describe(address)[0]).into_iter();
-        own.chain(loaded.iter().map(String::as_str)).find_map(|file| defined_from(file, name))
+        // Under gdb, each library that is opened costs milliseconds.
+        let mut others = naming(name);
+        others.retain(|it| !it.to_string_lossy().contains(OURS));
+        let own = caller.filter(|_| !others.is_empty());
+        let own = own.and_then(|address| CString::new(describe(address)[0]).ok());
+        others.retain(|_| !IS_ENDING.load(Relaxed));
+        own.iter().chain(&others).find_map(|file| defined_from(file, name))
     })
 }
 
@@ -63,13 +67,12 @@ macro_rules! hidden {
 }
 
 /// In a library that is loaded, or in one that it needs. It then stays loaded.
-fn defined_from(file: &str, name: &CStr) -> Option<usize> {
-    let file = CString::new(file).ok()?;
+fn defined_from(file: &CStr, name: &CStr) -> Option<usize> {
     // SAFETY: both are C strings, and nothing new is loaded.
     unsafe {
         let scope = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
         let address = libc::dlsym(scope, name.as_ptr()) as usize;
-        let is_found = address != 0 && !describe(address)[0].contains("libhaloscope_");
+        let is_found = address != 0 && !describe(address)[0].contains(OURS);
         if !is_found {
             libc::dlclose(scope);
         }
