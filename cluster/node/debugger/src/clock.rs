@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use bytemuck::Pod;
 use haloscope_base::Rank;
-use haloscope_base::maps::{InFile, mappings};
+use haloscope_base::maps::InFile;
 use haloscope_base::moment::{Moment, Rest, Tick};
 use haloscope_inspection::Frame;
 use haloscope_trail::dial::{COUNT, Count, DECREMENT, DIAL, Dial, IN_REGION, TICK_BYTES};
@@ -142,8 +142,8 @@ impl Debugger {
         let start = pc - code.len() as u64;
         let counts = clock.memory.read_exact_at(&mut code, start).is_ok()
             && code.windows(DECREMENT.len()).any(|it| it[1..] == DECREMENT[1..]);
-        let pid = self.inferior(rank)?.pid;
-        let place = counts.then(|| InFile::of(pc, &mappings(pid))).flatten();
+        let inferior = self.inferior(rank)?;
+        let place = counts.then(|| InFile::of(pc, &inferior.code_at([pc]).regions)).flatten();
         Ok(Moment { tick, rest: place.map_or(Rest::Somewhere, Rest::At) })
     }
 

@@ -58,6 +58,9 @@ impl Debugger {
             return Ok(());
         };
         let id = &fields["id"];
+        if class.starts_with("library-") {
+            inferior.code = Default::default();
+        }
         match (class, id.number::<ThreadId>()) {
             ("thread-exited", Some(thread)) => {
                 inferior.threads.remove(&thread);

@@ -1,6 +1,7 @@
 //! What the debugger knows of one rank's process.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use haloscope_base::Language;
@@ -11,6 +12,7 @@ use crate::command::ThreadId;
 use crate::engine::vendor_of;
 use crate::goal::{Goal, Leg};
 use crate::gpu::Loan;
+use crate::stack::CodeMap;
 use crate::vendor::InKernel;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +63,7 @@ pub(crate) struct Inferior {
     pub level: Option<usize>,
     /// Each shared library, and whether gdb has read its symbols.
     pub libraries: BTreeMap<String, bool>,
+    pub code: Arc<CodeMap>,
     /// The address of the virtual GPU's state, if it has one, once it has been looked for.
     pub gpu_state: Option<Option<u64>>,
     pub loan: Option<Loan>,
@@ -96,6 +99,7 @@ impl Inferior {
                 .map(Into::into),
             level: None,
             libraries: BTreeMap::new(),
+            code: Arc::default(),
             gpu_state: None,
             loan: None,
             printers: Vec::new(),

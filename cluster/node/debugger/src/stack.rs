@@ -1,6 +1,7 @@
 //! Call stacks, and which of their frames are the user's.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use haloscope_base::Rank;
 use haloscope_base::maps::{Mapping, mappings};
@@ -9,6 +10,7 @@ use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
 use crate::command::location_of;
+use crate::inferior::Inferior;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -33,23 +35,32 @@ pub(crate) fn readable(function: &str) -> String {
 }
 
 /// Where a process has code, and from which files.
-struct CodeMap {
+#[derive(Default)]
+pub(crate) struct CodeMap {
     executable: PathBuf,
-    regions: Vec<Mapping>,
+    pub regions: Vec<Mapping>,
+}
+
+impl Inferior {
+    /// Read again only if it may be out of date for these: with many ranks that takes longer than gdb.
+    pub fn code_at(&mut self, addresses: impl IntoIterator<Item = u64>) -> Arc<CodeMap> {
+        let executable = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
+        let is_known = |address| self.code.region_of(address).is_some();
+        if executable != self.code.executable || !addresses.into_iter().all(is_known) {
+            self.code = Arc::new(CodeMap { executable, regions: mappings(self.pid) });
+        }
+        self.code.clone()
+    }
 }
 
 impl CodeMap {
-    fn of(pid: u32) -> CodeMap {
-        CodeMap {
-            executable: std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default(),
-            regions: mappings(pid).into_iter().filter(|it| it.access.contains('x')).collect(),
-        }
+    fn region_of(&self, address: u64) -> Option<&Mapping> {
+        self.regions.iter().find(|it| it.range.contains(&address) && it.access.contains('x'))
     }
 
     fn frame(&self, fields: &Value) -> Frame {
         let address = fields["addr"].address().unwrap_or_default();
-        let module = self.regions.iter().find(|region| region.range.contains(&address));
-        let module = module.map_or("", |region| &region.file);
+        let module = self.region_of(address).map_or("", |region| &region.file);
         let in_executable =
             Path::new(module) == self.executable && !haloscope_base::python::is_interpreter(module);
         let (function, location) = (readable(fields["func"].text()), location_of(fields));
@@ -77,7 +88,8 @@ impl Debugger {
             return Ok(stack.clone());
         }
         let frames = self.unwind(rank)?;
-        let code = CodeMap::of(self.inferior(rank)?.pid);
+        let addresses = frames.items().iter().filter_map(|it| it["addr"].address());
+        let code = self.inferior(rank)?.code_at(addresses);
         let mut stack: Vec<Frame> = frames.items().iter().map(|frame| code.frame(frame)).collect();
         // nvcc launches a kernel from a host function that has its name and its lines.
         let is_stub =

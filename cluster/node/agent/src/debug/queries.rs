@@ -171,18 +171,18 @@ impl State {
     }
 
     fn whereabouts(&mut self, ranks: &Ranks, is_exact: bool) -> Result<Answer> {
-        let mut moments = BTreeMap::new();
-        for local in living(ranks) {
-            let (rank, rough) = (local.rank, debugger::main_thread(self.process(local)));
-            let asks_gdb = rough.is_some() && (is_exact || self.crashes.contains_key(&rank));
-            let exact = match self.status(rank) {
-                Some(Status::Stopped(_)) if asks_gdb => {
-                    self.debuggers.of(rank)?.moment(rank).ok().flatten()
-                }
-                _ => None,
-            };
-            moments.extend(exact.or(rough).map(|it| (rank, it)));
-        }
+        let rough =
+            |local: &LocalRank| Some((local.rank, debugger::main_thread(self.process(local))?));
+        let mut moments = BTreeMap::from_iter(living(ranks).filter_map(rough));
+        let asks_gdb = |rank: &u32| {
+            (is_exact || self.crashes.contains_key(rank))
+                && matches!(self.status(*rank), Some(Status::Stopped(_)))
+        };
+        let asked = moments.keys().copied().filter(asks_gdb).collect();
+        let exact = self.debuggers.each(&asked, |debugger, own| {
+            Vec::from_iter(own.iter().filter_map(|rank| Some((rank, debugger.moment(rank).ok()??))))
+        });
+        moments.extend(exact.into_iter().flatten());
         Ok(Answer::Where(moments, self.debuggers.all().flat_map(Debugger::take_hits).collect()))
     }
 }

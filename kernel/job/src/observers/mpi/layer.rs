@@ -14,7 +14,8 @@ use haloscope_base::settings;
 use haloscope_binary::Symbols;
 
 const SOURCE: &str = include_str!("layer.c");
-const LAYER: &str = "mpi-layer.so";
+/// By this name it is known not to be the user's.
+const LAYER: &str = "libhaloscope_mpi_layer.so";
 
 /// The variables that make the tracer follow the calls of programs built with `mpicc`.
 ///
@@ -40,7 +41,13 @@ fn key(mpicc: &Path, env: &BTreeMap<String, String>) -> Result<impl Hash> {
     let missing = || format!("cannot find the MPI compiler wrapper {}", mpicc.display());
     let wrapper = mpicc.canonicalize().with_context(missing)?;
     let choices = ["LOADEDMODULES", "LD_LIBRARY_PATH", "MPICH_DIR", "OPAL_PREFIX", "PE_ENV"];
-    Ok((SOURCE, fs::metadata(&wrapper)?.modified()?, wrapper, choices.map(|name| env.get(name))))
+    Ok((
+        SOURCE,
+        LAYER,
+        fs::metadata(&wrapper)?.modified()?,
+        wrapper,
+        choices.map(|name| env.get(name)),
+    ))
 }
 
 fn compile(folder: &Path, mpicc: &Path, env: &BTreeMap<String, String>) -> Result<()> {
