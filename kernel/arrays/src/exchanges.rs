@@ -45,7 +45,8 @@ impl Links {
     /// Empty if the program has no history.
     pub fn of(nodes: &mut Nodes, array: &str) -> Result<Links> {
         let (mut all, mut ghosts) = (Links { array: array.into(), ..Links::default() }, Vec::new());
-        for (rank, reply) in ask(nodes.job, Query::Ghosts(array.into()))? {
+        let visit = nodes.visit;
+        for (rank, reply) in ask(nodes.job, Query::Ghosts { array: array.into(), visit })? {
             let Reply::Ghosts { declared, region, ghosts: own, stored_at } = reply else {
                 continue;
             };
@@ -63,7 +64,7 @@ impl Links {
         }
         let tickets = ghosts.iter().map(|(_, it)| it.ticket).collect();
         let mut owners = HashMap::new();
-        for (_, reply) in ask(nodes.job, Query::Owners { array: array.into(), tickets })? {
+        for (_, reply) in ask(nodes.job, Query::Owners { array: array.into(), visit, tickets })? {
             if let Reply::Owners(found) = reply {
                 owners.extend(found.into_iter().map(|it| (it.ticket, it)));
             }

@@ -7,6 +7,7 @@ pub mod diverge;
 mod exchanges;
 pub mod field;
 pub mod grid;
+mod habit;
 pub mod halo;
 mod history;
 mod inferred;

@@ -10,12 +10,13 @@ use haloscope_base::{Finding, Rank, RankSet};
 use haloscope_grids::expression::misspelled_function;
 use haloscope_grids::halo::Edges;
 use haloscope_grids::task::{Outcome, Task};
-use haloscope_grids::{BAD_GRID, BlockId, Decomposition, Stated};
+use haloscope_grids::{BAD_GRID, Decomposition, Stated};
 use haloscope_job::{Job, Jobs};
 use haloscope_report::{Report, Tone};
 use haloscope_wire::arrays::{Batch, Description, Query, Reply, Visit};
 
 use crate::declaration::{Declaration, items};
+use crate::habit::{Habit, Outcomes};
 use crate::inferred::{BORDER, Inferred};
 
 /// The `problem` of an array that is larger than its grid explains.
@@ -49,6 +50,8 @@ pub struct OfJob {
     pub edges: HashMap<String, Vec<Edges>>,
     /// The first value of each conserved quantity that is checked by hand.
     pub firsts: HashMap<String, f64>,
+    /// By [`Visit::site`].
+    habits: HashMap<u32, Habit>,
 }
 
 pub struct Nodes<'a> {
@@ -183,10 +186,7 @@ impl Nodes<'_> {
     }
 
     /// For each task, the outcome on each block that has cells of its region.
-    pub fn work_by_block(
-        &mut self,
-        tasks: &[(&Decomposition, Task)],
-    ) -> Result<Vec<Vec<(BlockId, Outcome)>>> {
+    pub fn work_by_block(&mut self, tasks: &[(&Decomposition, Task)]) -> Result<Outcomes> {
         let mut batches: Vec<Batch> = Vec::new();
         for run in tasks.chunk_by(|(a, first), (b, second)| a == b && first.region == second.region)
         {
@@ -196,9 +196,17 @@ impl Nodes<'_> {
             let tasks = run.iter().map(|(_, task)| task.clone()).collect();
             batches.push(Batch { dims: grid.dims, blocks: blocks.copied().collect(), tasks });
         }
+        let Some(Visit { site, number }) = self.visit else { return self.work_on(batches) };
+        let mut habit = self.known.of_job.habits.remove(&site).unwrap_or_default();
+        let outcomes = habit.work(number, batches, |batches| self.work_on(batches));
+        self.known.of_job.habits.insert(site, habit);
+        outcomes
+    }
+
+    fn work_on(&mut self, batches: Vec<Batch>) -> Result<Outcomes> {
         let ranks =
             batches.iter().flat_map(|batch| &batch.blocks).map(|block| block.rank).collect();
-        let mut outcomes = vec![Vec::new(); tasks.len()];
+        let mut outcomes = vec![Vec::new(); batches.iter().map(|it| it.tasks.len()).sum()];
         for reply in self.ask(Query::Work { batches, visit: self.visit }, &ranks)?.into_values() {
             if let Reply::Done(done) = reply {
                 done.into_iter()

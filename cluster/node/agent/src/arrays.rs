@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use haloscope_base::{Rank, RankSet};
+use haloscope_debugger::Debugger;
 use haloscope_grids::Cartesian;
 use haloscope_memory::{Misfit, Reader, Recipes};
 use haloscope_wire::arrays::{Answer, Batch, Description, Query, Reply, Visit};
 
-use crate::rank::Ranks;
+use crate::rank::{LocalRank, Ranks};
 use crate::{debug, mpi};
 
 #[derive(Default)]
@@ -33,33 +34,39 @@ impl State {
             }
         };
         let mut replies = Vec::new();
-        for rank in ranks.iter() {
-            let Some(folder) = all.get(&rank).map(|local| local.folder.clone()) else {
-                continue;
-            };
-            let known = |visit: Visit| {
-                self.recipes.remove(&(rank, visit.site)).unwrap_or_default().at_visit(visit.number)
-            };
-            let mut recipes = visit.map(known).unwrap_or_default();
+        for local in ranks.iter().filter_map(|rank| all.get(&rank)) {
+            let rank = local.rank;
             let cartesian = matches!(query, Query::Describe { .. })
                 .then(|| mpi.cartesian(all, rank))
                 .flatten()
                 .map(cartesian);
-            let debugger = debug.debugger(all, rank)?;
-            let mut reader = Reader::new(debugger, rank, &folder, &mut recipes);
-            let reply = match &query {
-                Query::Work { batches, .. } => work(&mut reader, rank, batches),
-                Query::Describe { integers, operands, .. } => {
-                    describe(&mut reader, integers, operands)
-                        .map(|found| Reply::Described(Description { cartesian, ..found }))
-                }
-            };
-            if let (Some(visit), Ok(_)) = (visit, &reply) {
-                self.recipes.insert((rank, visit.site), recipes);
-            }
+            let reply =
+                self.read(debug.debugger(all, rank)?, local, visit, |reader| match &query {
+                    Query::Work { batches, .. } => work(reader, rank, batches),
+                    Query::Describe { integers, operands, .. } => {
+                        describe(reader, integers, operands)
+                            .map(|found| Reply::Described(Description { cartesian, ..found }))
+                    }
+                });
             replies.push((rank, reply.unwrap_or_else(refusal)));
         }
         Ok(replies)
+    }
+
+    /// With what earlier visits to the line have shown of the rank's arrays.
+    pub fn read<T>(
+        &mut self,
+        debugger: &mut Debugger,
+        local: &LocalRank,
+        visit: Option<Visit>,
+        look: impl FnOnce(&mut Reader) -> Result<T>,
+    ) -> Result<T> {
+        let key = |visit: Visit| (local.rank, visit.site);
+        let known = |it| self.recipes.remove(&key(it)).unwrap_or_default().at_visit(it.number);
+        let mut recipes = visit.map(known).unwrap_or_default();
+        let seen = look(&mut Reader::new(debugger, local.rank, &local.folder, &mut recipes))?;
+        self.recipes.extend(visit.map(|it| (key(it), recipes)));
+        Ok(seen)
     }
 }
 

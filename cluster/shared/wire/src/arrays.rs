@@ -31,7 +31,7 @@ pub struct Visit {
 }
 
 /// Tasks that each of these blocks has a part in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub dims: usize,
     pub blocks: Vec<Block>,

@@ -8,6 +8,8 @@ use haloscope_grids::{Declared, Index, Region};
 use haloscope_trail::table::What;
 use serde::{Deserialize, Serialize};
 
+use crate::arrays::Visit;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Query {
     Value {
@@ -29,10 +31,14 @@ pub enum Query {
         arrays: Vec<String>,
     },
     /// The elements of an array that came in messages.
-    Ghosts(String),
+    Ghosts {
+        array: String,
+        visit: Option<Visit>,
+    },
     /// The elements of the same array that those were sent from.
     Owners {
         array: String,
+        visit: Option<Visit>,
         tickets: Vec<Ticket>,
     },
     /// All ghosts, with a mark on those in this array.

@@ -19,7 +19,7 @@ use haloscope_scheduler::Launcher;
 use serde::{Deserialize, Serialize};
 
 /// Goes up with every change to a message. A batch job may outlive an upgrade of the kernel.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {

@@ -18,13 +18,19 @@ use haloscope_wire::history::{
     self as wire, Answer, Cell, Lack, Pass, Query, Reply, Step, Ticket, Usage, Value,
 };
 
-use crate::debug;
 use crate::rank::{LocalRank, Ranks};
+use crate::{arrays, debug};
 use exchanges::Book;
 
 const MOST_GHOSTS: usize = 100_000;
 
-pub fn answer(all: &Ranks, debug: &mut debug::State, lines: &mut Lines, query: Query) -> Answer {
+pub fn answer(
+    all: &Ranks,
+    debug: &mut debug::State,
+    known: &mut arrays::State,
+    lines: &mut Lines,
+    query: Query,
+) -> Answer {
     let mut replies = Vec::new();
     for local in all.values().filter(|it| it.ending.is_none()) {
         let rank = local.rank;
@@ -74,11 +80,11 @@ pub fn answer(all: &Ranks, debug: &mut debug::State, lines: &mut Lines, query: Q
                 }
                 replies.push((rank, Reply::Cells(cells.into_iter().map(|it| it.1).collect())));
             }
-            Query::Ghosts(array) | Query::Owners { array, .. } => {
+            Query::Ghosts { array, visit } | Query::Owners { array, visit, .. } => {
                 let Some(mut trails) = Trails::of(local, lines) else { continue };
                 let found = debug
                     .debugger(all, rank)
-                    .and_then(|it| Reader::new(it, rank, &local.folder, &mut recipes).rows(array));
+                    .and_then(|it| known.read(it, local, *visit, |reader| reader.rows(array)));
                 let reply = found.map(|(declared, rows)| match &query {
                     Query::Owners { tickets, .. } => Reply::Owners(trails.owners(&rows, tickets)),
                     _ => trails.ghosts(declared, &rows),

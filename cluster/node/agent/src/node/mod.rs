@@ -262,6 +262,7 @@ impl Node {
             Query::History(query) => Ok(Answer::History(history::answer(
                 &self.ranks,
                 &mut self.debug,
+                &mut self.arrays,
                 &mut self.lines,
                 query,
             ))),

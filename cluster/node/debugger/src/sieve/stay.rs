@@ -16,7 +16,7 @@ use haloscope_inspection::{Action, Reason, Stop};
 use haloscope_trail::dial::TICK_BYTES;
 use haloscope_trail::sieve::{ANSWER, Arrival, BELL, GO, TRAP};
 
-use super::{OfRank, unusable};
+use super::slots::{OfRank, unusable};
 use crate::command::ThreadId;
 use crate::goal::Goal;
 use crate::inferior::{Phase, Thread};
