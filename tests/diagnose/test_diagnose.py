@@ -62,6 +62,23 @@ def test_a_late_fault_in_a_large_run_is_closed_in_on(kernel):
     assert (found["code"], found["pass"]) == ("halo.stale", 211)
 
 
+@pytest.mark.parametrize(
+    ("mark", "old", "new"),
+    [
+        ("// unpack", "hipMemcpy(u, in,", "if (step != 14) hipMemcpy(u, in,"),
+        ("// pack", "hipMemcpy(out + 1,", "if (step != 14) hipMemcpy(out + 1,"),
+        ("// pack", "u + n, sizeof", "u + n - 1, sizeof"),
+        ("// unpack", "hipMemcpy(u, in,", "hipMemcpy(u, in + (step == 14),"),
+    ],
+)
+def test_an_exchange_that_is_written_out_in_the_time_loop(kernel, mark, old, new):
+    kernel.copy("diagnose/line.hip")
+    kernel.edit("line.hip", old, new)
+    lines = named(cause(kernel.run("%build line.hip\n%diagnose -n 4 ./line")))
+    assert lines[0] == kernel.line("line.hip", mark)
+    assert kernel.line("line.hip", "int step") not in lines
+
+
 def test_a_long_job_is_not_run_to_its_end(kernel):
     found = cause(diagnose(kernel, "rod.c", "2000000000", "-DSKIPS=31", "-n 2"))
     assert found["pass"] == 31

@@ -22,9 +22,15 @@ pub struct Place {
 struct Ranking<'a> {
     places: Vec<Place>,
     sources: &'a mut Sources,
+    /// A loop that has no say in which cells a line runs for.
+    innocent: Option<Location>,
 }
 
-impl Ranking<'_> {
+impl<'a> Ranking<'a> {
+    fn new(sources: &'a mut Sources) -> Self {
+        Ranking { places: Vec::new(), sources, innocent: None }
+    }
+
     fn add(&mut self, line: Location, label: String, weight: f64) {
         match self.places.iter_mut().find(|it| it.line == line) {
             Some(known) if known.weight < weight => *known = Place { line, label, weight },
@@ -124,6 +130,9 @@ impl Ranking<'_> {
     fn add_controls(&mut self, place: &Location, caller: Option<&Location>, mut weight: f64) {
         for (line, is_loop) in self.sources.file(place).controls(place.line).into_iter().take(3) {
             let control = Location { line, ..place.clone() };
+            if self.innocent.as_ref() == Some(&control) {
+                break;
+            }
             self.add(
                 control.clone(),
                 if is_loop { "its loop" } else { "its condition" }.into(),
@@ -178,7 +187,9 @@ fn label(role: Role) -> &'static str {
 }
 
 pub fn ranked(cause: &Cause, sites: &Sites, sources: &mut Sources) -> Vec<Place> {
-    let mut ranking = Ranking { places: Vec::new(), sources };
+    let mut ranking = Ranking::new(sources);
+    ranking.innocent =
+        ranking.sources.line(sites, cause.clock).filter(|_| cause.fault.is_in_halo());
     for &Suspect { site, caller, role, weight: share, aspect } in &cause.suspects {
         // Voters may have met one instruction through several calls.
         let weight = cause
@@ -226,7 +237,7 @@ pub fn weigh_in(
     is_sure: bool,
     sources: &mut Sources,
 ) -> Vec<Place> {
-    let mut ranking = Ranking { places: Vec::new(), sources };
+    let mut ranking = Ranking::new(sources);
     let related = border.related.iter().map(|it| (it.location.clone(), it.label.clone()));
     let named = border
         .location
@@ -245,7 +256,7 @@ pub fn weigh_in(
             None => places.push(Place { weight: 0.8 * place.weight, ..place }),
         }
     }
-    Ranking { places, sources }.finish()
+    Ranking { places, ..Ranking::new(sources) }.finish()
 }
 
 pub fn placed(finding: Finding, places: Vec<Place>) -> Finding {
@@ -257,7 +268,7 @@ pub fn placed(finding: Finding, places: Vec<Place>) -> Finding {
 /// Adds to a check's finding the lines that its own depends on.
 pub fn widen(mut finding: Finding, choices: &[Finding], sources: &mut Sources) -> Finding {
     let Some(place) = finding.location.clone() else { return finding };
-    let mut ranking = Ranking { places: Vec::new(), sources };
+    let mut ranking = Ranking::new(sources);
     for (nth, related) in std::mem::take(&mut finding.related).into_iter().enumerate() {
         let is_background = related.label.starts_with("allocated")
             || related.label.starts_with("written out")

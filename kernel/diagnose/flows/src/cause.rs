@@ -118,6 +118,8 @@ pub struct Cause {
     pub fault: Fault,
     pub site: SiteId,
     pub beat: u32,
+    /// What counts the beats, which is usually the loop over time.
+    pub clock: SiteId,
     /// Where the run has gone wrong, if it has run that line.
     pub moment: Option<Moment>,
     pub clash: Option<Clash>,

@@ -66,6 +66,7 @@ struct Places {
 
 #[derive(Default)]
 pub struct Graph {
+    pub clock: SiteId,
     pub(crate) nodes: Vec<Node>,
     pub(crate) beats: Range<u32>,
     pub(crate) ranks: usize,
@@ -128,7 +129,8 @@ struct Reader {
 
 impl Graph {
     pub fn new(transcript: &Transcript, sites: &Sites, beat: SiteId, beats: Range<u32>) -> Graph {
-        let mut graph = Graph { beats, ranks: transcript.ranks.len(), ..Graph::default() };
+        let mut graph =
+            Graph { beats, clock: beat, ranks: transcript.ranks.len(), ..Graph::default() };
         let (mut sent, mut received) = (FxHashMap::default(), Vec::new());
         for rank in 0..graph.ranks {
             let mut reader = Reader { rank: rank as Rank, ..Reader::default() };

@@ -55,11 +55,15 @@ impl Comparison {
 
     /// Whether a copy is a loop of the program's over a face, and no transfer of a buffer or copy of a field.
     pub(crate) fn scatters(&self, step: NodeId) -> bool {
+        !self.run[step].is_bulk() && self.copies_face(step)
+    }
+
+    /// The same, or a call that copies no more than a face.
+    pub(crate) fn copies_face(&self, step: NodeId) -> bool {
         let node = &self.run[step];
         node.kind == Kind::Copy
             && !self.is_fill(step)
             && !node.is_passing()
-            && !node.is_bulk()
             && self.alike(step).count() <= 2 * self.traffic(node.rank, node.beat)
     }
 
@@ -190,7 +194,8 @@ impl Comparison {
             let from = run.operands(it).first().map_or(NONE, |it| it.from);
             run[it].is_move()
                 && from != NONE
-                && (run[from].site, run[from].caller) == (node.site, node.caller)
+                // One call may send and receive.
+                && (run[from].site, run[from].caller, run[from].kind) == (node.site, node.caller, node.kind)
         };
         let mut later = (last..run.ids().end)
             .take_while(|&it| run[it].rank == node.rank && run[it].beat <= node.beat + 1);
@@ -217,7 +222,8 @@ impl Comparison {
         });
         let packed =
             others.filter(|&it| !self.is_unpacked(it)).min_by_key(|it| it.abs_diff(sent))?;
-        run.way(&run.operands(packed)[0]).take(3).find(|&it| self.scatters(it))
+        let way = || run.way(&run.operands(packed)[0]).take(3);
+        way().find(|&it| self.scatters(it)).or_else(|| way().find(|&it| self.copies_face(it)))
     }
 
     fn name_hop(&self, cause: Cause, hop: &Hop, weight: f64) -> Cause {

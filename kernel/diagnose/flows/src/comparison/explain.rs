@@ -34,6 +34,7 @@ impl Comparison {
             fault,
             site,
             beat: node.beat,
+            clock: self.run.clock,
             moment,
             clash,
             owner: None,

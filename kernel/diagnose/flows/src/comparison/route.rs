@@ -292,7 +292,7 @@ impl Comparison {
                 && run[it].site == run[sent].site
         };
         self.is_blank(sent)
-            || self.scatters(from) && (from..sent).rev().take(1 << 16).any(is_from_it)
+            || self.copies_face(from) && (from..sent).rev().take(1 << 16).any(is_from_it)
     }
 
     /// Whether the message left before the owner had the value.
