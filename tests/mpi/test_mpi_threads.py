@@ -27,7 +27,12 @@ def test_a_call_that_the_threads_may_not_make_is_found(built, case, code, says):
 
 
 @pytest.mark.parametrize(
-    ("case", "severity"), [("threads_all_wait", "error"), ("threads_one_waits", "warning")]
+    ("case", "severity"),
+    [
+        ("threads_all_wait", "error"),
+        ("threads_one_waits", "warning"),
+        ("threads_beside_a_driver", "warning"),
+    ],
 )
 def test_a_hang_is_proven_only_if_every_thread_is_in_mpi(built, case, severity):
     finding = built.run(f"%run -n 2 teams {case}").finding("mpi.deadlock")

@@ -2,6 +2,7 @@
 
 #include "cases.h"
 #include <omp.h>
+#include <sys/prctl.h>
 
 static int one = 1, sum, cells[2], got[2];
 
@@ -62,6 +63,16 @@ static void threads_one_waits(void) {
   MPI_Recv(got, 1, MPI_INT, !rank, 0, WORLD, IGNORE); /* @threads_one_waits:here */
 }
 
+/* Stands in for the thread with which CUDA's driver polls for events. */
+static void threads_beside_a_driver(void) {
+#pragma omp parallel
+  if (omp_get_thread_num() == 0)
+    MPI_Recv(got, 1, MPI_INT, !rank, 0, WORLD, IGNORE); /* @threads_beside_a_driver:here */
+  else
+    for (prctl(PR_SET_NAME, "cuda-EvtHandlr");;)
+      usleep(100000);
+}
+
 static void funneled_right(void) {
 #pragma omp parallel
   {
@@ -108,7 +119,7 @@ int main(int argc, char **argv) {
       CASE(single_level),       CASE(funneled_any),      CASE(serialized_at_once),
       CASE(threads_collective), CASE(threads_request),   CASE(funneled_early),
       CASE(threads_all_wait),   CASE(threads_one_waits), CASE(funneled_right),
-      CASE(serialized_right),   CASE(threads_right)};
+      CASE(serialized_right),   CASE(threads_right),     CASE(threads_beside_a_driver)};
   omp_set_num_threads(2);
   return run_case(argc, argv, cases);
 }

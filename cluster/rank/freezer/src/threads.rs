@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use haloscope_base::Fact;
 use haloscope_base::crash::Cause;
+use haloscope_base::process::{BLAS_THREAD, DRIVER_THREADS};
 use haloscope_runtime::modules::describe;
 use haloscope_runtime::symbols::is_loaded;
 use haloscope_runtime::{hidden, reports};
@@ -20,6 +21,7 @@ const PAGE: u64 = 4096;
 /// How far below the stack pointer, or the stack's end, a push or a probe may land.
 const SLACK: u64 = 64 << 10;
 const OPENMP_RUNTIMES: [&str; 3] = ["/libgomp", "/libomp", "/libiomp"];
+const GPU_DRIVERS: [&str; 3] = ["/libcuda.so", "/libhsa-runtime", "/libamdhip64.so."];
 
 /// OpenMP's threads, without the first.
 static WORKERS: AtomicU32 = AtomicU32::new(0);
@@ -138,7 +140,9 @@ unsafe extern "C" fn pthread_create(
         if status != 0 {
             drop(Box::from_raw(start));
         } else if file.rsplit('/').next().is_some_and(|it| it.contains("openblas")) {
-            libc::pthread_setname_np(*thread, haloscope_base::process::BLAS_THREAD.as_ptr());
+            libc::pthread_setname_np(*thread, BLAS_THREAD.as_ptr());
+        } else if GPU_DRIVERS.iter().any(|it| file.contains(it)) {
+            libc::pthread_setname_np(*thread, DRIVER_THREADS[0].as_ptr());
         }
         status
     }

@@ -11,6 +11,9 @@ use crate::whose::is_installed;
 /// The name that a rank gives to the threads of a BLAS, which never call MPI.
 pub const BLAS_THREAD: &std::ffi::CStr = c"blas-worker";
 
+/// How the names begin of the threads of a GPU's driver: the one that a rank gives them, and CUDA's own.
+pub const DRIVER_THREADS: [&std::ffi::CStr; 2] = [c"gpu-driver", c"cuda"];
+
 /// In the rank's folder: the pid of the program.
 const FILE: &str = "process";
 

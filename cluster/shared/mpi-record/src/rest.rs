@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use haloscope_base::process::{BLAS_THREAD, DRIVER_THREADS};
+
 use crate::{Others, task};
 
 /// With fewer polls than this for each tick of processor time, a loop has other work to do.
@@ -42,9 +44,10 @@ impl Rest {
     /// `known` are the threads that are in MPI, and the library's own.
     pub fn others(&mut self, pid: u32, known: &[u32]) -> Others {
         let mut others = task::threads(pid);
-        others.retain(|&it| !known.contains(&it) && !task::is_for_blas(pid, it));
-        let ticks =
-            |&it: &u32| Some(task::of(pid, it).filter(|_| task::awaits_thread(pid, it))?.ticks);
+        others.retain(|&it| !known.contains(&it) && !task::is_named(pid, it, &[BLAS_THREAD]));
+        // A driver's threads poll for ever. They may yet run a callback that calls MPI, so they prove nothing.
+        let rests = |it| task::awaits_thread(pid, it) || task::is_named(pid, it, &DRIVER_THREADS);
+        let ticks = |&it: &u32| Some(task::of(pid, it).filter(|_| rests(it))?.ticks);
         let asleep = others.iter().map(ticks).sum();
         // Threads that wake each other in turn may each be caught asleep.
         match std::mem::replace(&mut self.asleep, asleep) {

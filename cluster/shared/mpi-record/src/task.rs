@@ -1,5 +1,7 @@
 //! What the operating system says about a rank's threads.
 
+use std::ffi::CStr;
+
 use haloscope_base::process;
 
 pub struct Task {
@@ -24,9 +26,11 @@ pub fn threads(pid: u32) -> Vec<u32> {
     tasks.into_iter().flatten().flatten().map(|task| task.tid as u32).collect()
 }
 
-pub fn is_for_blas(pid: u32, thread: u32) -> bool {
+pub fn is_named(pid: u32, thread: u32, starts: &[&CStr]) -> bool {
     let stat = process::of(pid).and_then(|it| it.task_from_tid(thread as i32).ok()?.stat().ok());
-    stat.is_some_and(|it| it.comm.as_bytes() == process::BLAS_THREAD.to_bytes())
+    stat.is_some_and(|it| {
+        starts.iter().any(|start| it.comm.as_bytes().starts_with(start.to_bytes()))
+    })
 }
 
 /// Whether only another thread can wake it: it waits on a futex, with no time limit.
