@@ -1,6 +1,8 @@
 # Every target sets up what it needs, and is safe to run again.
 
 VENV := .venv/bin
+# Where `setup/install` puts Node.js, if the machine's is too old for the tests.
+export PATH := $(CURDIR)/target/node/bin:$(PATH)
 # With these, what is built loads on the older systems that clusters have.
 PORTABLE := RUSTC_WRAPPER="$(CURDIR)/setup/portable-rustc" HALOSCOPE_PYTHON="$(CURDIR)/$(VENV)/python"
 # What `make bench` measures, such as `make bench ONLY=kernel`; by default everything.
