@@ -5,6 +5,23 @@ import pytest
 from harness import MPIS
 
 
+TURNS = """\
+double kept[3];
+static void keep(double value, int place) { kept[place] = value; }
+int main(void) {
+  double from[3];
+  for (int step = 0; step < 50; step++) {
+    from[0] = step + 0.5;
+    from[1] = step * 0.5;
+    from[2] = step / 3.0;
+    for (int turn = 0; turn < 3; turn++)
+      keep(from[(step + turn) % 3], turn);
+  }
+  return 0;
+}
+"""
+
+
 def trail(kernel, question):
     steps = kernel.run(f"%why {question}").report["steps"]
     return [(step["what"], step["rank"], step["line"]) for step in steps]
@@ -33,6 +50,13 @@ def test_a_ghost_leads_to_the_line_and_step_that_computed_it(kernel, mpi):
     # This side goes as an array section, which libgfortran packs.
     steps = kernel.run("%why u(7,2) --ranks 0").report["steps"]
     assert [(it["rank"], it["element"]) for it in steps[-2:]] == [(1, "u(1,2)"), (1, "next(1,2)")]
+
+
+def test_one_copy_keeps_the_values_of_several_lines_apart(kernel):
+    kernel.write("turns.c", TURNS)
+    kernel.run("%build turns.c\n%debug ./turns\n%break turns.c:12\n%continue")
+    sources = [kernel.run(f"%why kept[{it}]").report["steps"][-1] for it in range(3)]
+    assert [(it["line"], it["pass"]) for it in sources] == [(7, 50), (8, 50), (6, 50)]
 
 
 def test_a_float_is_followed_through_kernels_and_a_wildcard(kernel):

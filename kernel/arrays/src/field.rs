@@ -66,7 +66,9 @@ impl Field {
             let shown = Field::by_exchanges(nodes, operands, storage).transpose();
             whole = shown.filter(|it| it.is_ok() || !is_placed).unwrap_or(whole);
         }
+        // To search for ghosts takes longer than to read the array, and one block has no wrong place.
         if let Ok(field) = &mut whole
+            && field.grid.blocks.len() > 1
             && let Some(array) =
                 field.array.as_ref().filter(|_| nodes.known.declaration.origin.is_some())
         {
