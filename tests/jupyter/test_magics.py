@@ -118,3 +118,7 @@ def test_run_needs_no_jupyter_and_saves_up_to_a_failure(tmp_path):
     page = (tmp_path / "out.html").read_text()
     assert "<h1>Title</h1>" in page and "<i>" not in page and (tmp_path / "after").exists()
     assert "not a notebook" in haloscope("run", tmp_path / "out.html", status=2).stderr
+
+
+def test_pwd_is_the_notebooks_folder_from_the_start(kernel):
+    assert kernel.run('%cd "$PWD"').report["directory"] == str(kernel.folder)

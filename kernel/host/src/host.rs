@@ -39,11 +39,13 @@ impl Host {
     /// As this process was started.
     pub fn current() -> Result<Host> {
         let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
-        let environment: Environment =
+        let mut environment: Environment =
             std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
         let cache = cache::of_user()?;
         let installation = installation()?;
         let directory = std::env::current_dir().context("the current folder is gone")?;
+        // Jupyter starts a kernel in the notebook's folder, with the server's in this variable.
+        environment.insert("PWD".into(), directory.display().to_string());
         Ok(Host {
             start: directory.clone(),
             directory,
