@@ -3,6 +3,8 @@
 The runtime and both debuggers are stand-ins: see programs/gpu/vendor/stand_in_gdb.py.
 """
 
+from pathlib import Path
+
 import pytest
 
 RUNTIMES = {"cuda-gdb": "libcudart.so.13", "rocgdb": "libamdhip64.so.6"}
@@ -84,6 +86,19 @@ def test_device_memory_that_cannot_be_read_is_said_to_be_so(kernel, debugger, us
     stop(kernel, debugger, "@after", use, ranks=1)
     assert why in kernel.run("%print z[3]").text
     assert why in kernel.error("%grid --cells 64,32 --origin 0,0\n%view z")
+
+
+def test_scripts_do_not_share_a_cuda_gdb_that_stands_in_for_gdb(kernel):
+    """It would hang the first of them to load the driver."""
+    kernel.copy("gpu/vendor/stand_in_gdb.py", "gpu/vendor/cuda-gdb.mi")
+    kernel.write("two.py", "number = 5\nprint(number)\n")
+    kernel.run("!chmod +x stand_in_gdb.py && ln -s stand_in_gdb.py cuda-gdb")
+    kernel.run('%env HALOSCOPE_GDB="$PWD/cuda-gdb"')
+    kernel.run("%debug -n 2 python3 two.py\n%next")
+    assert value(kernel, "number") == "5"
+    ranks = [it for it in kernel.family() if it.cmdline()[1:] == ["two.py"]]
+    states = [Path(f"/proc/{it.pid}/status").read_text() for it in ranks]
+    assert len({it.split("TracerPid:")[1].split()[0] for it in states}) == 2
 
 
 def test_a_condition_on_the_host_sees_device_memory(kernel):

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use haloscope_base::maps::{Mapping, mappings};
 use haloscope_base::process::variable;
+use haloscope_base::python;
 use haloscope_binary::{Vendor, has_cuda};
 
 use crate::{Error, Result};
@@ -59,8 +60,10 @@ impl Engine {
     pub fn of_its_own(pid: u32, has_crashed: bool) -> Result<Option<Engine>> {
         // cuda-gdb calls into any driver that it finds running, and cannot do so for several.
         let host = Engine::for_host();
-        let must = host.program.ends_with("cuda-gdb")
-            && mappings(pid).iter().any(|it| it.file.contains("/libcuda.so"));
+        // A script loads the driver only once it has been set going.
+        let may_have_it =
+            |it: &Mapping| it.file.contains("/libcuda.so") || python::is_interpreter(&it.file);
+        let must = host.program.ends_with("cuda-gdb") && mappings(pid).iter().any(may_have_it);
         if variable(pid, SANITIZER_VARIABLE).is_some() {
             let cause = "it is not installed, and cuda-gdb cannot join compute-sanitizer".into();
             return if must {

@@ -39,7 +39,9 @@ fn is_hollow(mapping: &Mapping) -> bool {
 impl Debugger {
     /// The process of a rank whose kernels are for a real GPU, whichever debugger it has.
     fn on_real_gpu(&self, rank: Rank) -> Option<u32> {
-        self.inferiors.get(&rank).filter(|it| it.vendor.is_some()).map(|inferior| inferior.pid)
+        // A script's runtime is not there yet when it is attached.
+        let inferior = self.inferiors.get(&rank)?;
+        inferior.vendor.or(self.engine.vendor).map(|_| inferior.pid)
     }
 
     /// Where the memory of a rank's real GPU may be. [`Debugger::read_device`] reads there.
