@@ -1,9 +1,7 @@
 //! A copy takes over its source's record, with one more step on its path.
 
 use bytemuck::Pod;
-use haloscope_trail::record::{
-    CLEAN, CLOCKS, COPY, Extra, REMOTE, Record, UPPER, WIDE, is_non_finite,
-};
+use haloscope_trail::record::{CLEAN, CLOCKS, COPY, Extra, REMOTE, Record, WIDE, is_non_finite};
 use haloscope_trail::site::{FLOAT, PRIVATE, Site, THROUGH};
 use haloscope_trail::table::{UNSEEN, UNSET_LOCAL, What};
 use haloscope_trail::transcript::{BULK, PASSING};
@@ -135,7 +133,6 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
     } else if source.is_none_or(|it| unset::is_unset(it.record)) {
         let loaded = Loaded { address: from, size, bits, here };
         source = unset::source_in(&loaded, from, here).filter(|_| from.is_multiple_of(4));
-        let mut is_unseen = source.is_none() && from.is_multiple_of(size);
         if size == 8 && source.is_none_or(|it| !it.record.has(WIDE)) {
             let upper = unset::source_in(&loaded, from + 4, here);
             let is_one = source
@@ -154,12 +151,8 @@ pub fn by_code(site: &'static Site, to: u64, from: u64, bits: u64, frame: u64) {
                 }
                 return;
             }
-            is_unseen &= upper.is_none();
             source = source.filter(|_| is_one);
             widen(from, source, bits);
-        }
-        if is_unseen && !is_non_finite(bits, size) {
-            note_unseen(from, bits, size);
         }
     }
     let origin = if site.has(THROUGH) { source.map_or(0, |it| it.from()) } else { from };
@@ -187,17 +180,6 @@ fn widen(address: u64, source: Option<Source>, bits: u64) {
             Record::new(CLEAN | WIDE, record.path(), record.clock(), bits),
             Extra::new(0, 0),
         );
-    }
-}
-
-/// Likewise for a value with no history, such as a kernel's argument, which every thread copies.
-fn note_unseen(address: u64, bits: u64, size: u64) {
-    let is_blank = |at| [0, UNSEEN].contains(&memory::record(at).path());
-    let is_upper = |at| at != address && memory::record(address).has(WIDE);
-    let is_free = |at| is_upper(at) || is_blank(at) && !memory::record(at).has(UPPER);
-    if words(address..address + size).all(is_free) {
-        let flags = CLEAN | if size == 8 { WIDE } else { 0 };
-        memory::set(address, Record::new(flags, UNSEEN, clock::now(), bits), Extra::new(0, 0));
     }
 }
 
