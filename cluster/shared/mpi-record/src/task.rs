@@ -26,10 +26,11 @@ pub fn threads(pid: u32) -> Vec<u32> {
     tasks.into_iter().flatten().flatten().map(|task| task.tid as u32).collect()
 }
 
+/// Whether it has been given a name that begins so. One that has been given none has its program's.
 pub fn is_named(pid: u32, thread: u32, starts: &[&CStr]) -> bool {
-    let stat = process::of(pid).and_then(|it| it.task_from_tid(thread as i32).ok()?.stat().ok());
-    stat.is_some_and(|it| {
-        starts.iter().any(|start| it.comm.as_bytes().starts_with(start.to_bytes()))
+    let name = |id: u32| Some(process::of(pid)?.task_from_tid(id as i32).ok()?.stat().ok()?.comm);
+    name(thread).is_some_and(|own| {
+        starts.iter().any(|it| own.as_bytes().starts_with(it.to_bytes())) && name(pid) != Some(own)
     })
 }
 
@@ -38,4 +39,19 @@ pub fn awaits_thread(pid: u32, thread: u32) -> bool {
     const FUTEX: &str = "202";
     let call = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall"));
     matches!(Vec::from_iter(call.unwrap_or_default().split(' '))[..], [FUTEX, _, _, _, "0x0", ..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_own_name_is_no_threads_name() {
+        let pid = std::process::id();
+        let own = std::ffi::CString::new(process::of(pid).unwrap().stat().unwrap().comm).unwrap();
+        assert!(!is_named(pid, pid, &[&own]));
+        let is_found = move || threads(pid).into_iter().any(|it| is_named(pid, it, &[c"cuda"]));
+        let named = std::thread::Builder::new().name("cuda-EvtHandlr".into());
+        assert!(named.spawn(is_found).unwrap().join().unwrap());
+    }
 }
