@@ -27,6 +27,11 @@ int main(int argc, char **argv) {
   return solve(argc, argv);
 }
 """
+PLUGIN = """\
+#include <mpi.h>
+int main(int argc, char **argv) { return MPI_Init(0, 0); }
+__attribute__((destructor)) static void end(void) { MPI_Finalize(); }
+"""
 TEAM = """\
 #include <stdio.h>
 int main(void) {
@@ -82,6 +87,14 @@ def test_an_early_exit_is_frozen_where_a_plugin_has_brought_mpi(kernel):
     kernel.run("!mpicxx -g -shared -fPIC endings.cpp -o plugin.so && cc -g host.c -o host")
     (finding,) = kernel.run("%run -n 3 ./host exit").report["findings"]
     assert place(finding) == ("run.exit", [1], kernel.line("endings.cpp", "@exit"))
+
+
+def test_a_plugin_may_finalize_in_its_destructor(kernel):
+    kernel.write("plugin.c", PLUGIN)
+    kernel.write("host.c", HOST)
+    # Optimised, it jumps to MPI_Init, which then seems to be called by the host.
+    kernel.run("!mpicc -O2 -shared -fPIC plugin.c -o plugin.so && cc host.c -o host")
+    assert kernel.run("%run -n 2 ./host").report["exit_codes"] == {"0": 0, "1": 0}
 
 
 @pytest.mark.parametrize(("how", "status"), [("caught", 0), ("late", 4)])

@@ -27,12 +27,11 @@ pub fn install() {
     unsafe { on_exit(exiting, ptr::null_mut()) };
 }
 
-/// `caller` is an address in code that has called MPI.
-pub fn is_amid_mpi(caller: Option<usize>) -> bool {
+pub fn is_amid_mpi() -> bool {
     let has = |name: &CStr| {
         let mut answer = 0;
         // SAFETY: both functions have this type, and may be called at any time.
-        let ask = symbols::next(name, caller)
+        let ask = symbols::next(name, None)
             .map(|it| unsafe { mem::transmute::<usize, extern "C" fn(&mut c_int)>(it) });
         ask.inspect(|ask| ask(&mut answer));
         answer != 0
@@ -40,9 +39,10 @@ pub fn is_amid_mpi(caller: Option<usize>) -> bool {
     has(c"PMPI_Initialized") && !has(c"PMPI_Finalized")
 }
 
-/// The tracer calls it sooner, before it declares the rank gone, and says who has called MPI.
+/// The tracer calls it sooner, before it declares the rank gone, and says if MPI is in use: by now a
+/// library that was opened privately cannot be found from here.
 #[unsafe(export_name = "haloscope_exiting")]
-extern "C" fn exiting(code: c_int, caller: *mut c_void) {
+extern "C" fn exiting(code: c_int, is_in_use: *mut c_void) {
     static IS_JUDGED: AtomicBool = AtomicBool::new(false);
     if IS_JUDGED.swap(true, Ordering::Relaxed) {
         return;
@@ -61,8 +61,7 @@ extern "C" fn exiting(code: c_int, caller: *mut c_void) {
     // Once `main` has returned, only `_start` is left.
     let is_called = callers.len() > 1 && !MPI_LIBRARIES.iter().any(|it| callers[0][0].contains(it));
     let is_rank = RANK.get().is_some_and(|it| it.pid as u32 == std::process::id());
-    let caller = Some(caller as usize).filter(|&it| it != 0);
-    if is_called && is_rank && is_amid_mpi(caller) && must_stay() {
+    if is_called && is_rank && (!is_in_use.is_null() || is_amid_mpi()) && must_stay() {
         exceptions::tell_if_handling();
         freeze(Cause::Exit { code }, how.as_bytes());
     }

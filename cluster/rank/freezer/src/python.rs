@@ -65,10 +65,8 @@ fn act(event: &[u8], text: &str) {
     match event {
         b"stop" => stop(),
         b"hold" if is_rank() => haloscope_runtime::hold(Hold::AtEntry),
-        b"raised" if is_rank() || exits::is_amid_mpi(None) => {
-            freeze(Cause::Exception, how.as_bytes())
-        }
-        b"leaving" if exits::is_amid_mpi(None) && exits::must_stay() => {
+        b"raised" if is_rank() || exits::is_amid_mpi() => freeze(Cause::Exception, how.as_bytes()),
+        b"leaving" if exits::is_amid_mpi() && exits::must_stay() => {
             freeze(Cause::Exit { code }, how.as_bytes())
         }
         _ => {}

@@ -1,8 +1,10 @@
 //! Finding the function that a preloaded library stands in front of.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 
 use crate::modules::{describe, naming};
 
@@ -10,6 +12,9 @@ const OURS: &str = "libhaloscope_";
 
 /// To open a library after its destructors have run would run its constructors again.
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
+
+/// The libraries in which something has been found. They stay open.
+static KEPT: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -22,8 +27,8 @@ extern "C" fn note_end() {
 /// The definition of `name` that the calling library hides.
 ///
 /// That is usually the next in the loader's order. A library that was opened privately, as Python
-/// and plugins do, is not in that order, so those are searched too: first from the code at `caller`,
-/// and only from there once the process is ending.
+/// and plugins do, is not in that order, so those are searched too: first from the code at `caller`.
+/// Once the process is ending, the only others are those that have served before.
 #[inline(always)]
 pub fn next(name: &CStr, caller: Option<usize>) -> Option<usize> {
     in_plain_sight(name).or_else(|| {
@@ -32,8 +37,14 @@ pub fn next(name: &CStr, caller: Option<usize>) -> Option<usize> {
         others.retain(|it| !it.to_string_lossy().contains(OURS));
         let own = caller.filter(|_| !others.is_empty());
         let own = own.and_then(|address| CString::new(describe(address)[0]).ok());
-        others.retain(|_| !IS_ENDING.load(Relaxed));
-        own.iter().chain(&others).find_map(|file| defined_from(file, name))
+        let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if IS_ENDING.load(Relaxed) {
+            others = kept().iter().cloned().collect();
+        }
+        let found = |file: CString| Some((defined_from(&file, name)?, file));
+        let (address, file) = own.into_iter().chain(others).find_map(found)?;
+        kept().insert(file);
+        Some(address)
     })
 }
 

@@ -66,12 +66,7 @@ pub(crate) use pmpi;
 
 /// The next definition of a name after the tracer's own.
 pub fn symbol(name: &str) -> Option<usize> {
-    symbols::next(&CString::new(name).ok()?, first_caller())
-}
-
-/// An address in code that has called MPI, from where the library can be found.
-pub fn first_caller() -> Option<usize> {
-    FIRST_CALLER.get().copied()
+    symbols::next(&CString::new(name).ok()?, FIRST_CALLER.get().copied())
 }
 
 pub fn symbol_in(scope: *mut c_void, name: &str) -> Option<usize> {

@@ -96,6 +96,8 @@ fn init(call: &mut Call) -> i32 {
             follow(call, world, &Vec::from_iter(&threads() - &threads_before));
         }
     }
+    // SAFETY: it is a plain function of a library that is never unloaded.
+    unsafe { on_exit(exiting, std::ptr::null_mut()) };
     ptracer::admit_agent();
     // An interpreter is known for the rank's program only now.
     let _ = haloscope_base::process::claim(&dir);
@@ -135,11 +137,8 @@ fn follow(call: &mut Call, world: Word, library_threads: &[u32]) {
     let mut key = 0;
     pmpi!(Comm_create_keyval(not_copied as *const (), finalizing as *const (), &raw mut key, 0));
     pmpi!(Comm_set_attr(abi().named("MPI_COMM_SELF"), key, 0));
-    // SAFETY: both are plain functions of a library that is never unloaded.
-    unsafe {
-        on_exit(exiting, std::ptr::null_mut());
-        libc::pthread_atfork(None, None, Some(forked));
-    }
+    // SAFETY: it is a plain function of a library that is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(forked)) };
     tracer.record.set_phase(Phase::Running, call.site);
     FOLLOWING.store(true, Release);
 }
@@ -198,7 +197,9 @@ extern "C" fn exited() {
     {
         // SAFETY: it is an exit handler.
         let exiting = unsafe { std::mem::transmute::<usize, extern "C" fn(c_int, Word)>(freezer) };
-        exiting(status, library::first_caller().unwrap_or(0));
+        let mut finished = 0;
+        pmpi!(Finalized(&raw mut finished));
+        exiting(status, (finished == 0).into());
     }
     // A library that aborts the job exits from inside a call.
     let aborting = || crate::THREAD.with(|thread| thread.inside.get());
