@@ -92,6 +92,10 @@ impl LocalRank {
 impl Tail {
     /// Whole lines only, each with its `end`.
     fn unread(&mut self, end: u8) -> std::io::Result<Vec<u8>> {
+        // It is asked at every tick, on a core that a rank may need.
+        if self.path.metadata()?.len() <= self.bytes_read {
+            return Ok(Vec::new());
+        }
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.bytes_read))?;
         let mut bytes = Vec::new();

@@ -1,15 +1,15 @@
 //! The memory that calls read and write: is it there, and is it left alone while in flight?
 
 use std::collections::BTreeMap;
-use std::hash::Hasher;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
 use haloscope_base::Severity;
 use haloscope_mpi_record::{Amount, FREED_HERE, Fault, IN_USE, SiteId, shared_bytes};
+use haloscope_runtime::marks::mixed;
 use haloscope_trail::service::Touch;
-use twox_hash::XxHash64;
+use twox_hash::XxHash3_64;
 
 use crate::call::Call;
 use crate::datatypes::{Datatype, merge};
@@ -97,12 +97,12 @@ impl Region {
     /// Only for the host's memory.
     pub fn digest(&self) -> Option<u64> {
         self.span().filter(|it| is_mapped(it.clone()))?;
-        let mut hasher = XxHash64::with_seed(0);
-        for Range { start, end } in self.blocks()? {
+        let add = |digest, Range { start, end }: Range<i64>| {
             // SAFETY: the whole span is mapped.
-            hasher.write(unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) });
-        }
-        Some(hasher.finish())
+            let bytes = unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) };
+            mixed(digest, XxHash3_64::oneshot(bytes))
+        };
+        Some(self.blocks()?.into_iter().fold(0, add))
     }
 }
 
@@ -335,10 +335,10 @@ impl Tracer {
         else {
             return;
         };
-        let what = match region.span().is_some_and(is_mapped) {
-            true if region.digest() == Some(digest) => return,
-            true => "changed",
-            false => "freed",
+        let what = match region.digest() {
+            Some(now) if now == digest => return,
+            Some(_) => "changed",
+            None => "freed",
         };
         let (began, ended) = (self.sites.name(site), call.spec.name);
         let symptom = format!("The send buffer of {began} was {what} before {ended} completed it.");

@@ -43,7 +43,11 @@ pub fn dispatch(call: &mut Call) -> i32 {
         if !lifecycle::following() {
             return lifecycle::unfollowed(call);
         }
-        let result = follow(call);
+        // After the system calls of a wait, each return on the way out is mispredicted.
+        let result = match call.spec.model {
+            Model::Transfer(mode) => point_to_point::transfer(call, mode),
+            _ => follow(call),
+        };
         if one_sided::is_in_use() {
             crate::lock().advance_clocks(call);
         }
@@ -51,6 +55,7 @@ pub fn dispatch(call: &mut Call) -> i32 {
     })
 }
 
+#[inline(never)]
 fn follow(call: &mut Call) -> i32 {
     match call.spec.model {
         Model::Init => call.forward(),

@@ -54,7 +54,7 @@ impl Tracer {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn run(mut tracer: Locked, call: &Call, mut op: Op) -> i32 {
     let channel = Channel { comm: op.comm, peer: op.peer as u32, tag: op.tag };
     let transfer = Transfer { channel, amount: op.amount(), site: op.site, in_order: true };

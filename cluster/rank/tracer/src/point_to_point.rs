@@ -146,7 +146,7 @@ fn exchange_synchronously(call: &Call) -> i32 {
     if received != 0 { received } else { sent }
 }
 
-#[inline]
+#[inline(always)]
 pub fn transfer(call: &mut Call, mode: SendMode) -> i32 {
     let mut tracer = crate::enter(call);
     match tracer.express(call) {

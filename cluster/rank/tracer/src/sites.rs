@@ -20,20 +20,33 @@ const MOST_REMEMBERED: usize = 1 << 14;
 /// How far below a frame's top its return address is looked for, in words.
 const RETURN_SEARCH: usize = 512;
 
+/// Function, return address and stack pointer.
+type Key = (usize, usize, usize);
+
 #[derive(Default)]
 pub struct Sites {
-    /// By function, return address and stack pointer.
-    seen: FxHashMap<(usize, usize, usize), Vec<Sighting>>,
+    seen: FxHashMap<Key, Vec<Sighting>>,
+    /// The last two that were found, which spare a loop of sends and receives the search.
+    recent: [(Key, Sighting); 2],
     sightings: usize,
     ids: FxHashMap<(usize, Vec<usize>), SiteId>,
     usage: Vec<Usage>,
     latest: SiteId,
 }
 
+#[derive(Clone, Copy, Default)]
 struct Sighting {
     site: SiteId,
-    /// Where each outer return address lay, and its value.
-    returns: Vec<(usize, usize)>,
+    /// Where each outer return address lay, and its value. The rest are zeros.
+    returns: [(usize, usize); DEPTH - 1],
+}
+
+impl Sighting {
+    /// In order from the inside, so each word that is read lies in a frame known to be live.
+    #[inline]
+    fn holds(&self) -> bool {
+        self.returns.iter().take_while(|it| it.0 != 0).all(|&(at, to)| peek::<usize>(at, 0) == to)
+    }
 }
 
 /// What is kept about a site's earlier calls.
@@ -56,19 +69,23 @@ impl Sites {
     pub fn find(&mut self, call: &Call, record: &mut Writer) -> SiteId {
         // Every call from Python has the same return addresses, and differs in its line.
         let key = (call.function(), call.caller ^ call.script, call.stack);
-        // In order from the inside, so each word that is read lies in a frame known to be live.
-        let holds =
-            |seen: &&Sighting| seen.returns.iter().all(|&(at, to)| peek::<usize>(at, 0) == to);
-        let known = self.seen.get(&key).and_then(|seen| seen.iter().find(holds));
-        self.latest = match known {
-            Some(seen) => seen.site,
-            None => self.learn(key, call, record),
+        self.latest = match self.recent.iter().find(|(known, seen)| *known == key && seen.holds()) {
+            Some((_, seen)) => seen.site,
+            None => self.search(key, call, record),
         };
         self.latest
     }
 
+    #[inline(never)]
+    fn search(&mut self, key: Key, call: &Call, record: &mut Writer) -> SiteId {
+        let known = self.seen.get(&key).and_then(|seen| seen.iter().find(|it| it.holds()));
+        let seen = known.copied().unwrap_or_else(|| self.learn(key, call, record));
+        self.recent = [(key, seen), self.recent[0]];
+        seen.site
+    }
+
     #[cold]
-    fn learn(&mut self, key: (usize, usize, usize), call: &Call, record: &mut Writer) -> SiteId {
+    fn learn(&mut self, key: Key, call: &Call, record: &mut Writer) -> Sighting {
         let frames = frames(call, if self.ids.len() < MOST_SITES { DEPTH } else { 2 });
         let stack = frames
             .iter()
@@ -87,8 +104,10 @@ impl Sites {
             self.sightings = 0;
         }
         self.sightings += 1;
-        self.seen.entry(key).or_default().push(Sighting { site, returns: returns.collect() });
-        site
+        let mut seen = Sighting { site, ..Sighting::default() };
+        seen.returns.iter_mut().zip(returns).for_each(|(place, found)| *place = found);
+        self.seen.entry(key).or_default().push(seen);
+        seen
     }
 
     /// The place of the `free` that the calling thread is in.
