@@ -4,7 +4,6 @@ import pytest
 
 from harness import MPIS
 
-
 TURNS = """\
 double kept[3];
 static void keep(double value, int place) { kept[place] = value; }
