@@ -8,11 +8,11 @@ use haloscope_base::Language;
 use haloscope_binary::Vendor;
 use haloscope_inspection::{Change, Frame, Stop};
 
+use crate::code_map::CodeMap;
 use crate::command::ThreadId;
 use crate::engine::vendor_of;
 use crate::goal::{Goal, Leg};
 use crate::gpu::Loan;
-use crate::stack::CodeMap;
 use crate::vendor::InKernel;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +110,12 @@ impl Inferior {
             is_anchored: true,
             change: None,
         }
+    }
+
+    /// A map that holds for these addresses.
+    pub fn code_at(&mut self, addresses: impl IntoIterator<Item = u64>) -> Arc<CodeMap> {
+        self.code = self.code.clone().renewed(self.pid, addresses.into_iter());
+        self.code.clone()
     }
 
     pub fn status(&self) -> Status {

@@ -8,6 +8,7 @@
 mod attach;
 mod breakpoints;
 mod clock;
+mod code_map;
 mod command;
 mod control;
 mod device;

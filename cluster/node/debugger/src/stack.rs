@@ -1,16 +1,14 @@
 //! Call stacks, and which of their frames are the user's.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use haloscope_base::Rank;
-use haloscope_base::maps::{Mapping, mappings};
 use haloscope_base::whose::{NVCC_STUBS, is_user_module, is_user_source};
 use haloscope_inspection::{Frame, LAUNCH_STUB, Origin};
 use serde_json::Value;
 
+use crate::code_map::CodeMap;
 use crate::command::location_of;
-use crate::inferior::Inferior;
 use crate::mi::{Field, quote};
 use crate::{Debugger, Error, Result};
 
@@ -34,30 +32,7 @@ pub(crate) fn readable(function: &str) -> String {
     }
 }
 
-/// Where a process has code, and from which files.
-#[derive(Default)]
-pub(crate) struct CodeMap {
-    executable: PathBuf,
-    pub regions: Vec<Mapping>,
-}
-
-impl Inferior {
-    /// Read again only if it may be out of date for these: with many ranks that takes longer than gdb.
-    pub fn code_at(&mut self, addresses: impl IntoIterator<Item = u64>) -> Arc<CodeMap> {
-        let executable = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
-        let is_known = |address| self.code.region_of(address).is_some();
-        if executable != self.code.executable || !addresses.into_iter().all(is_known) {
-            self.code = Arc::new(CodeMap { executable, regions: mappings(self.pid) });
-        }
-        self.code.clone()
-    }
-}
-
 impl CodeMap {
-    fn region_of(&self, address: u64) -> Option<&Mapping> {
-        self.regions.iter().find(|it| it.range.contains(&address) && it.access.contains('x'))
-    }
-
     fn frame(&self, fields: &Value) -> Frame {
         let address = fields["addr"].address().unwrap_or_default();
         let module = self.region_of(address).map_or("", |region| &region.file);
