@@ -13,7 +13,7 @@ import time
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-from harness import ROOT, program
+from harness import ROOT, free_ports, program
 
 PATIENCE = 120_000
 EXTENSION = "share/jupyter/labextensions/haloscope-jupyterlab"
@@ -41,8 +41,7 @@ def chromium():
 @contextlib.contextmanager
 def serve(folder, data, env=()):
     """Gives the address of a JupyterLab in `folder`, and its token."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = next(free_ports())
     token = secrets.token_hex()
     settings = {
         "ServerApp.ip": "127.0.0.1",
