@@ -140,7 +140,8 @@ impl Debugger {
                 let planted = table.planted.get(&slot.id);
                 planted.is_some_and(|it| it.action == Action::Checkpoint && it.every <= 1)
             };
-            if own.slots.iter().flatten().all(lets_none_by) {
+            // A vacant slot may still get hits, which must not be left for its next breakpoint.
+            if own.slots.iter().all(|it| it.as_ref().is_some_and(lets_none_by)) {
                 continue;
             }
             let Some((rows, hits)) = own.take() else { continue };
