@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use haloscope_base::moment::Tick;
 use haloscope_trail::dial::{COUNT, COUNTER, Count, DIAL, MAIN, Tally};
 use haloscope_trail::record::{
-    CHECK_SHIFT, CLEAN, CLOCK_SHIFT, COPY, Extra, MASK, MIX, PLANE, RECORDS, Record, SOURCE_BITS,
-    WIDE, is_non_finite,
+    CHECK_SHIFT, CLEAN, CLOCK_SHIFT, COPY, Extra, MASK, MIX, PATH_AND_FLAGS, PLANE, RECORDS,
+    Record, SOURCE_BITS, WIDE, is_non_finite,
 };
 use haloscope_trail::site::{GIVEN, Kind, Module, Site, THROUGH};
 use haloscope_trail::table::TABLE;
@@ -33,7 +33,7 @@ global_asm!(
     mix = const MIX,
     source_bits = const SOURCE_BITS,
     check_shift = const CHECK_SHIFT,
-    path_and_flags = const shortcuts::PATH_AND_FLAGS,
+    path_and_flags = const PATH_AND_FLAGS,
     scatter = const shortcuts::SCATTER,
     way_bits = const shortcuts::WAY_BITS,
     wide = const WIDE,

@@ -4,10 +4,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use haloscope_trail::record::{CLOCK_SHIFT, Record};
+use haloscope_trail::record::{PATH_AND_FLAGS, Record};
 use haloscope_trail::site::Site;
 
-pub const PATH_AND_FLAGS: u64 = (1 << CLOCK_SHIFT) - 1;
 /// The top [`WAY_BITS`] of a source's path and flags times this are its place among the [`Ways`].
 pub const SCATTER: u32 = 0x61c8_8647;
 pub const WAY_BITS: u32 = 6;

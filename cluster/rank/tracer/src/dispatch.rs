@@ -60,7 +60,7 @@ fn follow(call: &mut Call) -> i32 {
     match call.spec.model {
         Model::Init => call.forward(),
         Model::Finalize => lifecycle::finalize(call),
-        Model::Transfer(mode) => point_to_point::transfer(call, mode),
+        Model::Transfer(_) => unreachable!("`dispatch` makes transfers itself"),
         Model::Persistent(mode) => point_to_point::prepare(call, mode),
         Model::Start => point_to_point::start(call),
         Model::Probe => point_to_point::probe(call),

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use haloscope_base::process;
 
 pub struct Task {
+    pub name: String,
     pub state: char,
     /// Clock ticks spent on a processor.
     pub ticks: u64,
@@ -15,6 +16,7 @@ pub struct Task {
 pub fn of(pid: u32, thread: u32) -> Option<Task> {
     let stat = process::of(pid)?.task_from_tid(thread as i32).ok()?.stat().ok()?;
     Some(Task {
+        name: stat.comm,
         state: stat.state,
         ticks: stat.utime + stat.stime,
         threads: stat.num_threads as u32,
@@ -28,7 +30,7 @@ pub fn threads(pid: u32) -> Vec<u32> {
 
 /// Whether it has been given a name that begins so. One that has been given none has its program's.
 pub fn is_named(pid: u32, thread: u32, starts: &[&CStr]) -> bool {
-    let name = |id: u32| Some(process::of(pid)?.task_from_tid(id as i32).ok()?.stat().ok()?.comm);
+    let name = |id: u32| Some(of(pid, id)?.name);
     name(thread).is_some_and(|own| {
         starts.iter().any(|it| own.as_bytes().starts_with(it.to_bytes())) && name(pid) != Some(own)
     })

@@ -23,6 +23,7 @@ pub const COPY: u64 = 16;
 pub const PATH_SHIFT: u32 = 5;
 pub const CLOCK_SHIFT: u32 = 26;
 pub const CHECK_SHIFT: u32 = 50;
+pub const PATH_AND_FLAGS: u64 = (1 << CLOCK_SHIFT) - 1;
 pub const PATHS: u32 = 1 << (CLOCK_SHIFT - PATH_SHIFT);
 pub const CLOCKS: u64 = 1 << (CHECK_SHIFT - CLOCK_SHIFT);
 /// What fits beside the source in an [`Extra`].

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use haloscope_trail::dial::{COUNTER, JUMPS};
-use haloscope_trail::record::{CHECK_SHIFT, CLEAN, CLOCK_SHIFT, MIX, PATH_SHIFT, UPPER};
+use haloscope_trail::record::{CHECK_SHIFT, CLEAN, MIX, PATH_AND_FLAGS, PATH_SHIFT, UPPER};
 use haloscope_trail::site::{ATTACH, Effect, Kind, NOT_FINITE, SECTION, passing_slot};
 use haloscope_trail::table::UNSET_LOCAL;
 use iced_x86::Register;
@@ -283,12 +283,11 @@ pub fn copy_double(to: &str, value: Register, from: &str, site: &str, edits: &mu
     let long_way =
         copy(Address::Operand(to), Bits::Register(value), 8, Address::Operand(from), site);
     let [leave, back] = edits.aside("nz", &long_way);
-    let (record, value, path_and_flags) =
-        (shadow("%r11", RECORDS), name(value), (1 << CLOCK_SHIFT) - 1);
+    let (record, value) = (shadow("%r11", RECORDS), name(value));
     format!(
         "leaq {from}, %r11\n{record}movq (%r11), %r11\n\
          movq {value}, %r10\nimulq {MIXER}, %r10\nxorq %r11, %r10\nshrq ${CHECK_SHIFT}, %r10\n{leave}\
-         movq {site}+8(%rip), %r10\nxorq %r10, %r11\ntestl ${path_and_flags}, %r11d\n{leave}\
+         movq {site}+8(%rip), %r10\nxorq %r10, %r11\ntestl ${PATH_AND_FLAGS}, %r11d\n{leave}\
          xorq %r10, %r11\nshrq $32, %r10\nxorq %r11, %r10\n\
          leaq {to}, %r11\n{record}movq %r10, (%r11)\n\
          leaq {from}, %r10\nshlq $3, %r10\nandq $-{}, %r10\norq {FRESH_EXTRA}, %r10\nmovq %r10, 8(%r11)\n{back}",
