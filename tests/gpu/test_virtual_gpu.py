@@ -1,11 +1,12 @@
 """HIP and CUDA programs on the virtual GPU, in checked and release builds."""
 
+import os
 import re
 import shutil
 
 import pytest
 
-from harness import MPIS, needs_rocprim, program
+from harness import MPIS, Kernel, needs_rocprim, program
 
 BUILDS = pytest.mark.parametrize("options", ["", "--release"])
 
@@ -201,6 +202,22 @@ def test_a_cached_object_follows_its_headers_and_keeps_its_warnings(kernel):
         (kernel.folder / "value.h").write_text(f"#define VALUE {value}\n")
         assert "mind" in kernel.run("%build cached.hip").finding("build.diagnostic")["message"]
         assert kernel.run("%run cached").report["exit_codes"] == {"0": value}
+
+
+def test_the_limit_on_cached_objects_covers_those_of_other_headers(tmp_path):
+    cache = tmp_path / "cache"
+    (tmp_path / "k.hip").write_text(
+        "#include <hip/hip_runtime.h>\nint main() { return HIP_VERSION_MAJOR; }\n"
+    )
+    with Kernel(tmp_path, env={"XDG_CACHE_HOME": str(cache)}) as kernel:
+        build = "%env HALOSCOPE_ROCM_VERSION={}\n%build k.hip\n%run ./k".format
+        assert kernel.run(build(6)).report["exit_codes"] == {"0": 6}
+        older = set(cache.glob("**/objects/*"))
+        # Sparse, so it takes no room.
+        os.truncate(min(older, key=os.path.getmtime), 512 << 20)
+        assert kernel.run(build(7)).report["exit_codes"] == {"0": 7}
+    sizes = [path.stat().st_size for path in cache.glob("**/objects/*")]
+    assert 0 < sum(sizes) <= 512 << 20
 
 
 def test_the_qualifiers_outlive_what_rocthrust_does_to_them(kernel):

@@ -118,8 +118,9 @@ impl Build<'_> {
         command
     }
 
+    /// Beside the tree, so that one limit holds however many trees upgrades and settings leave.
     fn cache(&self) -> Cache {
-        Cache(self.root.join("objects"))
+        Cache(self.root.with_file_name("objects"))
     }
 
     /// The header, parsed once for these options: that is most of the time of a small source.
