@@ -413,18 +413,21 @@ impl Graph {
         }
     }
 
-    /// The beat, and how far into it the rank is, in millionths. Ranks share no better clock.
-    pub(crate) fn time(&self, id: NodeId) -> (u32, usize) {
+    /// All that a node's rank does in its beat.
+    pub(crate) fn beat_of(&self, id: NodeId) -> Range<NodeId> {
         let key = |it: &Node| (it.rank, it.beat);
         let [start, end] = [false, true].map(|within| {
             self.nodes.partition_point(|it| {
                 key(it) < key(&self[id]) || within && key(it) == key(&self[id])
-            })
+            }) as NodeId
         });
-        (
-            self[id].beat,
-            1_000_000 * (id as usize).saturating_sub(start) / end.saturating_sub(start).max(1),
-        )
+        start..end
+    }
+
+    /// The beat, and how far into it the rank is, in millionths. Ranks share no better clock.
+    pub(crate) fn time(&self, id: NodeId) -> (u32, usize) {
+        let all = self.beat_of(id);
+        (self[id].beat, 1_000_000 * id.saturating_sub(all.start) as usize / all.len().max(1))
     }
 
     /// Whether both lie in one kernel or one team of threads.

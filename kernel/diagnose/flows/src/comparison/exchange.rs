@@ -3,34 +3,18 @@
 //! The right value is followed forwards, to see how far it came. The wrong one and those beside it are
 //! followed backwards, to see where two steps disagree on their buffer.
 
-use std::collections::BTreeMap;
-
 use haloscope_base::Rank;
 use haloscope_trail::transcript::Kind;
-use rustc_hash::FxHashSet;
 
 use super::Comparison;
+use super::hop::Hop;
 use super::route::{Due, FEW_OWNERS};
 use crate::cause::{Aspect, Cause, Role};
-use crate::graph::{NONE, NodeId, Operand};
+use crate::graph::{NodeId, Operand};
 
 /// A corner of a cube takes this many messages.
 const MOST_HOPS: usize = 3;
 const PACK: usize = 0;
-
-/// One message, with the copies on each side of it, in their order.
-pub(crate) struct Hop {
-    steps: Vec<NodeId>,
-    /// Places among those. The first step packs. With no copy on its side, a call stands for one.
-    sent: usize,
-    unpack: usize,
-}
-
-impl Hop {
-    pub fn unpacker(&self) -> NodeId {
-        self.steps[self.unpack]
-    }
-}
 
 /// How far the right value has come, each with its last step.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,60 +27,6 @@ pub(crate) enum Progress {
 }
 
 impl Comparison {
-    /// The passes of the same instruction, for the same caller, on that rank and in that beat.
-    fn alike(&self, step: NodeId) -> impl Iterator<Item = NodeId> + Clone {
-        let (run, node) = (&self.run, &self.run[step]);
-        let all = self.passes(node.site, node.beat)[0].iter().copied();
-        all.filter(move |&it| {
-            (run[it].site, run[it].kind, run[it].caller, run[it].rank)
-                == (node.site, node.kind, node.caller, node.rank)
-        })
-    }
-
-    /// Whether a copy is a loop of the program's over a face, and no transfer of a buffer or copy of a field.
-    pub(crate) fn scatters(&self, step: NodeId) -> bool {
-        !self.run[step].is_bulk() && self.copies_face(step)
-    }
-
-    /// The same, or a call that copies no more than a face.
-    pub(crate) fn copies_face(&self, step: NodeId) -> bool {
-        let node = &self.run[step];
-        node.kind == Kind::Copy
-            && !self.is_fill(step)
-            && !node.is_passing()
-            && self.alike(step).count() <= 2 * self.traffic(node.rank, node.beat)
-    }
-
-    pub(crate) fn hop(&self, brought: &Operand) -> Option<Hop> {
-        let run = &self.run;
-        let mut steps = Vec::from_iter(run.way(brought).filter(|&it| !run[it].is_passing()));
-        let received = steps.iter().position(|&it| run[it].kind == Kind::Received)?;
-        let beat = run[*steps.get(received + 1).unwrap_or(&steps[received])].beat;
-        let before = steps[received + 1..]
-            .iter()
-            .skip(1)
-            .take_while(|&&it| run[it].kind == Kind::Copy && run[it].beat == beat);
-        // A row that is sent straight from its field has no pack.
-        let pack = before.clone().position(|&it| self.scatters(it)).filter(|&it| {
-            steps.get(received + 3 + it).is_none_or(|&it| run[it].kind != Kind::Received)
-        });
-        let length = (received
-            + 2
-            + pack.map_or(before.take_while(|&&it| run[it].is_bulk()).count(), |it| it + 1))
-        .min(steps.len());
-        steps.truncate(length);
-        steps.reverse();
-        let received = length - 1 - received;
-        let after = received + 1..length;
-        let unpack = after
-            .clone()
-            .find(|&it| self.scatters(steps[it]))
-            .or(after.take_while(|&it| run[steps[it]].is_bulk()).last())
-            .unwrap_or(received);
-        let sent = received.saturating_sub(1);
-        Some(Hop { steps, sent, unpack })
-    }
-
     /// Towards `user`'s rank, in this beat or since the value was computed.
     pub(crate) fn progress(&self, due: &Due, user: NodeId, beat: Option<u32>) -> Progress {
         let (run, rank) = (&self.run, self.run[user].rank);
@@ -127,103 +57,19 @@ impl Comparison {
         bearers.take(4096).map(progress).max().unwrap_or(Progress::Nowhere)
     }
 
-    /// The first step that has taken, for some of the values, from another step than for most.
-    fn seam(&self, hop: &Hop) -> Option<usize> {
-        let (run, last) = (&self.run, hop.steps[hop.unpack]);
-        let mut ways = BTreeMap::<Vec<_>, usize>::new();
-        for step in self.alike(last).filter(|&it| self.is_in_burst(it, last)) {
-            let way = run
-                .way(&Operand { from: step, ..run.operands(step)[0] })
-                .filter(|&it| !run[it].is_passing());
-            *ways
-                .entry(
-                    way.take(hop.unpack + 1)
-                        .map(|it| (run[it].site, run[it].caller, run[it].beat))
-                        .collect(),
-                )
-                .or_default() += 1;
-        }
-        let usual = ways.iter().max_by_key(|it| it.1)?.0;
-        let shared = |way: &Vec<_>| way.iter().zip(usual).take_while(|(a, b)| a == b).count();
-        let shared = ways.keys().filter(|it| *it != usual).map(shared).min()?;
-        (hop.unpack + 1).checked_sub(shared).filter(|&it| it > 0 && it <= hop.unpack)
-    }
-
-    /// Whether some of what a step has stored is taken no further, while the rest is.
-    fn has_unread(&self, step: NodeId) -> bool {
-        let (run, node) = (&self.run, &self.run[step]);
-        let later = (step..run.ids().end)
-            .take_while(|&it| (run[it].rank, run[it].beat) == (node.rank, node.beat));
-        let taken = FxHashSet::from_iter(
-            later.filter(|&it| run[it].is_move()).map(|it| run.operands(it)[0].from),
-        );
-        let is_in_message =
-            |&it: &NodeId| (it.min(step)..it.max(step)).all(|it| run[it].site == node.site);
-        self.alike(step).filter(is_in_message).any(|it| !taken.contains(&it))
-    }
-
-    /// Whether a pack writes over its own work, which its index explains and its bounds do not.
-    fn collides(&self, pack: NodeId) -> bool {
-        let run = &self.run;
-        self.passes(run[pack].site, run[pack].beat)[0].iter().any(|&it| {
-            let before = run[it].previous;
-            before != NONE && run[before].site == run[it].site && self.is_in_burst(it, before)
+    /// Two receives into one place, if the wrong value has come that way, or the due one has been lost.
+    pub(super) fn rival_receives(
+        &self,
+        due: &Due,
+        user: NodeId,
+        arrival: Option<NodeId>,
+    ) -> Option<[NodeId; 2]> {
+        arrival.and_then(|it| self.shared_buffer(it)).or_else(|| {
+            let mut earlier = (self.run.beat_of(user).start..user).rev();
+            let pair = earlier.find_map(|it| self.shared_buffer(it))?;
+            let is_lost = matches!(self.progress(due, user, None), Progress::SentElsewhere(_));
+            (is_lost && !due.owners.is_empty()).then_some(pair)
         })
-    }
-
-    /// Whether nothing is computed or received between two steps.
-    fn is_in_burst(&self, one: NodeId, other: NodeId) -> bool {
-        let (run, kind) = (&self.run, self.run[one].kind);
-        (one.min(other)..one.max(other))
-            .all(|it| run[it].kind == kind || run[it].kind == Kind::Copy)
-    }
-
-    fn role(&self, hop: &Hop, at: usize) -> Role {
-        match self.run[hop.steps[at]].kind {
-            Kind::Sent => Role::Sends,
-            Kind::Received => Role::Receives,
-            _ if at < hop.sent => Role::Packs,
-            _ => Role::Unpacks,
-        }
-    }
-
-    /// The step that goes on with what was stored beside `last`.
-    fn next_step(&self, last: NodeId) -> Option<NodeId> {
-        let (run, node) = (&self.run, &self.run[last]);
-        let takes_from_it = |&it: &NodeId| {
-            let from = run.operands(it).first().map_or(NONE, |it| it.from);
-            run[it].is_move()
-                && from != NONE
-                // One call may send and receive.
-                && (run[from].site, run[from].caller, run[from].kind) == (node.site, node.caller, node.kind)
-        };
-        let mut later = (last..run.ids().end)
-            .take_while(|&it| run[it].rank == node.rank && run[it].beat <= node.beat + 1);
-        // Its loop may have been empty this time.
-        later
-            .clone()
-            .find(|it| takes_from_it(it) && self.is_in_burst(last, run.operands(*it)[0].from))
-            .or_else(|| later.find(takes_from_it))
-            .or_else(|| {
-                let is_own = |from: NodeId| {
-                    from != NONE && (run[from].site, run[from].rank) == (node.site, node.rank)
-                };
-                (last..run.ids().end)
-                    .find(|&it| run[it].kind == Kind::Copy && is_own(run.operands(it)[0].from))
-            })
-    }
-
-    /// What has packed other values for the same call, in any message.
-    fn usual_pack(&self, sent: NodeId) -> Option<NodeId> {
-        let (run, node) = (&self.run, &self.run[sent]);
-        let others = run.ids().filter(|&it| {
-            (run[it].kind, run[it].site, run[it].caller, run[it].rank)
-                == (Kind::Sent, node.site, node.caller, node.rank)
-        });
-        let packed =
-            others.filter(|&it| !self.is_unpacked(it)).min_by_key(|it| it.abs_diff(sent))?;
-        let way = || run.way(&run.operands(packed)[0]).take(3);
-        way().find(|&it| self.scatters(it)).or_else(|| way().find(|&it| self.copies_face(it)))
     }
 
     fn name_hop(&self, cause: Cause, hop: &Hop, weight: f64) -> Cause {
@@ -277,6 +123,9 @@ impl Comparison {
             !due.owners.is_empty() && !due.owners.iter().any(|&it| is_sender(run[it].rank));
         let aspect = if beside.is_some() { Aspect::Bounds } else { Aspect::Any };
 
+        if let Some(at) = self.wrong_buffer(&hop) {
+            return self.name_hop(step(cause, at, 1.0, Aspect::Any), &hop, 0.6);
+        }
         let sent = hop.steps[hop.sent];
         if run[sent].kind == Kind::Sent && self.is_unpacked(sent) && !due.is_wall {
             let cause = match (self.usual_pack(sent), progress) {

@@ -3,6 +3,7 @@
 mod branches;
 mod exchange;
 mod explain;
+mod hop;
 mod partner;
 mod patch;
 mod roots;

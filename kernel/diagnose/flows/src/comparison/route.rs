@@ -92,11 +92,20 @@ impl Comparison {
                 && run.is_in_field(*it)
                 && (arrival.is_none()
                     || run[before].beat == run[*it].beat
-                    || !run[before].is_move() && !run.operands(before).is_empty())
+                    || !run[before].is_move() && !run.operands(before).is_empty()
+                    // A ghost that starts with the right value has an owner elsewhere too.
+                    || elsewhere.is_none())
         };
         if let Some(writer) = writer.filter(was_right) {
             let cause = cause.being(Fault::Overwritten).suspect(run, writer, Role::Stores, 1.0);
             return self.blame_way(cause, wrong, 0.6).suspect(run, found, Role::Uses, 0.3);
+        }
+        if let Some([first, second]) = self.rival_receives(&due, found, arrival) {
+            return cause
+                .being(Fault::Missed)
+                .suspect(run, second, Role::Receives, 1.0)
+                .suspect(run, first, Role::Receives, 0.98)
+                .suspect(run, found, Role::Uses, 0.3);
         }
         let is_old = sender.is_some_and(|it| self.is_old(wrong, it, found, &due));
         let slot = cause.clash.and_then(|it| it.slot).unwrap_or(0);
