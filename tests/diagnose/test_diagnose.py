@@ -69,6 +69,11 @@ def test_a_late_fault_in_a_large_run_is_closed_in_on(kernel):
         ("// pack", "hipMemcpy(out + 1,", "if (step != 14) hipMemcpy(out + 1,"),
         ("// pack", "u + n, sizeof", "u + n - 1, sizeof"),
         ("// unpack", "hipMemcpy(u, in,", "hipMemcpy(u, in + (step == 14),"),
+        ("// unpack", "hipMemcpy(u, in,", "if (step < 3) hipMemcpy(u, in,"),
+        # The run on one rank, which exchanges with itself, makes these mistakes too.
+        ("// unpack", "hipMemcpy(u, in,", "hipMemcpy(u, in + 1,"),
+        ("MPI_DOUBLE, right, 1,", "MPI_Sendrecv(out + 1,", "MPI_Sendrecv(out,"),
+        ("in + 1, sizeof", "hipMemcpy(u + n + 1,", "hipMemcpy(u + n,"),
     ],
 )
 def test_an_exchange_that_is_written_out_in_the_time_loop(kernel, mark, old, new):
@@ -77,6 +82,15 @@ def test_an_exchange_that_is_written_out_in_the_time_loop(kernel, mark, old, new
     lines = named(cause(kernel.run("%build line.hip\n%diagnose -n 4 ./line")))
     assert lines[0] == kernel.line("line.hip", mark)
     assert kernel.line("line.hip", "int step") not in lines
+
+
+@pytest.mark.parametrize("periods", ["{0, 0}", "{1, 1}"])
+def test_two_receives_into_one_place_are_named(kernel, periods):
+    kernel.copy("diagnose/plate.c")
+    kernel.edit("plate.c", "periods[2] = {0, 0}", f"periods[2] = {periods}")
+    kernel.edit("plate.c", "MPI_Irecv(&a[pitch + 0]", "MPI_Irecv(&a[pitch - 1]")
+    lines = named(cause(kernel.run("%build plate.c\n%diagnose -n 4 ./plate")))
+    assert kernel.line("plate.c", "&a[pitch - 1]") in lines[:2]
 
 
 def test_a_long_job_is_not_run_to_its_end(kernel):
@@ -152,6 +166,15 @@ def test_another_order_of_messages(kernel, which, mark):
     found = cause(diagnose(kernel, "orders.c", which, options="-n 3"))
     assert (found["code"], found["line"]) == ("mpi.race", kernel.line("orders.c", mark))
     mended = kernel.run(f"%diagnose -n 3 ./app {which} mended").report
+    assert mended["verdict"] != "fault"
+    assert "No change" in str(mended["tried"])
+
+
+def test_a_wildcard_that_only_a_rank_one_step_ahead_leads_astray(kernel):
+    found = cause(diagnose(kernel, "orders.c", "ring"))
+    assert (found["code"], found["line"]) == ("mpi.race", kernel.line("orders.c", "/* LEFT"))
+    assert "the job hangs" in found["message"]
+    mended = kernel.run("%diagnose -n 4 ./app ring mended").report
     assert mended["verdict"] != "fault"
     assert "No change" in str(mended["tried"])
 

@@ -206,7 +206,7 @@ class Bed:
 
     def diagnose(self, mutant: Mutant, name: str = "mutant") -> Json:
         against = f"--against ./{self.right(mutant.file)}" * (mutant.kind == "arithmetic")
-        return self.kernel.run(f"%diagnose {against} -n 4 ./{name}", timeout=40).report
+        return self.kernel.run(f"%diagnose {against} -n 4 ./{name}", timeout=90).report
 
 
 def place(report: Json, mutant: Mutant) -> int | None:

@@ -189,6 +189,7 @@ impl Tracer {
         let earlier =
             choices.earlier_matches.remove(&choices.turn).filter(|_| choices.matches.is_scripted());
         let turn = choices.turn;
+        self.straggle(call);
         let other = self.choose_other_source(call, earlier);
         let Some([source, tag]) = other.or(earlier.filter(|_| !self.has_deviated())) else {
             return Some(turn);

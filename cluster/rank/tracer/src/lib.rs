@@ -39,6 +39,7 @@ mod point_to_point;
 mod ptracer;
 mod sites;
 mod spec;
+mod straggler;
 mod table;
 mod teams;
 mod threads;
@@ -99,6 +100,7 @@ struct Tracer {
     pub choices: Option<choices::Choices>,
     pub marks: Option<Marks>,
     pub contrary: Option<contrary::Contrary>,
+    pub straggler: Option<straggler::Straggler>,
     /// A digest of the first bytes of each message.
     pub sampled: u64,
     pub strict: bool,
@@ -144,6 +146,7 @@ fn install(record: Writer) {
         choices: choices::Choices::new(),
         marks: Marks::open(haloscope_base::tape::MARKS[0], 16),
         contrary: contrary::Contrary::new(),
+        straggler: straggler::Straggler::new(),
         sampled: 0,
         strict: haloscope_runtime::is_set(haloscope_base::settings::STRICT),
         judging: haloscope_runtime::is_checking(),

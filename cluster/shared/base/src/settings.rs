@@ -23,5 +23,8 @@ pub const LAYER_NEEDS: &str = "HALOSCOPE_MPI_LAYER_NEEDS";
 /// Set to have the calls at which MPI has a choice named. The one with this key makes another than
 /// before. A seed may follow.
 pub const OTHER_MATCH: &str = "HALOSCOPE_OTHER_MATCH";
+/// The ranks that leave this remainder by [`LATE_CLASSES`] are late to post receives from any source.
+pub const LATE_CLASS: &str = "HALOSCOPE_LATE_CLASS";
+pub const LATE_CLASSES: u32 = 3;
 /// Set to run the virtual GPU's blocks and threads backwards, and to look beyond each grid.
 pub const OTHER_GPU_ORDER: &str = "HALOSCOPE_OTHER_GPU_ORDER";

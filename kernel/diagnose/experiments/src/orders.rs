@@ -16,13 +16,21 @@ use crate::runs::{Run, Runner, Trial};
 use crate::source::Sources;
 use crate::suspects;
 
+const REPEAT: &str = "Repeating the first order";
 const MOST_CALLS: usize = 6;
 const MOST_ORDERS: u32 = 8;
-/// For the waits that make another order.
-const EXTRA_TIME: Duration = Duration::from_secs(3);
+/// For the waits that make another order, and for a hang to show.
+const EXTRA_TIME: Duration = Duration::from_secs(8);
 
 static NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\d+(\.\d*)?([eEdD][-+]?\d+)?").expect("it is valid"));
+
+/// A setting, and its value.
+type Variation = (&'static str, String);
+
+fn first_order() -> Variation {
+    (settings::OTHER_MATCH, "0".into())
+}
 
 pub struct Reordering<'a> {
     pub launch: &'a Launch,
@@ -31,6 +39,8 @@ pub struct Reordering<'a> {
     pub runner: &'a mut Runner,
     pub sources: &'a mut Sources,
     pub account: &'a mut Account,
+    /// Whether the job hangs in its first order too, so that another hang shows nothing.
+    pub hangs: bool,
 }
 
 /// The lines of `other` that have a result which `first` has not. Which rank did which part is none.
@@ -65,14 +75,15 @@ fn has_all_digits(text: &str) -> bool {
 impl Reordering<'_> {
     pub fn try_all(mut self) -> Result<Option<Finding>> {
         match self.messages()? {
-            None if self.run.has_virtual_gpu => self.gpu(),
+            None if self.run.has_virtual_gpu && !self.hangs => self.gpu(),
             found => Ok(found),
         }
     }
 
-    fn again(&mut self, title: &str, (name, value): (&str, String), is_whole: bool) -> Result<Run> {
+    fn again(&mut self, title: &str, (name, value): Variation, is_whole: bool) -> Result<Run> {
         let (mut launch, transcript) = (self.launch.clone(), &self.run.transcript);
-        self.scripts.give(&mut launch, true);
+        // A late rank is there to see what the wildcards take when they are left alone.
+        self.scripts.give(&mut launch, name != settings::LATE_CLASS);
         launch.variables.insert(name.into(), value);
         let beat = transcript.time_loop(None);
         let orders = Orders {
@@ -99,19 +110,28 @@ impl Reordering<'_> {
             && !compare_outputs((&other.transcript, beat), (ours, beat)).0.is_empty()
     }
 
-    /// What is otherwise in `other`, and is not so in a mere repeat.
-    fn change(&mut self, other: &Run, with_floats: bool) -> Result<Option<String>> {
+    /// What is otherwise in `other`, and is not so in a run with `control`.
+    fn change(
+        &mut self,
+        other: &Run,
+        control: Variation,
+        with_floats: bool,
+    ) -> Result<Option<String>> {
         if let Some(error) = other.errors().next() {
             let place = error.location.as_ref().map_or(String::new(), |it| format!(" at {it}"));
             return Ok(Some(format!("the run has `{}`{place}", error.code)));
+        }
+        if other.stall.is_some() && !self.hangs {
+            // The first run may have been cut short before its own hang showed.
+            self.hangs = self.run.is_cut && self.again(REPEAT, control, false)?.stall.is_some();
+            return Ok((!self.hangs).then(|| "the job hangs".into()));
         }
         let (lines, has_other_output) =
             (new_results(self.run, other, with_floats), self.has_other_output(other));
         if lines.is_empty() && !has_other_output {
             return Ok(None);
         }
-        let control =
-            self.again("Repeating the first order", (settings::OTHER_MATCH, "0".into()), false)?;
+        let control = self.again(REPEAT, control, false)?;
         let unsteady = BTreeSet::from_iter(
             new_results(self.run, &control, with_floats)
                 .into_iter()
@@ -144,7 +164,7 @@ impl Reordering<'_> {
             let setting = (settings::OTHER_MATCH, format!("{} {seed}", call.details[CHOICE]));
             let other = self.again("Trying another order of messages", setting, true)?;
             let beats = 0..ours.whole(beat).end.min(other.transcript.whole(beat).end);
-            let change = self.change(&other, true)?;
+            let change = self.change(&other, first_order(), true)?;
             if change.is_some()
                 || seed == 0 && ours.digest(beat, &beats) == other.transcript.digest(beat, &beats)
                 || !has_all_digits(&self.run.printed)
@@ -153,6 +173,37 @@ impl Reordering<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Each class of ranks is late in turn.
+    fn delay_ranks(&mut self) -> Result<Option<String>> {
+        let late = |class: u32| (settings::LATE_CLASS, class.to_string());
+        for class in 0..settings::LATE_CLASSES.min(self.launch.options.ranks) {
+            if self.hangs {
+                break;
+            }
+            let other = self.again("Trying with some ranks late", late(class), false)?;
+            // With none late, a count of polls differs too.
+            if let Some(change) = self.change(&other, late(settings::LATE_CLASSES), true)? {
+                return Ok(Some(change));
+            }
+        }
+        Ok(None)
+    }
+
+    fn race(&mut self, call: &Finding, calls: &[Finding], change: &str) -> Finding {
+        self.account.note("Another order of messages", "It changes the result");
+        let advice = match call.symptom.contains("Wait") || call.symptom.contains("Test") {
+            true => "Keep what arrives, and use it in a fixed order.",
+            false => "Name the source, or tell the kinds of message apart by their tags.",
+        };
+        let finding = Finding::error(RACE, format!("The result depends on which message comes first. In another order, {change}."))
+            .because(format!("This `{}` may take any of several, and MPI promises no order between senders. {advice}", call.symptom))
+            .on(call.ranks.clone())
+            .at(call.location.clone());
+        let others = calls.iter().filter(|it| it.location != call.location);
+        others
+            .fold(finding, |finding, it| finding.see("this has a choice too", it.location.clone()))
     }
 
     fn messages(&mut self) -> Result<Option<Finding>> {
@@ -166,19 +217,17 @@ impl Reordering<'_> {
         // Where two wildcards share the messages, the later one should have named its source.
         for call in calls.iter().rev().take(MOST_CALLS) {
             let Some(change) = self.vary(call)? else { continue };
-            self.account.note("Another order of messages", "It changes the result");
-            let advice = match call.symptom.contains("Wait") || call.symptom.contains("Test") {
-                true => "Keep what arrives, and use it in a fixed order.",
-                false => "Name the source, or tell the kinds of message apart by their tags.",
-            };
-            let finding = Finding::error(RACE, format!("The result depends on which message comes first. In another order, {change}."))
-                .because(format!("This `{}` may take any of several, and MPI promises no order between senders. {advice}", call.symptom))
-                .on(call.ranks.clone())
-                .at(call.location.clone());
-            let others = calls.iter().filter(|it| it.location != call.location);
-            return Ok(Some(others.fold(finding, |finding, it| {
-                finding.see("this has a choice too", it.location.clone())
-            })));
+            return Ok(Some(self.race(call, &calls, &change)));
+        }
+        if let Some(call) = calls.iter().rfind(|it| it.symptom.contains("Irecv"))
+            && let Some(change) = self.delay_ranks()?
+        {
+            let mut finding = self.race(call, &calls, &change);
+            if !finding.related.is_empty() {
+                finding.diagnosis +=
+                    " It showed when some ranks were late, so any of these calls may be the one.";
+            }
+            return Ok(Some(finding));
         }
         if !calls.is_empty() {
             let untried = Some(calls.len().saturating_sub(MOST_CALLS))
@@ -210,15 +259,16 @@ impl Reordering<'_> {
             )));
         }
         // Atomic sums of floats differ in their last bits, and a block that should not exist may do anything.
-        let change = if other.has_failed() || other.errors().next().is_some() {
+        let has_failed = other.has_failed() || other.stall.is_some();
+        let change = if has_failed || other.errors().next().is_some() {
             None
         } else {
-            self.change(&other, false)?
+            self.change(&other, first_order(), false)?
         };
         let Some(change) = change else {
             self.account.note(
                 NAME,
-                if other.has_failed() && !self.run.has_failed() {
+                if has_failed && !self.run.has_failed() {
                     "The run failed, which shows nothing"
                 } else {
                     "No change"

@@ -240,7 +240,8 @@ impl<'a> Inquiry<'a> {
                 Compared::Agree => account.doubt = None,
             }
         }
-        let reordering = Reordering { launch, run, scripts, runner, sources, account };
+        let hangs = run.stall.is_some();
+        let reordering = Reordering { launch, run, scripts, runner, sources, account, hangs };
         Ok(if has_orders { reordering.try_all()?.map(|it| Lead::Order(it.into())) } else { None })
     }
 
