@@ -93,6 +93,14 @@ def test_two_receives_into_one_place_are_named(kernel, periods):
     assert kernel.line("plate.c", "&a[pitch - 1]") in lines[:2]
 
 
+def test_a_wrong_ghost_is_not_taken_for_a_wrong_weight(kernel):
+    kernel.copy("diagnose/slope.c")
+    kernel.edit("slope.c", "MPI_Send(up,", "MPI_Send(down,")
+    found = cause(kernel.run("%build slope.c\n%diagnose -n 2 ./slope"))
+    assert found["code"] == "halo.mismatch"
+    assert kernel.line("slope.c", "/* UP") in named(found)[:3]
+
+
 def test_a_long_job_is_not_run_to_its_end(kernel):
     found = cause(diagnose(kernel, "rod.c", "2000000000", "-DSKIPS=31", "-n 2"))
     assert found["pass"] == 31

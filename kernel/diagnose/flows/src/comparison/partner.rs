@@ -34,6 +34,8 @@ pub(crate) struct Partner {
     pub similarity: f64,
     differing: usize,
     ghost: Ghostliness,
+    /// It takes another entry of a table that was filled before the time loop, as another pass would.
+    has_other_weight: bool,
 }
 
 /// How much an operand looks like a ghost.
@@ -182,8 +184,17 @@ impl Comparison {
             .flatten()
             .take(MOST_OPERANDS)
             .map(|it| self.ghostliness(&right[it[0]], found, &wrong[it[1]]));
+        let is_weight = |graph: &Graph, user: NodeId, it: &Operand| {
+            !graph.is_from_field(it)
+                && graph[user].beat > 0
+                && graph.origin(it.from).is_some_and(|it| graph[it].beat == 0)
+        };
+        let has_other_weight = far().any(|&[a, b]| {
+            is_weight(&self.reference, wanted, &right[a]) && is_weight(&self.run, found, &wrong[b])
+        });
         Partner {
             node: found,
+            has_other_weight,
             has_close_operands: differing == 0,
             is_live: self.is_live(found),
             is_novel: false,
@@ -247,6 +258,7 @@ impl Comparison {
             let it = self.compare(wanted, found);
             (
                 Reverse(it.differing),
+                !it.has_other_weight,
                 it.ghost.min(Ghostliness::Old),
                 self.is_off(wanted),
                 it.ghost == Ghostliness::ReceivedEarlier,
@@ -282,6 +294,7 @@ impl Comparison {
                 it.has_close_operands && has_operands,
                 it.is_live,
                 differing,
+                !it.has_other_weight,
                 it.is_novel,
                 Reverse(it.differing),
                 it.ghost,
